@@ -1,0 +1,10 @@
+"""The finite-mixture extension's masses on a single pattern."""
+
+import numpy as np
+
+from lcformula._typing import Array
+
+
+def point_mass_log_prob(pattern: Array, codes: Array) -> Array:
+    """0 for rows whose observed fields all equal ``pattern``, minus infinity for the rest."""
+    return np.where(((codes == pattern) | (codes < 0)).all(axis=1), 0.0, -np.inf)

@@ -1,0 +1,1 @@
+"""The one likelihood behind every model, and the search for its optima."""

@@ -1,0 +1,142 @@
+"""Damped Newton ascent from a batch of starts. It knows nothing of the model."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from lcformula._typing import Array
+from lcformula.estimation.likelihood import Derivatives
+
+Function = Callable[[Array, Array], Derivatives]
+
+TOLERANCE = 1e-8
+_LONGEST_STEP = 2.5
+_LEAST_DAMPING = 1e-12
+_PATIENCE = 30
+
+
+class Ascent(NamedTuple):
+    """Where each start ended. A start that met another is not followed further: see ``leader``."""
+
+    params: Array
+    value: Array
+    converged: Array
+    iterations: Array
+    leader: Array
+
+
+def ascend(
+    function: Function,
+    starts: Array,
+    *,
+    basis: Array | None = None,
+    maxiter: int = 500,
+    tolerance: float = TOLERANCE,
+    damping: float = 0.3,
+    compete: bool = False,
+) -> Ascent:
+    """Maximise ``function(params, start numbers)`` from each row of ``starts``.
+
+    Each step solves (damping * metric - Hessian) step = gradient. With the complete-data
+    information as the metric, heavy damping moves as EM does and no damping is Newton's method.
+
+    Parameters
+    ----------
+    basis : (parameters, directions) array, optional
+        The directions in which to move, scaled so that 1 is a moderate step.
+    tolerance : float
+        A start has converged when a nearly undamped step promises less gain than this.
+    compete : bool
+        The starts climb the same function: merge those that meet, and abandon stragglers.
+    """
+
+    def evaluate(params: Array, numbers: Array) -> Derivatives:
+        found = function(params, numbers)
+        if basis is None:
+            return found
+        hessian, metric = basis.T @ found.hessian @ basis, basis.T @ found.metric @ basis
+        return Derivatives(found.value, found.gradient @ basis, hessian, metric)
+
+    count = len(starts)
+    params, active, leader = starts.copy(), np.arange(count), np.arange(count)
+    converged, iterations = np.zeros(count, dtype=bool), np.zeros(count, dtype=int)
+    dampings = np.full(count, damping)
+    state = evaluate(params, active)
+    pace = np.full(count, np.inf)
+    if not state.gradient.size:
+        return Ascent(params, state.value, ~converged, iterations, leader)
+    for iteration in range(1, maxiter + 1):
+        here = Derivatives(*(part[active] for part in state))
+        steps, used = _steps(here, dampings[active])
+        longest = np.abs(steps).max(axis=1)
+        if basis is None:
+            # Large coefficients are on their way to a boundary, and may take larger steps.
+            longest = (np.abs(steps) / np.maximum(1, np.abs(params[active]) / 8)).max(axis=1)
+        steps *= (_LONGEST_STEP / np.maximum(longest, _LONGEST_STEP))[:, None]
+        slope = here.gradient + (here.hessian @ steps[:, :, None])[:, :, 0] / 2
+        promised = (slope * steps).sum(axis=1)
+        moved = params[active] + (steps if basis is None else steps @ basis.T)
+        trial = evaluate(moved, active)
+
+        gain = trial.value - here.value
+        rounding = 4e-15 * np.abs(here.value)
+        accepted = (gain >= -rounding) & np.isfinite(trial.hessian.sum(axis=(1, 2)))
+        ratio = (gain + rounding) / np.maximum(promised, 1e-300)
+        change = np.where(ratio > 0.75, 0.15, np.where(ratio > 0.25, 0.7, 2.0))
+        change = np.where(accepted, change, 5 * np.maximum(longest / _LONGEST_STEP, 1))
+        dampings[active] = np.clip(used * change, _LEAST_DAMPING, 1e12)
+        params[active[accepted]] = moved[accepted]
+        for kept, new in zip(state, trial, strict=True):
+            kept[active[accepted]] = new[accepted]
+        iterations[active] = iteration
+
+        converged[active] = (promised < tolerance + rounding) & (used < 1e-4)
+        going = ~converged[active] & (used < 1e11)
+        if compete and count > 1:
+            recent = np.maximum(np.where(accepted, gain, promised), 0)
+            pace[active] = recent if iteration == 1 else 0.7 * pace[active] + 0.3 * recent
+            going &= ~_merge(params, state, active, leader, basis)
+            if iteration > _PATIENCE and converged.any():
+                behind = state.value[converged].max() - state.value[active]
+                going &= behind < 100 * pace[active] + 1
+        active = active[going]
+        if not len(active):
+            break
+    while (leader != leader[leader]).any():
+        leader = leader[leader]
+    return Ascent(params, state.value, converged, iterations, leader)
+
+
+def _steps(at: Derivatives, dampings: Array) -> tuple[Array, Array]:
+    """Damped Newton steps, the damping raised where needed to make each one go uphill."""
+    size = at.gradient.shape[1]
+    metric = at.metric + np.eye(size)
+    matrices = dampings[:, None, None] * metric - at.hessian
+    steps, used = np.zeros_like(at.gradient), dampings.copy()
+    for i, (matrix, gradient) in enumerate(zip(matrices, at.gradient, strict=True)):
+        _, step, failed = dposv(matrix, gradient)
+        while failed and used[i] < 1e12:
+            used[i] *= 4
+            metric[i].flat[:: size + 1] *= 1 + (used[i] > 100)
+            _, step, failed = dposv(used[i] * metric[i] - at.hessian[i], gradient)
+        if not failed and np.isfinite(step[0]):
+            steps[i] = step
+    return steps, used
+
+
+def _merge(
+    params: Array, state: Derivatives, active: Array, leader: Array, basis: Array | None
+) -> Array:
+    """Hand each active start to a better one within about a standard error. Return which were."""
+    free = np.flatnonzero(leader == np.arange(len(leader)))
+    position = params if basis is None else params @ np.linalg.pinv(basis).T
+    scale = np.abs(np.einsum("bii->bi", state.metric))
+    apart = position[active, None] - position[free]
+    distance = (apart**2 * (scale[active, None] + scale[free])).sum(axis=2)
+    rank = np.argsort(np.argsort(state.value))
+    meets = (distance < 4) & (rank[free] > rank[active, None])
+    merged = meets.any(axis=1)
+    leader[active[merged]] = free[meets.argmax(axis=1)[merged]]
+    return merged

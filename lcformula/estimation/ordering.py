@@ -1,0 +1,103 @@
+"""Put the classes of an optimum in their documented order."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lcformula._typing import Array
+from lcformula.estimation.mixture import Mixture
+from lcformula.estimation.objective import Objective
+from lcformula.estimation.odds import share_odds
+from lcformula.estimation.structure import Parameter
+from lcformula.estimation.totals import level_rows
+
+
+class Ordering:
+    """Classes run from least to most agreement or, if no field is ordered, from largest down."""
+
+    def __init__(self, objective: Objective):
+        self.objective, self.structure = objective, objective.structure
+        self._levels = Mixture(self.structure, level_rows(self.structure))
+        self._agreement = np.concatenate([field.agreement for field in self.structure.fields])
+        self._anchored = objective.fixed.anchored_classes(self.structure)
+
+    @cached_property
+    def _index(self) -> dict[Parameter, int]:
+        return {parameter: i for i, parameter in enumerate(self.structure.parameters)}
+
+    def margins(self, params: Array, masses: bool = True) -> Array:
+        """P(level | class) as (batch, classes, levels), with or without the point masses."""
+        members = self.structure.class_indicator
+        if not masses:
+            members = members * [c.pattern is None for c in self.structure.components]
+        joint = members @ np.exp(self._levels.evaluate(params).log_joint)
+        return joint / joint[:, :, : self.structure.fields[0].size].sum(axis=2, keepdims=True)
+
+    def arrange(self, params: Array) -> tuple[Array, Array]:
+        """The batch with its classes in order, and which of its members could be put so."""
+        params, valid = params.copy(), np.ones(len(params), dtype=bool)
+        classes = np.arange(self.structure.classes)
+        if self.objective.likelihood.mixture.rows.known is None and len(classes) > 1:
+            orders = np.argsort(self._ranks(params), axis=1, kind="stable")
+            for i in np.flatnonzero((orders != classes).any(axis=1)):
+                renumbered = self._renumbered(params[i], orders[i].tolist())
+                valid[i] = renumbered is not None
+                params[i] = params[i] if renumbered is None else renumbered
+        if not self.objective.fixed.params:
+            self._make_subclasses_smaller(params)
+            self._make_loadings_positive(params)
+        return params, valid
+
+    def _ranks(self, params: Array) -> Array:
+        if np.isnan(self._agreement).all():
+            classes = range(self.structure.classes)
+            return -share_odds(self.objective.likelihood, params[0], classes).log_odds(params)[0]
+        margins = self.margins(params, masses=False)
+        ranks = np.zeros(margins.shape[:2])
+        ends = np.cumsum([field.size for field in self.structure.fields])
+        for field, end in zip(self.structure.fields, ends, strict=True):
+            if field.ordered:
+                own = margins[:, :, end - field.size :][:, :, : field.top + 1]
+                ranks += own @ field.agreement[: field.top + 1] / own.sum(axis=2)
+        return ranks
+
+    def _renumbered(self, params: Array, order: list[int]) -> Array | None:
+        """Class k takes the values of class ``order[k]``, if the formula treats the two alike."""
+        moved = {k for k, source in enumerate(order) if k != source}
+        masses = {c.klass for c in self.structure.components if c.pattern is not None}
+        if moved & (self._anchored | masses):
+            return None
+        renumbered = params.copy()
+        for i, parameter in enumerate(self.structure.parameters):
+            if parameter.klass is not None and parameter.role != "class":
+                source = self._index.get(replace(parameter, klass=order[parameter.klass]))
+                if source is None:
+                    return None
+                renumbered[i] = params[source]
+        membership = self.structure.membership
+        logits = np.vstack([np.zeros(membership.shape[1]), params[membership]])[order]
+        renumbered[membership] = logits[1:] - logits[0]
+        return renumbered
+
+    def _make_subclasses_smaller(self, params: Array) -> None:
+        """A lone subclass and the rest of its class can be exchanged; the subclass is the smaller."""
+        for klass in range(self.structure.classes):
+            main, *others = [c for c in self.structure.components if c.klass == klass and c.factors]
+            if len(others) != 1 or others[0].share is None:
+                continue
+            own, theirs = ([p for f in c.factors for p in f.params] for c in (main, others[0]))
+            pairs = [(p, q) for p, q in zip(own, theirs, strict=False) if p != q]
+            if any(self.structure.parameters[p].klass is None for p, _ in pairs):
+                continue
+            share, (left, right) = others[0].share, map(list, zip(*pairs, strict=True))
+            for row in np.flatnonzero(params[:, share] > 0):
+                log_odds = params[row, share]
+                params[row, left + right] = params[row, right + left]
+                params[row, self.structure.shares(klass)] -= log_odds
+                params[row, share] = -log_odds
+
+    def _make_loadings_positive(self, params: Array) -> None:
+        """The random effect is symmetric, so its loadings may all change sign."""
+        for loadings in {f.dependence_params for f in self.structure.factors if f.is_probit}:
+            params[:, loadings] *= np.where(params[:, loadings].sum(axis=1) < 0, -1, 1)[:, None]

@@ -1,0 +1,107 @@
+"""The package's errors and warnings."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class LcformulaError(ValueError):
+    """Base of every error that a user's input can cause."""
+
+
+class FormulaError(LcformulaError):
+    """A formula is malformed. The message underlines the culprit."""
+
+    def __init__(self, message: str, formula: str = "", span: tuple[int, int] | None = None):
+        if span is not None:
+            start, end = span
+            left = max(start - 60, 0)
+            shown = "".join(" " if c.isspace() else c for c in formula[left : end + 60])
+            message += f"\n    {shown}\n    {' ' * (start - left)}{'^' * max(end - start, 1)}"
+        super().__init__(message)
+
+
+class DataError(LcformulaError):
+    """A table, a file or an option cannot be used as given."""
+
+
+class IdentificationError(LcformulaError):
+    """The table cannot determine the model's parameters."""
+
+
+class EstimationError(LcformulaError):
+    """No usable optimum was found."""
+
+
+class DecisionError(LcformulaError):
+    """No decision rule meets the request."""
+
+
+class ModelFileError(LcformulaError):
+    """A saved model is damaged, or was written by a newer release."""
+
+
+class LimitError(LcformulaError):
+    """The input is past one of the stated limits."""
+
+
+class LcformulaWarning(UserWarning):
+    """Base of the package's warnings."""
+
+
+class DataWarning(LcformulaWarning):
+    """Part of the input was set aside or read in a way worth checking."""
+
+
+class ConvergenceWarning(LcformulaWarning):
+    """The optimiser stopped before it reached an optimum."""
+
+
+class IdentificationWarning(LcformulaWarning):
+    """Other parameter values fit the table equally well."""
+
+
+class BoundaryWarning(LcformulaWarning):
+    """A probability is estimated at 0 or 1."""
+
+
+class NoSecondClassWarning(LcformulaWarning):
+    """One class explains the table as well as two."""
+
+
+class SplitOnFieldWarning(LcformulaWarning):
+    """The classes of the maximum merely repeat one field."""
+
+
+def warn(message: str, category: type[LcformulaWarning] = DataWarning) -> None:
+    """Warn at the first caller outside the package."""
+    package = str(Path(__file__).parent)
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = {str(other).casefold(): other for other in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1)
+    if nearest:
+        return f"Did you mean {names[nearest[0]]!r}?"
+    return f"Choose from {listing(names.values())}."
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Quoted names for a message, cut short where there are many."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a value that is not one of an option's choices."""
+    choices = list(choices)
+    if value not in choices:
+        raise DataError(f"{option}={value!r} is not known. {suggestion(value, choices)}")

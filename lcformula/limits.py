@@ -1,0 +1,19 @@
+"""Limits on input, each checked before the memory is taken. docs/limits.md explains them."""
+
+from lcformula.exceptions import LimitError
+
+FORMULA_LENGTH = 20_000
+FORMULA_NESTING = 30
+TERMS = 2_000
+LEVELS = 100
+GROUP_CELLS = 65_536
+GROUP_DESIGN_ENTRIES = 20_000_000
+PARAMETERS = 2_000
+CLASSES = 50
+BLOCKING_RULES = 32
+
+
+def enforce(size: float, limit: int, what: str, advice: str = "") -> None:
+    """Refuse a size above its limit."""
+    if size > limit:
+        raise LimitError(f"{what}: {size:,.0f} is past the limit of {limit:,}. {advice}".strip())

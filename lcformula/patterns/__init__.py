@@ -1,0 +1,1 @@
+"""Tables of agreement patterns: fields and their levels, counts, labels and blocking."""

@@ -1,0 +1,267 @@
+"""From a user's table to a table of patterns."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lcformula import limits
+from lcformula._typing import Array
+from lcformula.exceptions import DataError, check_choice, listing, warn
+from lcformula.formula.covariates import Covariates
+from lcformula.formula.description import Formula, describe
+from lcformula.patterns.blocking import Blocking
+from lcformula.patterns.counts import (
+    Labels,
+    label_columns,
+    read_counts,
+    read_labels,
+    read_sampling_weights,
+)
+from lcformula.patterns.distinct import distinct_rows
+from lcformula.patterns.fields import MISSING, MISSING_MODES, Column, Field
+from lcformula.patterns.table import (
+    PatternTable,
+    column_of,
+    refuse_blank_covariates,
+    refuse_blanks,
+)
+
+_COUNT_NAME = re.compile(r"(?i)(counts?|freq|frequency|n|total|pairs|n_pairs|weights?)")
+_ID_NAME = re.compile(r"(?i)(.*[_ ])?id([_ ].*)?|index|row|unnamed.*")
+
+
+def build_table(
+    formula: str,
+    data: pd.DataFrame,
+    *,
+    freq_weights: Any = None,
+    fields: Sequence[str] | None = None,
+    missing: str = "marginalize",
+    blocked_on: Sequence[Sequence[str]] | None = None,
+    labels: Labels | None = None,
+    label_weights: Any = None,
+    classes: int = 2,
+    prevalence_formula: str | None = None,
+) -> tuple[PatternTable, Formula]:
+    """Check a table and a formula against each other, and collapse the rows to patterns."""
+    check_choice("missing", missing, MISSING_MODES)
+    data = _checked_frame(data)
+    counts = read_counts(data, freq_weights, "freq_weights")
+    covariates = None
+    if prevalence_formula is not None:
+        covariates = Covariates.from_formula(prevalence_formula, data)
+        covariates = covariates if covariates.terms else None
+    named = [name for name in (freq_weights, label_weights) if isinstance(name, str)]
+    if isinstance(freq_weights, pd.Series) and freq_weights.name in data.columns:
+        named.append(freq_weights.name)
+    reserved = {column_of(data, name).name for name in named + label_columns(labels)}
+    reserved |= set(covariates.categories if covariates else ())
+    columns, description = _choose_fields(formula, data, fields, reserved, classes)
+
+    found = [column.field(missing) for column in columns]
+    codes = [field.encode(column, missing) for field, column in zip(found, columns, strict=True)]
+    if missing == "raise":
+        refuse_blanks([field.name for field in found], codes, data.index)
+    values = covariates.values(data) if covariates else None
+    kept = _complete_rows(codes, values, counts) if missing == "drop" else slice(None)
+    labelled = None if labels is None else _labelled(data, labels, label_weights, counts)[kept]
+    if labels is None and label_weights is not None:
+        raise DataError("label_weights= needs labels=.")
+
+    counts, codes = counts[kept], [column[kept] for column in codes]
+    if not counts.any():
+        raise DataError("The table is empty: its counts sum to 0.")
+    profile = []
+    if values is not None:
+        values = values[kept]
+        refuse_blank_covariates(values)
+        profile = [pd.factorize(column)[0] for _, column in values.items()]
+
+    first, inverse = distinct_rows([*codes, *profile], len(counts))
+    patterns = np.column_stack([column[first] for column in codes])
+    varies = varying_fields(found, patterns, np.bincount(inverse, counts))
+    blocking = _blocking(blocked_on, data, found, patterns, varies)
+    if not varies.all():
+        merged, regrouped = distinct_rows(
+            [*patterns.T[varies], *(column[first] for column in profile)], len(first)
+        )
+        first, inverse, patterns = first[merged], regrouped[inverse], patterns[merged][:, varies]
+    source_pattern = np.full(len(data), -1)
+    source_pattern[kept] = inverse
+    if labelled is not None:
+        labelled = np.column_stack([np.bincount(inverse, column) for column in labelled.T])
+    table = PatternTable(
+        fields=tuple(field for field, keep in zip(found, varies, strict=True) if keep),
+        codes=patterns,
+        counts=np.bincount(inverse, counts),
+        missing=missing,
+        labelled=labelled,
+        covariates=covariates,
+        covariate_values=None if values is None else values.iloc[first].reset_index(drop=True),
+        blocking=blocking,
+        ignored=tuple(field.name for field, keep in zip(found, varies, strict=True) if not keep),
+        source_index=data.index,
+        source_pattern=source_pattern,
+    )
+    _refuse_unblocked_rows(table)
+    _refuse_collinear_covariates(table)
+    return table, description
+
+
+def varying_fields(fields: Sequence[Field], codes: Array, counts: Array) -> Array:
+    """Which fields take two levels or more. The others are named in a warning."""
+    seen = codes[counts > 0]
+    varies = seen.max(axis=0) > np.where(seen == MISSING, limits.LEVELS, seen).min(axis=0)
+    if not varies.any():
+        raise DataError("No field varies, so there is nothing to fit.")
+    if not varies.all():
+        names = [field.name for field, keep in zip(fields, varies, strict=True) if not keep]
+        warn(f"Constant or always blank, and so given no weight: {listing(names)}.")
+    return varies
+
+
+def _checked_frame(data: pd.DataFrame) -> pd.DataFrame:
+    if not all(isinstance(label, str) for label in data.columns):
+        data = data.set_axis([str(label) for label in data.columns], axis=1)
+    if data.columns.has_duplicates:
+        name = data.columns[data.columns.duplicated()][0]
+        places = " and ".join(str(place + 1) for place in np.flatnonzero(data.columns == name))
+        raise DataError(f"The column name {name!r} is repeated, in columns {places}.")
+    if data.empty:
+        raise DataError("The table is empty: it has no rows or no columns.")
+    return data
+
+
+def _choose_fields(
+    formula: str, data: pd.DataFrame, fields: Sequence[str] | None, reserved: set[str], classes: int
+) -> tuple[list[Column], Formula]:
+    if isinstance(fields, str):
+        raise DataError(f"fields= takes a list of names, such as [{fields!r}, ...].")
+    listed = [column_of(data, name).name for name in ([] if fields is None else fields)]
+    if reserved.intersection(listed):
+        clash = listing(sorted(reserved.intersection(listed)))
+        raise DataError(f"{clash} cannot be both a field and a count, label or covariate.")
+    available = [name for name in data.columns if name not in reserved]
+    description = describe(formula, available, classes)
+    chosen = list(dict.fromkeys([*listed, *description.mentioned]))
+    names = chosen if fields is not None or description.lists_fields else available
+    if not names:
+        raise DataError("The table has no fields.")
+    columns = [Column(data[name]) for name in names]
+    for column in columns:
+        if column.name not in chosen:
+            _refuse_id_or_count(column)
+    return columns, description
+
+
+def _refuse_id_or_count(column: Column) -> None:
+    distinct = len(column.values)
+    if distinct <= 2:
+        return
+    whole = [key for key in column.keys[: limits.LEVELS] if isinstance(key, int)]
+    scattered = bool(whole) and max(whole) - min(whole) > max(10, 2 * distinct)
+    unique = distinct == len(column.codes) > 7 or distinct > limits.LEVELS
+    if _COUNT_NAME.fullmatch(column.name) or scattered or unique or _ID_NAME.fullmatch(column.name):
+        raise DataError(
+            f"Column {column.name!r} looks like an id, a count or a score, not a field. If it "
+            f"counts the rows, pass freq_weights={column.name!r} (--counts). To leave it out, "
+            'list the fields: fields=[...] (--fields), or "a + b + c" in the formula.'
+        )
+
+
+def _complete_rows(codes: list[Array], values: pd.DataFrame | None, counts: Array) -> Array:
+    kept = np.all([column != MISSING for column in codes if column.max() != MISSING], axis=0)
+    if values is not None:
+        kept = kept & values.notna().all(axis=1).to_numpy()
+    kept = np.broadcast_to(kept, counts.shape)
+    if not kept.all():
+        warn(f'missing="drop" leaves out {counts[~kept].sum():,.0f} of {counts.sum():,.0f} pairs.')
+    return kept
+
+
+def _labelled(data: pd.DataFrame, labels: Labels, weights: Any, counts: Array) -> Array:
+    labelled = read_labels(data, labels, counts)
+    excess = labelled.sum(axis=1) > counts * (1 + 1e-9)
+    if excess.any():
+        raise DataError(
+            f"Row {data.index[excess][0]} has more labelled pairs in "
+            f"{listing(label_columns(labels))} than its count."
+        )
+    if weights is None:
+        return labelled
+    return weighted_labels(labelled, read_sampling_weights(data, weights, labelled, "label_weights"))
+
+
+def weighted_labels(labelled: Array, weights: Array) -> Array:
+    """Weight labels for a pseudo-likelihood, to a total of their effective sample size."""
+    sizes = labelled.sum(axis=1)
+    if not sizes.any():
+        return labelled
+    return labelled * (weights * (sizes @ weights) / (sizes @ weights**2))[:, None]
+
+
+def _blocking(
+    blocked_on: Sequence[Sequence[str]] | None,
+    data: pd.DataFrame,
+    fields: list[Field],
+    codes: Array,
+    varies: Array,
+) -> Blocking | None:
+    if blocked_on is None:
+        return None
+    if isinstance(blocked_on, str) or not blocked_on or any(
+        isinstance(rule, str) or not rule for rule in blocked_on
+    ):
+        raise DataError(
+            'blocked_on= takes a list of rules, each a list of fields: [["a"], ["b"]] for a or b, '
+            '[["a", "b"]] for a and b.'
+        )
+    limits.enforce(len(blocked_on), limits.BLOCKING_RULES, "Blocking rules")
+    names = [field.name for field in fields]
+    rules = []
+    for rule in blocked_on:
+        places = []
+        for name in (column_of(data, given).name for given in rule):
+            if name not in names or not fields[names.index(name)].ordered:
+                raise DataError(f"blocked_on names {name!r}, which is not an ordered field.")
+            places.append(names.index(name))
+        if all(varies[j] or _always_agrees(fields[j], codes[:, j]) for j in places):
+            rules.append(tuple(sorted({int(varies[:j].sum()) for j in places if varies[j]})))
+    if not rules:
+        raise DataError("No pair satisfies any rule of blocked_on.")
+    # A rule of constant fields alone admits every pattern.
+    return Blocking(tuple(rules)) if all(rules) else None
+
+
+def _always_agrees(field: Field, codes: Array) -> bool:
+    return bool(field.levels) and field.levels[field.top] != 0 and field.top in codes
+
+
+def _refuse_unblocked_rows(table: PatternTable) -> None:
+    outside = (table.inclusion == 0) & (table.counts > 0)
+    if outside.any():
+        raise DataError(
+            f"Row {table.index[outside][0]} satisfies no rule of blocked_on, so blocking cannot "
+            "have produced it. A rule needs full agreement on each of its fields."
+        )
+
+
+def _refuse_collinear_covariates(table: PatternTable) -> None:
+    if table.design is None or table.covariate_values is None:
+        return
+    for name, column in table.covariate_values[table.counts > 0].items():
+        if column.nunique() < 2:
+            raise DataError(f"The covariate {name!r} is constant, so it has no effect to estimate.")
+    design = table.design.to_numpy()[table.counts > 0]
+    scaled = design / np.maximum(np.linalg.norm(design, axis=0), 1e-300)
+    pivots = np.zeros(design.shape[1])
+    pivots[: min(design.shape)] = np.abs(np.diag(np.linalg.qr(scaled, mode="r")))
+    if (pivots < 1e-9).any():
+        place = int(np.argmax(pivots < 1e-9))
+        weights = np.linalg.lstsq(scaled[:, :place], scaled[:, place])[0]
+        others = table.design.columns[:place][np.abs(weights) > 1e-6]
+        cause = f"is collinear with {listing(others)}" if len(others) else "is zero in every row"
+        raise DataError(f"The covariate term {table.design.columns[place]!r} {cause}.")

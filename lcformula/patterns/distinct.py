@@ -1,0 +1,28 @@
+"""Find the distinct rows of integer columns."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from lcformula._typing import Array
+
+
+def distinct_rows(columns: Iterable[Array], length: int) -> tuple[Array, Array]:
+    """The first row of each distinct combination, in order of appearance, and each row's own.
+
+    Values must be -1 or more.
+    """
+    key, size = np.zeros(length, dtype=np.int64), 1
+    for column in columns:
+        span = int(column.max(initial=0)) + 2
+        if size * span >= 2**62:
+            key, seen = pd.factorize(key)
+            size = len(seen)
+        key *= span
+        key += column
+        size *= span
+    inverse, seen = pd.factorize(key)
+    first = np.full(len(seen), length)
+    np.minimum.at(first, inverse, np.arange(length))
+    return first, inverse

@@ -1,0 +1,182 @@
+"""A field's levels, and the coding of a column's values as levels."""
+
+import math
+import numbers
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lcformula import limits
+from lcformula._typing import Array
+from lcformula.exceptions import DataError, listing, warn
+
+MISSING = -1
+MISSING_MODES = ("marginalize", "disagree", "level", "drop", "raise")
+MISSING_LEVEL = "(missing)"
+
+_BLANKS = {"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+_YES = ("yes", "y", "true", "t", "agree", "match", "positive", "pos", "+")
+_NO = ("no", "n", "false", "f", "disagree", "nonmatch", "non-match", "negative", "neg", "-")
+_TRUTH: dict[Hashable, int] = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A comparison or test. Ordered levels run from least to most agreement.
+
+    Under ``missing="level"`` a last, extra level stands outside that order.
+    """
+
+    name: str
+    levels: tuple[Any, ...]
+    ordered: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    @property
+    def has_missing_level(self) -> bool:
+        return self.levels[-1:] == (MISSING_LEVEL,)
+
+    @property
+    def top(self) -> int:
+        """The code of full agreement."""
+        return self.size - 1 - self.has_missing_level
+
+    @property
+    def agreement(self) -> Array:
+        """Each level on a scale from 0 to 1; NaN where it has no place on it."""
+        scale = np.arange(self.size) / max(self.top, 1)
+        scale[self.top + 1 if self.ordered else 0 :] = np.nan
+        return scale
+
+    def encode(self, column: "Column", missing: str = "marginalize") -> Array:
+        """The level code of each row. Blanks become MISSING unless ``missing`` says otherwise."""
+        blank = MISSING
+        if missing == "disagree":
+            blank = 0
+        elif self.has_missing_level:
+            blank = self.size - 1
+        known = {value_key(level): code for code, level in enumerate(self.levels)} | {None: blank}
+        codes = []
+        for place, key in enumerate(column.keys):
+            code = known.get(key, known.get(_TRUTH.get(key, key)))
+            if code is None:
+                raise DataError(
+                    f"Field {self.name!r} has {column.values[place]!r} in row "
+                    f"{column.first_row(place)}, but its levels are {listing(self.levels)}."
+                )
+            codes.append(code)
+        return np.array([*codes, blank], dtype=np.int8)[column.codes]
+
+    def decode(self, codes: Array) -> Any:
+        """Undo :meth:`encode`."""
+        codes = np.where(codes > self.top, MISSING, codes)
+        levels = list(self.levels[: self.top + 1])
+        if all(isinstance(level, int) for level in levels) and levels == sorted(levels):
+            values = np.array(levels)[codes]
+            return np.where(codes == MISSING, np.nan, values) if MISSING in codes else values
+        return pd.Categorical.from_codes(codes, levels, ordered=self.ordered)
+
+
+class Column:
+    """A column reduced to its distinct values, so that each is interpreted once."""
+
+    def __init__(self, series: pd.Series):
+        self.series = series
+        self.name = str(series.name)
+        try:
+            self.codes, values = _factorize(series)
+        except TypeError:
+            raise DataError(f"Column {self.name!r} holds lists or other compound values.") from None
+        self.values = values.tolist()
+
+    @property
+    def keys(self) -> list[Hashable]:
+        return [value_key(value) for value in self.values]
+
+    def first_row(self, place: int) -> Hashable:
+        return self.series.index[np.argmax(self.codes == place)]
+
+    def field(self, missing: str) -> Field:
+        """The field that this column's values suggest."""
+        advice = "A field holds levels of agreement: cut scores into a few levels first."
+        limits.enforce(len(self.values), limits.LEVELS, f"Levels of field {self.name!r}", advice)
+        levels, ordered = self._levels()
+        has_blanks = None in self.keys or (self.codes == MISSING).any()
+        if has_blanks and missing == "disagree":
+            if not ordered:
+                raise DataError(f"Field {self.name!r} is nominal, so a blank cannot disagree.")
+            if len(levels) == 1 and isinstance(levels[0], int) and levels[0] > 0:
+                levels = [0, *levels]
+        if has_blanks and missing == "level" and levels:
+            levels = [*levels, MISSING_LEVEL]
+        return Field(self.name, tuple(levels), ordered)
+
+    def _levels(self) -> tuple[list[Any], bool]:
+        dtype = self.series.dtype
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            limits.enforce(len(dtype.categories), limits.LEVELS, f"Levels of field {self.name!r}")
+            declared = dtype.categories.tolist()
+            return [level if isinstance(level, int | float) else str(level) for level in declared], True
+        spellings: dict[Hashable, str] = {}
+        for place, (key, value) in enumerate(zip(self.keys, self.values, strict=True)):
+            if isinstance(key, float):
+                raise DataError(
+                    f"Field {self.name!r} has {value!r} in row {self.first_row(place)}. Levels are "
+                    "whole numbers or categories: cut scores into levels first."
+                )
+            if key is not None:
+                text = str(value).strip()
+                spellings[key] = min(spellings.get(key, text), text)
+        keys = [_TRUTH.get(key, key) for key in spellings]
+        whole = [key for key in keys if isinstance(key, int)]
+        if len(whole) == len(keys):
+            if self.name.startswith("gamma_") and -1 in whole:
+                raise DataError(f"{self.name!r} has Splink's -1 for missing. Use from_splink first.")
+            return sorted(set(whole)), True
+        if {0, 1} <= set(whole):
+            other = [text for key, text in spellings.items() if _TRUTH.get(key, key) not in whole]
+            warn(
+                f"Field {self.name!r} is read as nominal because it holds {listing(other)}. "
+                "Leave missing values blank, or give an ordered categorical."
+            )
+        return sorted(spellings.values(), key=str.casefold), False
+
+
+def _factorize(series: pd.Series) -> tuple[Array, Any]:
+    """As ``pandas.factorize``. Small whole numbers, the usual case, need no hashing."""
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub" and len(series):
+        values = series.to_numpy()
+        if values.min() >= 0 and values.max() <= 1:
+            present = np.arange(int(values.min()), int(values.max()) + 1)
+            return values.astype(np.int8) - np.int8(present[0]), present
+    return pd.factorize(series)
+
+
+def value_key(value: object) -> Hashable:
+    """What a value means: None for a blank, a number, or text without case and padding."""
+    if isinstance(value, numbers.Integral | np.bool_):
+        return int(value)
+    if isinstance(value, str):
+        text = value.strip().casefold()
+        if text in _BLANKS:
+            return None
+        try:
+            value = float(text)
+        except ValueError:
+            return text
+    if isinstance(value, numbers.Real):
+        number = float(value)
+        return None if math.isnan(number) else int(number) if number.is_integer() else number
+    return None if value is None else str(value).casefold()
+
+
+def decode_patterns(fields: Sequence[Field], codes: Array, index: Any = None) -> pd.DataFrame:
+    """Rows of level codes as a table of levels."""
+    columns = {field.name: field.decode(codes[:, j]) for j, field in enumerate(fields)}
+    return pd.DataFrame(columns, index=index)

@@ -1,0 +1,196 @@
+"""Distinct agreement patterns with their counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lcformula._typing import Array
+from lcformula.exceptions import DataError, suggestion
+from lcformula.formula.covariates import Covariates
+from lcformula.formula.expansion import find_column
+from lcformula.patterns.blocking import Blocking
+from lcformula.patterns.distinct import distinct_rows
+from lcformula.patterns.fields import MISSING, Column, Field, decode_patterns
+
+
+class Rows(NamedTuple):
+    """Patterns whose probability is wanted. A MISSING code stands for any level.
+
+    ``design`` holds each row's covariates, the intercept first. Without it, probabilities are
+    conditional on the class. ``known`` restricts a row to one class, or to none with -1.
+    """
+
+    codes: Array
+    design: Array | None = None
+    known: Array | None = None
+
+    def take(self, index: Array | slice) -> "Rows":
+        design, known = (None if part is None else part[index] for part in self[1:])
+        return Rows(self.codes[index], design, known)
+
+
+class Strata(NamedTuple):
+    """The groups that the likelihood conditions on: same missing fields, same covariates."""
+
+    first: Array
+    of_pattern: Array
+
+
+@dataclass(frozen=True, eq=False)
+class PatternTable:
+    """The data of a model: one row for each distinct pattern and set of covariates.
+
+    Attributes
+    ----------
+    codes : (patterns, fields) array of level codes
+    counts : (patterns,) array
+    labelled : (patterns, 2) array, optional
+        How many of the counts are known to be in ``M==0`` and in ``M==1``.
+    covariate_values : DataFrame, optional
+        Each pattern's covariates, coded by ``covariates``.
+    ignored : tuple of str
+        Fields that never vary, and so carry no weight.
+    source_index, source_pattern
+        The labels of the rows that were given, and the pattern of each (-1 if dropped).
+    """
+
+    fields: tuple[Field, ...]
+    codes: Array
+    counts: Array
+    missing: str = "marginalize"
+    labelled: Array | None = None
+    covariates: Covariates | None = None
+    covariate_values: pd.DataFrame | None = None
+    blocking: Blocking | None = None
+    ignored: tuple[str, ...] = ()
+    source_index: pd.Index | None = None
+    source_pattern: Array | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    @property
+    def nobs(self) -> float:
+        return float(self.counts.sum())
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """For each pattern, the label of the first row that had it."""
+        if self.source_index is None or self.source_pattern is None:
+            return pd.RangeIndex(len(self.counts))
+        if len(self.source_index) == len(self.counts):
+            return self.source_index
+        # Patterns are numbered in order of appearance.
+        highest = np.maximum.accumulate(self.source_pattern)
+        return self.source_index[np.searchsorted(highest, np.arange(len(self.counts)))]
+
+    @cached_property
+    def design(self) -> pd.DataFrame | None:
+        """The design of the prevalence formula, a row for each pattern."""
+        return self.covariates.design(self.covariate_values) if self.covariates else None
+
+    @cached_property
+    def rows(self) -> Rows:
+        design = np.ones((len(self.counts), 1)) if self.design is None else self.design.to_numpy()
+        return Rows(self.codes, design)
+
+    @cached_property
+    def profiles(self) -> Array:
+        """A number for each pattern's covariates."""
+        if self.covariate_values is None:
+            return np.zeros(len(self.counts), dtype=int)
+        return distinct_rows(_coded(self.covariate_values), len(self.counts))[1]
+
+    @cached_property
+    def strata(self) -> Strata:
+        blank = self.codes == MISSING
+        columns = [self.profiles, *blank.T[blank.any(axis=0)]]
+        return Strata(*distinct_rows(columns, len(self.counts)))
+
+    @cached_property
+    def stratum_counts(self) -> Array:
+        return np.bincount(self.strata.of_pattern, self.counts)
+
+    @cached_property
+    def inclusion(self) -> Array:
+        if self.blocking is None:
+            return np.ones(len(self.counts))
+        return self.blocking.inclusion(self.fields, self.codes)
+
+    @property
+    def population(self) -> Array | None:
+        """The number of all pairs in each stratum, where it is known."""
+        if self.blocking is None or self.blocking.population is None:
+            return None
+        return self.blocking.population[self.strata.first]
+
+    def free_cells(self, observed: Array) -> Array:
+        """How many counts can vary freely among patterns with each set of observed fields."""
+        sizes = np.where(observed, [float(field.size) for field in self.fields], 1.0)
+        cells = sizes.prod(axis=1)
+        if self.blocking is not None and not self.blocking.fraction:
+            for row, present in enumerate(observed):
+                events = self.blocking.expansion(present).items()
+                cells[row] *= sum(sign / sizes[row, list(event)].prod() for event, sign in events)
+        return np.maximum(np.round(cells) - 1, 0)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The patterns as levels, with their covariates."""
+        frame = decode_patterns(self.fields, self.codes, self.index)
+        if self.covariates is not None and self.covariate_values is not None:
+            for name, values in self.covariates.decode(self.covariate_values).items():
+                frame[name] = values.array
+        return frame
+
+    def encode(self, data: pd.DataFrame, with_covariates: bool = True) -> tuple[Rows, Array]:
+        """The distinct patterns of new data, and the pattern of each of its rows."""
+        columns = [Column(column_of(data, field.name)) for field in self.fields]
+        codes = [f.encode(c, self.missing) for f, c in zip(self.fields, columns, strict=True)]
+        if self.missing == "raise":
+            refuse_blanks(self.names, codes, data.index)
+        if self.covariates is None or not with_covariates:
+            first, inverse = distinct_rows(codes, len(data))
+            design = np.ones((len(first), 1))
+        else:
+            values = self.covariates.values(data)
+            refuse_blank_covariates(values)
+            first, inverse = distinct_rows([*codes, *_coded(values)], len(data))
+            design = self.covariates.design(values.iloc[first]).to_numpy()
+        return Rows(np.column_stack([column[first] for column in codes]), design), inverse
+
+
+def _coded(values: pd.DataFrame) -> list[Array]:
+    return [pd.factorize(column)[0] for _, column in values.items()]
+
+
+def column_of(data: pd.DataFrame, name: str) -> pd.Series:
+    """A column by name, with an error that offers the nearest one."""
+    labels = {str(label): label for label in data.columns}
+    found = find_column(str(name), list(labels))
+    if found is None:
+        raise DataError(f"The table has no column {name!r}. {suggestion(name, labels)}")
+    column = data[labels[found]]
+    if column.ndim > 1:
+        raise DataError(f"The column name {found!r} is repeated.")
+    return column
+
+
+def refuse_blanks(names: Sequence[str], codes: Sequence[Array], index: pd.Index) -> None:
+    for name, column in zip(names, codes, strict=True):
+        if MISSING in column:
+            row = index[np.argmax(column == MISSING)]
+            raise DataError(f'Field {name!r} is blank in row {row}, and missing="raise".')
+
+
+def refuse_blank_covariates(values: pd.DataFrame) -> None:
+    for name, column in values.items():
+        if column.isna().any():
+            raise DataError(
+                f"The covariate {name!r} is blank in row {column.index[column.isna()][0]}. "
+                'Fill it in, or leave such rows out of a fit with missing="drop".'
+            )
