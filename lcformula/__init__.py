@@ -1,1 +1,54 @@
-__version__="0.1.0"
+"""Record linkage and latent class models, with dependence written as a formula."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, because statsmodels alone takes a second to import.
+_HOMES = {
+    "model": ["LatentClassModel", "lca"],
+    "results.fitted": ["LatentClassResults"],
+    "selection.comparison": ["compare"],
+    "selection.forward": ["select"],
+    "selection.nested": ["lr_test", "compare_classes"],
+    "simulation.scenario": ["Scenario"],
+    "simulation.study": ["Setting", "run_study"],
+    "persistence": ["read_json"],
+    "patterns.adapters": ["from_splink", "from_recordlinkage"],
+    "decision.closed_forms": ["frequency_weights", "three_field_estimate"],
+    "tables.document": ["Summary"],
+    "files.reading": ["read_table"],
+    "exceptions": [
+        "LcformulaError",
+        "FormulaError",
+        "DataError",
+        "IdentificationError",
+        "EstimationError",
+        "DecisionError",
+        "ModelFileError",
+        "LimitError",
+        "LcformulaWarning",
+        "DataWarning",
+        "ConvergenceWarning",
+        "IdentificationWarning",
+        "BoundaryWarning",
+        "NoSecondClassWarning",
+        "SplitOnFieldWarning",
+    ],
+}
+_MODULES = {"datasets": "datasets", "exceptions": "exceptions", "plots": "reporting.plots"}
+_NAMES = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = sorted([*_NAMES, *_MODULES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
+    if name in _NAMES:
+        return getattr(import_module(f"{__name__}.{_NAMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

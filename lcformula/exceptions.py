@@ -2,8 +2,10 @@
 
 import difflib
 import inspect
+import numbers
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -84,6 +86,14 @@ def warn(message: str, category: type[LcformulaWarning] = DataWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back the warnings of fits that are only steps on the way."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LcformulaWarning)
+        yield
+
+
 def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     names = {str(other).casefold(): other for other in known}
@@ -105,3 +115,9 @@ def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
     choices = list(choices)
     if value not in choices:
         raise DataError(f"{option}={value!r} is not known. {suggestion(value, choices)}")
+
+
+def check_count(option: str, value: object, least: int) -> None:
+    """Refuse a value that is not a whole number of ``least`` or more."""
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise DataError(f"{option} must be a whole number of {least} or more, not {value!r}.")

@@ -110,7 +110,10 @@ class _Cells:
         model = self._model
         density = np.exp(-(self._z**2) / 2) / math.sqrt(2 * math.pi)
         rates = np.stack(
-            [density / self._level_prob[:, model.above], -density / self._level_prob[:, model.below]],
+            [
+                density / self._level_prob[:, model.above],
+                -density / self._level_prob[:, model.below],
+            ],
             axis=2,
         )
         sides = np.stack([model.has_level.T[model.above], model.has_level.T[model.below]], axis=2)

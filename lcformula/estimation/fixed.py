@@ -49,7 +49,8 @@ def read_fixed(given: Mapping[str, float] | None, structure: Structure, codes: A
     if not isinstance(given, Mapping):
         raise DataError('fixed= takes a dictionary, such as {"specificity(culture)": 1}.')
     probabilities = _probability_names(structure)
-    params, prevalence = {}, None
+    prevalence = None
+    params: dict[int, float] = {}
     levels: dict[Level, float] = {}
     names: dict[Level, list[str]] = defaultdict(list)
     for name, value in given.items():
@@ -69,7 +70,9 @@ def read_fixed(given: Mapping[str, float] | None, structure: Structure, codes: A
             value = 1 - value if complement else value
             names[level].append(name)
             if abs(levels.setdefault(level, value) - value) > 1e-12:
-                raise DataError(f"The fixed values of {listing(names[level])} contradict each other.")
+                raise DataError(
+                    f"The fixed values of {listing(names[level])} contradict each other."
+                )
         else:
             known = ["prevalence", *probabilities, *structure.names]
             raise DataError(f"fixed= names {name!r}, which is not known. {suggestion(name, known)}")

@@ -69,7 +69,9 @@ class Likelihood:
         return replicated
 
     def _counts(self, replicates: Array | None) -> Array:
-        return self.counts if replicates is None or len(self.counts) == 1 else self.counts[replicates]
+        return (
+            self.counts if replicates is None or len(self.counts) == 1 else self.counts[replicates]
+        )
 
     def _normaliser(self, log_included: Array, counts: Array) -> tuple[Array, Array, Array]:
         """Each stratum's term, and its first and second derivatives in log Z."""

@@ -88,7 +88,9 @@ class Mixture:
         used = [(c, lookup) for c, own in enumerate(self._lookups) for lookup in own]
         self.incidence = incidence(
             np.concatenate([lookup.flat_cells for _, lookup in used]),
-            (np.array([c for c, _ in used])[:, None] * self.length + np.arange(self.length)).ravel(),
+            (
+                np.array([c for c, _ in used])[:, None] * self.length + np.arange(self.length)
+            ).ravel(),
             (cells, len(self._lookups) * self.length),
         )
         self.offset = self._offset()
@@ -111,7 +113,11 @@ class Mixture:
             first, inverse = distinct_rows(codes.T, self.length)
             self._group_cells[factor.fields] = codes[first], inverse
         patterns, inverse = self._group_cells[factor.fields]
-        key = factor.fields, len(factor.params), factor.is_probit or np.asarray(factor.design).tobytes()
+        key = (
+            factor.fields,
+            len(factor.params),
+            factor.is_probit or np.asarray(factor.design).tobytes(),
+        )
         if key not in self._stacks:
             self._stacks[key] = _Stack(factor_distribution(factor, patterns, self.accuracy))
         return _Lookup(*self._stack(key, factor.params), inverse)
@@ -261,7 +267,9 @@ class Evaluation:
         cell_weights = self._cell_weights(shared)
         inner = [cells.hessian(w) for cells, w in zip(self._cells, cell_weights, strict=True)]
         complete, within = (
-            self._scatter(self._flat(blocks), places, self.size**2).reshape(-1, self.size, self.size)
+            self._scatter(self._flat(blocks), places, self.size**2).reshape(
+                -1, self.size, self.size
+            )
             for blocks, places in zip((outer, inner), self.mixture.hessian_places, strict=True)
         )
         return Curvature(within + complete - weighted_gram(self.scores, weights), complete)

@@ -76,7 +76,9 @@ class Objective:
         odds = self._fixed_odds(params)
         if not odds or not basis.size:
             return basis
-        _, strengths, directions = np.linalg.svd(self._violation(odds, params[None])[1][0].T @ basis)
+        _, strengths, directions = np.linalg.svd(
+            self._violation(odds, params[None])[1][0].T @ basis
+        )
         return basis @ directions[(strengths > 1e-7).sum() :].T
 
     def _penalised(self, params: Array, replicates: Array) -> Derivatives:
@@ -85,14 +87,20 @@ class Objective:
             self.likelihood.derivatives(params[at : at + chunk], replicates[at : at + chunk])
             for at in range(0, len(params), chunk)
         ]
-        at = parts[0] if len(parts) == 1 else Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
+        at = (
+            parts[0]
+            if len(parts) == 1
+            else Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
+        )
         if not self.ridge and not len(self._loadings):
             return at
         wall = _LARGEST_ROUGH_LOADING if self.likelihood.accuracy == ROUGH else LARGEST_LOADING
         beyond = np.zeros_like(params)
         loadings = params[:, self._loadings]
         beyond[:, self._loadings] = (loadings - np.clip(loadings, -wall, wall)) * 5 / wall
-        np.einsum("bii->bi", at.hessian)[:] -= self.ridges + 3 * np.abs(beyond) * (5 / wall) ** 2 * 2
+        np.einsum("bii->bi", at.hessian)[:] -= (
+            self.ridges + 3 * np.abs(beyond) * (5 / wall) ** 2 * 2
+        )
         penalty = (self.ridges * params**2 / 2 + np.abs(beyond) ** 3).sum(axis=1)
         slope = self.ridges * params + 3 * beyond * np.abs(beyond) * 5 / wall
         return at._replace(value=at.value - penalty, gradient=at.gradient - slope)

@@ -14,7 +14,7 @@ Function = Callable[[Array, Array], Derivatives]
 TOLERANCE = 1e-8
 _LONGEST_STEP = 2.5
 _LEAST_DAMPING = 1e-12
-_PATIENCE = 30
+_NEARLY_NEWTON = 1e-4
 
 
 class Ascent(NamedTuple):
@@ -64,7 +64,7 @@ def ascend(
     converged, iterations = np.zeros(count, dtype=bool), np.zeros(count, dtype=int)
     dampings = np.full(count, damping)
     state = evaluate(params, active)
-    pace = np.full(count, np.inf)
+    inverse = None if basis is None else np.linalg.pinv(basis).T
     if not state.gradient.size:
         return Ascent(params, state.value, ~converged, iterations, leader)
     for iteration in range(1, maxiter + 1):
@@ -92,15 +92,12 @@ def ascend(
             kept[active[accepted]] = new[accepted]
         iterations[active] = iteration
 
-        converged[active] = (promised < tolerance + rounding) & (used < 1e-4)
+        converged[active] = (promised < tolerance + rounding) & (used < _NEARLY_NEWTON)
         going = ~converged[active] & (used < 1e11)
         if compete and count > 1:
-            recent = np.maximum(np.where(accepted, gain, promised), 0)
-            pace[active] = recent if iteration == 1 else 0.7 * pace[active] + 0.3 * recent
-            going &= ~_merge(params, state, active, leader, basis)
-            if iteration > _PATIENCE and converged.any():
-                behind = state.value[converged].max() - state.value[active]
-                going &= behind < 100 * pace[active] + 1
+            going &= ~_merge(params if inverse is None else params @ inverse, state, active, leader)
+            crawling = going & (used > _NEARLY_NEWTON)
+            going &= ~_stragglers(state.value, active, crawling, converged, iteration)
         active = active[going]
         if not len(active):
             break
@@ -126,17 +123,32 @@ def _steps(at: Derivatives, dampings: Array) -> tuple[Array, Array]:
     return steps, used
 
 
-def _merge(
-    params: Array, state: Derivatives, active: Array, leader: Array, basis: Array | None
-) -> Array:
-    """Hand each active start to a better one within about a standard error. Return which were."""
+def _merge(position: Array, state: Derivatives, active: Array, leader: Array) -> Array:
+    """Hand each active start to a better one that it has met. Return which were handed on.
+
+    Two starts have met when every coordinate is close, or is too poorly determined to matter.
+    """
     free = np.flatnonzero(leader == np.arange(len(leader)))
-    position = params if basis is None else params @ np.linalg.pinv(basis).T
-    scale = np.abs(np.einsum("bii->bi", state.metric))
-    apart = position[active, None] - position[free]
-    distance = (apart**2 * (scale[active, None] + scale[free])).sum(axis=2)
-    rank = np.argsort(np.argsort(state.value))
-    meets = (distance < 4) & (rank[free] > rank[active, None])
+    scale = state.metric.diagonal(axis1=1, axis2=2)
+    apart = (position[active, None] - position[free]) ** 2
+    differs = (apart > 0.04) & (apart * (scale[active, None] + scale[free]) > 2)
+    meets = ~differs.any(axis=2) & (state.value[free] > state.value[active, None])
     merged = meets.any(axis=1)
     leader[active[merged]] = free[meets.argmax(axis=1)[merged]]
     return merged
+
+
+def _stragglers(
+    values: Array, active: Array, crawling: Array, converged: Array, iteration: int
+) -> Array:
+    """The lowest of the starts that are still far from any optimum.
+
+    Half as many may stay every four iterations, down to an eighth of all. Later, those that lie
+    below a converged start go too.
+    """
+    allowed = int(len(values) * max(0.5 ** ((iteration - 5) / 4), 1 / 8)) + 1
+    heights = np.where(crawling, values[active], -np.inf)
+    bar = np.sort(heights)[-allowed] if allowed < len(heights) else -np.inf
+    if iteration > 30 and converged.any():
+        bar = max(bar, values[converged].max())
+    return crawling & (heights < bar)

@@ -12,6 +12,8 @@ from lcformula.estimation.odds import share_odds
 from lcformula.estimation.structure import Parameter
 from lcformula.estimation.totals import level_rows
 
+_LEAST_OVERLAP = 1e-4
+
 
 class Ordering:
     """Classes run from least to most agreement or, if no field is ordered, from largest down."""
@@ -33,6 +35,12 @@ class Ordering:
             members = members * [c.pattern is None for c in self.structure.components]
         joint = members @ np.exp(self._levels.evaluate(params).log_joint)
         return joint / joint[:, :, : self.structure.fields[0].size].sum(axis=2, keepdims=True)
+
+    def splits(self, params: Array) -> Array:
+        """Whether each field by itself tells the two classes apart: (batch, fields)."""
+        starts = np.cumsum([0, *(field.size for field in self.structure.fields[:-1])])
+        overlap = np.add.reduceat(self.margins(params).min(axis=1), starts, axis=1)
+        return (overlap < _LEAST_OVERLAP) & (self.structure.classes == 2)
 
     def arrange(self, params: Array) -> tuple[Array, Array]:
         """The batch with its classes in order, and which of its members could be put so."""

@@ -8,7 +8,7 @@ from lcformula._typing import Array
 from lcformula.components.probit import ROUGH
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
-from lcformula.estimation.optimiser import Ascent
+from lcformula.estimation.optimiser import TOLERANCE, Ascent
 from lcformula.estimation.ordering import Ordering
 from lcformula.estimation.starts import draw_starts
 
@@ -41,12 +41,14 @@ def default_starts(objective: Objective) -> int:
 class Search:
     """Many starts climb a cheap version of the objective; the best go on to the exact one."""
 
-    def __init__(self, objective: Objective, maxiter: int = 500):
-        self.objective, self.maxiter = objective, maxiter
+    def __init__(self, objective: Objective, maxiter: int = 500, tolerance: float = TOLERANCE):
+        self.objective, self.maxiter, self.tolerance = objective, maxiter, tolerance
         self.ordering = Ordering(objective)
         self._is_rough = any(factor.is_probit for factor in objective.structure.factors)
 
-    def run(self, number: int, rng: np.random.Generator, given: Array | None = None) -> list[Optimum]:
+    def run(
+        self, number: int, rng: np.random.Generator, given: Array | None = None
+    ) -> list[Optimum]:
         """The distinct optima, best first, from ``given`` starts and ``number`` drawn ones.
 
         Where a formula treats the classes differently, optima out of order are discarded, unless
@@ -63,7 +65,7 @@ class Search:
             ascent = rough.maximise(
                 rough.feasible(np.vstack(starts)),
                 min(self.maxiter, _SEARCH_ITERATIONS),
-                _SEARCH_TOLERANCE,
+                max(self.tolerance, _SEARCH_TOLERANCE),
                 compete=True,
             )
             found += self._optima(ascent, np.ones(len(ascent.value), dtype=int))
@@ -83,6 +85,7 @@ class Search:
         ascent = self.objective.maximise(
             np.array([optimum.params for optimum in optima]),
             max(self.maxiter - spent.max(), 0),
+            self.tolerance,
             damping=1e-5,
         )
         ascent = ascent._replace(iterations=ascent.iterations + spent)

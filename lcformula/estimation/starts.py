@@ -16,7 +16,9 @@ class _Levels:
     def __init__(self, likelihood: Likelihood, rng: np.random.Generator):
         fields, rows = likelihood.structure.fields, likelihood.mixture.rows
         # Undoing the sampling makes the counts stand for all pairs.
-        counts = np.maximum(likelihood.counts[0], 0) / likelihood.table.inclusion[likelihood.pattern]
+        counts = (
+            np.maximum(likelihood.counts[0], 0) / likelihood.table.inclusion[likelihood.pattern]
+        )
         if len(counts) > _MOST_ROWS:
             chance = np.minimum(likelihood.counts[0] * _MOST_ROWS / likelihood.table.nobs, 1)
             kept = np.flatnonzero(rng.random(len(counts)) < chance)
@@ -105,7 +107,11 @@ def _guesses(
 
 
 def _parameters(
-    structure: Structure, levels: _Levels, shares: Array, probabilities: Array, rng: np.random.Generator
+    structure: Structure,
+    levels: _Levels,
+    shares: Array,
+    probabilities: Array,
+    rng: np.random.Generator,
 ) -> Array:
     number = len(shares)
     params = np.zeros((number, len(structure.parameters)))
@@ -128,7 +134,11 @@ def _parameters(
             params[:, component.share] = np.minimum(params[:, component.share], relative)
         for factor in (factor for factor in component.factors if factor not in done):
             done.add(factor)
-            set_margins(params, factor, [own[:, levels.first[j] : levels.first[j + 1]] for j in factor.fields])
+            set_margins(
+                params,
+                factor,
+                [own[:, levels.first[j] : levels.first[j + 1]] for j in factor.fields],
+            )
     return params
 
 

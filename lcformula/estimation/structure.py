@@ -1,8 +1,9 @@
 """A model's anatomy: classes, their components, and the factors of each component."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -26,7 +27,7 @@ class Parameter:
     label: str
     klass: int | None
     role: str
-    term: str = field(compare=False)
+    term: str = dataclasses.field(compare=False)
 
     @property
     def name(self) -> str:
@@ -52,7 +53,7 @@ class Factor:
     fields: tuple[int, ...]
     shape: tuple[int, ...]
     params: tuple[int, ...]
-    design: Array | None = field(compare=False, default=None)
+    design: Array | None = dataclasses.field(compare=False, default=None)
 
     @property
     def is_probit(self) -> bool:
@@ -155,7 +156,9 @@ class _Builder:
         return replace(effect, fields=kept)
 
     def parameter(self, label: str, klass: int | None, role: str, term: str) -> int:
-        index = self.parameters.setdefault(Parameter(label, klass, role, term), len(self.parameters))
+        index = self.parameters.setdefault(
+            Parameter(label, klass, role, term), len(self.parameters)
+        )
         limits.enforce(len(self.parameters), limits.PARAMETERS, "Parameters")
         return index
 

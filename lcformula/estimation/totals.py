@@ -77,8 +77,8 @@ def inclusion_events(table: PatternTable, fraction: float) -> tuple[Rows, Any]:
     codes = np.full((len(events), len(table.fields)), MISSING)
     for kind, expansion in enumerate(expansions):
         by_kind[kind, [events[event] for event in expansion]] = list(expansion.values())
-    for event, row in events.items():
-        codes[row, list(event)] = [table.fields[j].top for j in event]
+    for event, place in events.items():
+        codes[place, list(event)] = [table.fields[j].top for j in event]
     entries = sparse.csr_array(by_kind)[kinds].tocoo()
     leaders, row = distinct_rows([entries.col, profiles[entries.row]], entries.nnz)
     design = np.asarray(table.rows.design)[first[entries.row[leaders]]]

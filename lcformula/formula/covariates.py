@@ -1,5 +1,6 @@
 """The formula that regresses class membership on covariates."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,7 +65,9 @@ class Covariates:
                 coded = pd.to_numeric(given, errors="coerce").astype(float)
             else:
                 codes = {_category_key(value): code for code, value in enumerate(categories)}
-                found = {value: codes.get(_category_key(value)) for value in given.dropna().unique()}
+                found = {
+                    value: codes.get(_category_key(value)) for value in given.dropna().unique()
+                }
                 coded = given.map(found).astype(float)
             unknown = given.notna() & ~np.isfinite(coded)
             if unknown.any():
@@ -92,7 +95,7 @@ class Covariates:
             levels = None if categories is None else tuple(range(len(categories)))
             factors[name] = patsy.LookupFactor(f"x{place}", levels is not None, levels=levels)
             data[f"x{place}"] = values[name].to_numpy(dtype=float if levels is None else int)
-        width = sum(np.prod([len(self.categories[n] or "1") for n in term]) for term in self.terms)
+        width = sum(math.prod([len(self.categories[n] or "1") for n in term]) for term in self.terms)
         limits.enforce(width, limits.PARAMETERS, "Columns of the prevalence formula")
         terms = [patsy.INTERCEPT, *(patsy.Term([factors[n] for n in term]) for term in self.terms)]
         built = patsy.dmatrix(patsy.ModelDesc([], terms), data, eval_env=patsy.EvalEnvironment([]))

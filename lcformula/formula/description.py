@@ -166,7 +166,11 @@ class _Reader(Expander):
     def refuse_collinear(self, effects: list[Effect]) -> None:
         for effect in effects:
             own = (Effect("term", effect.fields, k).key for k in range(self.classes))
-            if effect.kind == "term" and effect.klass is None and all(k in self.effects for k in own):
+            if (
+                effect.kind == "term"
+                and effect.klass is None
+                and all(k in self.effects for k in own)
+            ):
                 raise FormulaError(
                     f"{':'.join(effect.fields)} is collinear: it is shared by the classes and also "
                     "has its own coefficient in each. Keep one of the two.",

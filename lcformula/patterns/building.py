@@ -192,7 +192,9 @@ def _labelled(data: pd.DataFrame, labels: Labels, weights: Any, counts: Array) -
         )
     if weights is None:
         return labelled
-    return weighted_labels(labelled, read_sampling_weights(data, weights, labelled, "label_weights"))
+    return weighted_labels(
+        labelled, read_sampling_weights(data, weights, labelled, "label_weights")
+    )
 
 
 def weighted_labels(labelled: Array, weights: Array) -> Array:
@@ -212,8 +214,10 @@ def _blocking(
 ) -> Blocking | None:
     if blocked_on is None:
         return None
-    if isinstance(blocked_on, str) or not blocked_on or any(
-        isinstance(rule, str) or not rule for rule in blocked_on
+    if (
+        isinstance(blocked_on, str)
+        or not blocked_on
+        or any(isinstance(rule, str) or not rule for rule in blocked_on)
     ):
         raise DataError(
             'blocked_on= takes a list of rules, each a list of fields: [["a"], ["b"]] for a or b, '

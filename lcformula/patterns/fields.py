@@ -122,7 +122,9 @@ class Column:
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
             limits.enforce(len(dtype.categories), limits.LEVELS, f"Levels of field {self.name!r}")
             declared = dtype.categories.tolist()
-            return [level if isinstance(level, int | float) else str(level) for level in declared], True
+            return [
+                level if isinstance(level, int | float) else str(level) for level in declared
+            ], True
         spellings: dict[Hashable, str] = {}
         for place, (key, value) in enumerate(zip(self.keys, self.values, strict=True)):
             if isinstance(key, float):
@@ -137,7 +139,9 @@ class Column:
         whole = [key for key in keys if isinstance(key, int)]
         if len(whole) == len(keys):
             if self.name.startswith("gamma_") and -1 in whole:
-                raise DataError(f"{self.name!r} has Splink's -1 for missing. Use from_splink first.")
+                raise DataError(
+                    f"{self.name!r} has Splink's -1 for missing. Use from_splink first."
+                )
             return sorted(set(whole)), True
         if {0, 1} <= set(whole):
             other = [text for key, text in spellings.items() if _TRUTH.get(key, key) not in whole]

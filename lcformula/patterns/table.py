@@ -1,15 +1,16 @@
 """Distinct agreement patterns with their counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, suggestion
+from lcformula.files.reading import as_frame
 from lcformula.formula.covariates import Covariates
 from lcformula.formula.expansion import find_column
 from lcformula.patterns.blocking import Blocking
@@ -139,6 +140,22 @@ class PatternTable:
                 cells[row] *= sum(sign / sizes[row, list(event)].prod() for event, sign in events)
         return np.maximum(np.round(cells) - 1, 0)
 
+    def take(self, patterns: Array) -> "PatternTable":
+        """Some patterns, or repeats of them, with all that belongs to each."""
+        blocking, values = self.blocking, self.covariate_values
+        if blocking is not None and blocking.population is not None:
+            blocking = replace(blocking, population=blocking.population[patterns])
+        return replace(
+            self,
+            codes=self.codes[patterns],
+            counts=self.counts[patterns],
+            labelled=None if self.labelled is None else self.labelled[patterns],
+            covariate_values=None if values is None else values.iloc[patterns],
+            blocking=blocking,
+            source_index=None,
+            source_pattern=None,
+        )
+
     def to_frame(self) -> pd.DataFrame:
         """The patterns as levels, with their covariates."""
         frame = decode_patterns(self.fields, self.codes, self.index)
@@ -147,8 +164,22 @@ class PatternTable:
                 frame[name] = values.array
         return frame
 
-    def encode(self, data: pd.DataFrame, with_covariates: bool = True) -> tuple[Rows, Array]:
-        """The distinct patterns of new data, and the pattern of each of its rows."""
+    def rows_of(self, data: Any, with_covariates: bool = True) -> tuple[Rows, Array, pd.Index]:
+        """Distinct patterns, the pattern of each row of ``data``, and the rows' labels.
+
+        Without ``data`` these are the rows that were fitted, less any that were dropped.
+        """
+        if data is None:
+            if self.source_pattern is None or self.source_index is None:
+                return self.rows, np.arange(len(self.counts)), self.index
+            kept = self.source_pattern >= 0
+            return self.rows, self.source_pattern[kept], self.source_index[kept]
+        if isinstance(data, pd.Series | dict) and not any(np.ndim(v) for _, v in data.items()):
+            data = pd.DataFrame([data])
+        frame = as_frame(data, self.names)
+        return *self._encode(frame, with_covariates), frame.index
+
+    def _encode(self, data: pd.DataFrame, with_covariates: bool) -> tuple[Rows, Array]:
         columns = [Column(column_of(data, field.name)) for field in self.fields]
         codes = [f.encode(c, self.missing) for f, c in zip(self.fields, columns, strict=True)]
         if self.missing == "raise":

@@ -1,0 +1,5 @@
+import sys
+
+from lcformula.cli import main
+
+sys.exit(main())

@@ -1,0 +1,5 @@
+"""The ``lcformula`` command."""
+
+from lcformula.cli.arguments import main
+
+__all__ = ["main"]

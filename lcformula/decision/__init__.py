@@ -1,0 +1,1 @@
+"""Fellegi and Sunter's decision theory."""

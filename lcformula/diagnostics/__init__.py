@@ -1,0 +1,1 @@
+"""How well a fit accounts for its table, and for reviewed pairs."""

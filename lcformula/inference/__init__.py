@@ -1,0 +1,1 @@
+"""Standard errors, intervals, and checks on what a fit can be trusted for."""

@@ -1,0 +1,185 @@
+"""Choose among a model's optima, and say what is wrong with the one chosen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, chdtri, xlogy
+
+from lcformula.components.probit import DOUBLED, ROUGH
+from lcformula.estimation.estimate import Estimate, free_counts
+from lcformula.estimation.fixed import Fixed
+from lcformula.estimation.likelihood import Likelihood
+from lcformula.estimation.objective import Objective
+from lcformula.estimation.search import Optimum, Search
+from lcformula.estimation.starts import draw_starts
+from lcformula.estimation.structure import build_structure
+from lcformula.exceptions import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    EstimationError,
+    IdentificationWarning,
+    LcformulaWarning,
+    NoSecondClassWarning,
+    SplitOnFieldWarning,
+    listing,
+)
+from lcformula.formula.description import Effect, Formula
+from lcformula.inference.covariance import Covariance
+from lcformula.inference.probabilities import Probabilities
+
+QUADRATURE_TOLERANCE = 0.05
+_BAD_FIT = 1e-6
+
+
+class Note(NamedTuple):
+    category: type[LcformulaWarning]
+    message: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A search's optima, best first, and the one to report.
+
+    ``splits`` names, for each optimum, the field that its classes merely repeat, if any.
+    """
+
+    optima: tuple[Optimum, ...]
+    splits: tuple[str | None, ...]
+    chosen: int
+    has_second_class: bool
+
+    @property
+    def optimum(self) -> Optimum:
+        return self.optima[self.chosen]
+
+
+def choose(
+    search: Search, optima: list[Optimum], formula: Formula, df: int, maximum: bool
+) -> Choice:
+    """The maximum, unless it merely splits the pairs on one field and fits the table badly."""
+    best = Estimate(search.objective, optima[0].params)
+    if best.structure.classes == 1:
+        return Choice(tuple(optima), (None,) * len(optima), 0, False)
+    labelled = best.likelihood.mixture.rows.known is not None
+    baseline, independent = _one_class(best, ())
+    second = labelled or _improves_on_one_class(best, formula, baseline, independent)
+    if second and not optima[0].in_order:
+        raise EstimationError(
+            "At every optimum found, the class that the formula or fixed= calls M==1 is not the one "
+            "with more agreement. Put the terms in the other class, or in each (| M)."
+        )
+    splits = _split_fields(search, optima) if second and not labelled else [None] * len(optima)
+    chosen = 0
+    if splits[0] and not maximum and _fits_badly(best, df):
+        # An optimum that explains little is no better an account than the field is.
+        least = (baseline + best.llf) / 2
+        others = (i for i, o in enumerate(optima) if not splits[i] and o.value > least)
+        chosen = next(others, 0)
+    if chosen:
+        optima = [*optima[:chosen], *search.polish([optima[chosen]]), *optima[chosen + 1 :]]
+    return Choice(tuple(optima), tuple(splits), chosen, second)
+
+
+def _fits_badly(estimate: Estimate, df: int) -> bool:
+    return bool(chdtrc(max(df, 1), max(estimate.deviance, 0)) < _BAD_FIT)
+
+
+def _split_fields(search: Search, optima: list[Optimum]) -> list[str | None]:
+    names = search.objective.likelihood.table.names
+    splits = search.ordering.splits(np.array([optimum.params for optimum in optima]))
+    return [names[own.argmax()] if own.any() else None for own in splits]
+
+
+def _one_class(estimate: Estimate, effects: Sequence[Effect]) -> tuple[float, int]:
+    """The log-likelihood and parameter count of a single class with these effects."""
+    table = estimate.table
+    if not effects and table.blocking is None:
+        tallies = [np.bincount(codes + 1, table.counts)[1:] for codes in table.codes.T]
+        llf = sum(xlogy(tally, tally / tally.sum()).sum() for tally in tallies)
+        return float(llf), sum(field.size - 1 for field in table.fields)
+    formula = Formula("", 1, tuple(replace(effect, klass=0) for effect in effects), (), False)
+    structure = build_structure(formula, table.fields)
+    likelihood = Likelihood(structure, replace(table, labelled=None), ROUGH)
+    start = draw_starts(likelihood, 1, np.random.default_rng(0))
+    ascent = Objective(likelihood, Fixed()).maximise(
+        start, maxiter=40, tolerance=0.01, damping=1e-3
+    )
+    return float(ascent.value[0]), len(structure.parameters)
+
+
+def _improves_on_one_class(best: Estimate, formula: Formula, baseline: float, size: int) -> bool:
+    """Whether the fit beats independence, and then the dependence of its largest class alone.
+
+    Without a second class the likelihood-ratio statistic has a heavier tail than chi-square on
+    the added parameters, so against independence it is referred to three times as many.
+    """
+    if best.objective.fixed.given:
+        # Fixed values may fit worse than one class does, and they assert that there are two.
+        return True
+    added = max(len(best.params) - size, 1)
+    df = min(3 * added, max(free_counts(best.table, by_missing_fields=False) - size, 1))
+    if 2 * (best.llf - baseline) < min(chdtri(df, 1e-3), added * math.log(max(best.table.nobs, 8))):
+        return False
+    largest = int(best.shares.argmax())
+    effects = [
+        e for e in formula.effects if e.kind in ("term", "re") and e.klass in (largest, None)
+    ]
+    if not effects:
+        return True
+    baseline, size = _one_class(best, effects)
+    return bool(2 * (best.llf - baseline) > chdtri(len(best.structure.fields) + 1, 0.01))
+
+
+def quadrature_error(estimate: Estimate) -> float:
+    """How much the deviance changes with twice the nodes over a wider range."""
+    if not any(factor.is_probit for factor in estimate.structure.factors):
+        return 0.0
+    finer = Likelihood(estimate.structure, estimate.table, DOUBLED)
+    return 2 * abs(float(finer.value(estimate.params[None])[0]) - estimate.llf)
+
+
+def findings(
+    estimate: Estimate, choice: Choice, covariance: Covariance, df: int, error: float
+) -> list[Note]:
+    """Everything that a reader of the fit must be told."""
+    if estimate.structure.classes > 1 and not choice.has_second_class:
+        message = (
+            "The table shows no second class: one class explains it about as well. The estimates "
+            "mean nothing, have no standard errors, and make no links."
+        )
+        return [Note(NoSecondClassWarning, message)]
+    found, names = [], np.array(estimate.structure.names, dtype=object)
+    if not choice.optimum.converged:
+        message = f"The fit has not converged after {choice.optimum.iterations} iterations."
+        found.append(Note(ConvergenceWarning, f"{message} Raise maxiter, or simplify the formula."))
+    if error > QUADRATURE_TOLERANCE:
+        message = f"The random effect's integral leaves the deviance uncertain by {error:.2f}."
+        found.append(Note(ConvergenceWarning, message))
+    if choice.chosen:
+        message = (
+            f"The maximum merely splits the pairs on {choice.splits[0]!r} and fits the table badly, "
+            'so this is the best optimum that does not. See modes, or fit(mode="maximum").'
+        )
+        found.append(Note(SplitOnFieldWarning, message))
+    elif choice.splits[0] and _fits_badly(estimate, df):
+        message = (
+            f"The classes merely split the pairs on {choice.splits[0]!r}, and the model fits the "
+            "table badly. Check dependence(), and whether the table needs blocked_on=."
+        )
+        found.append(Note(SplitOnFieldWarning, message))
+    if covariance.flat.size:
+        loose = names[covariance.unidentified].tolist()
+        loose = loose or Probabilities(estimate, covariance).undetermined_fields()
+        if loose:
+            message = f"The model is not identified: other values of {listing(loose)} fit as well."
+            found.append(Note(IdentificationWarning, f"{message} They have no standard errors."))
+    if covariance.on_boundary.any():
+        message = (
+            f"The estimate lies on a boundary in {listing(names[covariance.on_boundary])}. "
+            "These have no standard errors; the others hold."
+        )
+        found.append(Note(BoundaryWarning, message))
+    return found

@@ -1,0 +1,173 @@
+"""Save a fit as JSON and read it back. docs/model-file.md describes the format."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy import PatsyError
+
+from lcformula import limits
+from lcformula._typing import Array, FilePath
+from lcformula.estimation.search import Optimum
+from lcformula.exceptions import ModelFileError
+from lcformula.files.writing import write_text
+from lcformula.formula.covariates import Covariates
+from lcformula.formula.description import describe
+from lcformula.inference.checks import Choice
+from lcformula.model import LatentClassModel
+from lcformula.patterns.blocking import Blocking
+from lcformula.patterns.fields import MISSING, Field
+from lcformula.patterns.table import PatternTable
+from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
+
+FORMAT = "lcformula-model"
+VERSION = 1
+
+
+def to_json(results: LatentClassResults, path: FilePath | None = None) -> str:
+    model, choice = results.model, results.choice
+    content = {
+        "formula": model.formula,
+        "classes": model.classes,
+        "fixed": model.objective.fixed.given,
+        "ridge": model.objective.ridge,
+        "parameters": model.exog_names,
+        "optima": [asdict(optimum) for optimum in choice.optima],
+        "splits": choice.splits,
+        "chosen": choice.chosen,
+        "has_second_class": choice.has_second_class,
+        "settings": {
+            key: value for key, value in results.mle_settings.items() if key != "optimizer"
+        },
+        "covariance": {
+            "type": results.cov_type,
+            "options": results.cov_kwds,
+            "matrix": results.covariance.matrix,
+        },
+        "path": None if results.path is None else results.path.to_dict("list"),
+        "linkage": results.linkage,
+        "table": _table_content(model.table),
+    }
+    content = json.loads(json.dumps(content, default=lambda array: array.tolist(), allow_nan=False))
+    document = {"format": FORMAT, "version": VERSION, "sha256": _checksum(content), **content}
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    text = "{\n" + ",\n".join(lines) + "\n}\n"
+    if path is not None:
+        write_text(path, text)
+    return text
+
+
+def _checksum(content: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _table_content(table: PatternTable) -> dict[str, Any]:
+    covariates = None
+    if table.covariates is not None and table.covariate_values is not None:
+        covariates = asdict(table.covariates) | {"values": table.covariate_values.to_dict("list")}
+    return {
+        "fields": [asdict(field) for field in table.fields],
+        "ignored": table.ignored,
+        "missing": table.missing,
+        "codes": table.codes,
+        "counts": table.counts,
+        "labelled": table.labelled,
+        "covariates": covariates,
+        "blocking": None if table.blocking is None else asdict(table.blocking),
+    }
+
+
+def read_json(source: FilePath) -> LatentClassResults:
+    """A fit that ``to_json`` saved, from its path or from the text itself. Nothing is refitted."""
+    is_text = isinstance(source, str) and source.lstrip().startswith("{")
+    name = "The text" if is_text else str(source)
+    try:
+        content = json.loads(str(source) if is_text else Path(source).read_bytes())
+    except OSError as error:
+        raise ModelFileError(f"{name} cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        raise ModelFileError(f"{name} is damaged: it is not whole JSON.") from None
+    if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+        raise ModelFileError(f"{name} is not a saved lcformula model.")
+    version, checksum = content.pop("version", None), content.pop("sha256", None)
+    if isinstance(version, int) and version > VERSION:
+        raise ModelFileError(
+            f"{name} has format version {version}, which is newer than this release's {VERSION}. "
+            "Upgrade lcformula."
+        )
+    if version != VERSION or checksum != _checksum(content):
+        raise ModelFileError(f"{name} is damaged or was edited: it does not match its checksum.")
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return _results(content)
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        PatsyError,
+    ) as error:
+        raise ModelFileError(f"{name} is damaged: {error!r}.") from error
+
+
+def _results(content: Mapping[str, Any]) -> LatentClassResults:
+    table = _table(content["table"])
+    limits.enforce(content["classes"], limits.CLASSES, "Classes")
+    formula = describe(content["formula"], [*table.names, *table.ignored], content["classes"])
+    model = LatentClassModel(table, formula, content["fixed"], float(content["ridge"]))
+    # Parameters are found by name, so their order is free to change between releases.
+    order = [content["parameters"].index(name) for name in model.exog_names]
+    optima = [Optimum(**optimum) for optimum in content["optima"]]
+    optima = [replace(optimum, params=_numbers(optimum.params)[order]) for optimum in optima]
+    choice = Choice(
+        tuple(optima), tuple(content["splits"]), content["chosen"], content["has_second_class"]
+    )
+    results = LatentClassResults(model, choice, content["settings"])
+    covariance = content["covariance"]
+    matrix = _numbers(covariance["matrix"])[np.ix_(order, order)]
+    results._restore_covariance(covariance["type"], covariance["options"], matrix)
+    if content["path"] is not None:
+        results.path = pd.DataFrame(content["path"]).rename_axis("step")
+    results.linkage = content["linkage"]
+    return LatentClassResultsWrapper(results)
+
+
+def _numbers(values: Any) -> Array:
+    numbers = np.array(values, dtype=float)
+    if not np.isfinite(numbers).all():
+        raise ValueError("a number is missing or not finite")
+    return numbers
+
+
+def _table(content: Mapping[str, Any]) -> PatternTable:
+    fields = tuple(Field(f["name"], tuple(f["levels"]), f["ordered"]) for f in content["fields"])
+    codes, counts = np.array(content["codes"], dtype=np.int8), _numbers(content["counts"])
+    if (
+        codes.shape != (len(counts), len(fields))
+        or not ((codes >= MISSING) & (codes < [f.size for f in fields])).all()
+    ):
+        raise ValueError("the patterns do not match the fields and counts")
+    covariates = values = blocking = None
+    if own := content["covariates"]:
+        covariates = Covariates(own["text"], tuple(map(tuple, own["terms"])), own["categories"])
+        values = pd.DataFrame(own["values"], dtype=float)
+    if own := content["blocking"]:
+        population = None if own["population"] is None else _numbers(own["population"])
+        blocking = Blocking(tuple(map(tuple, own["rules"])), own["fraction"], population)
+    return PatternTable(
+        fields,
+        codes,
+        counts,
+        content["missing"],
+        None if content["labelled"] is None else _numbers(content["labelled"]),
+        covariates,
+        values,
+        blocking,
+        tuple(content["ignored"]),
+    )

@@ -1,0 +1,179 @@
+"""The report of a fit: model, estimates, diagnosis, decision rule and methods."""
+
+import pandas as pd
+
+from lcformula import __version__
+from lcformula._typing import FilePath
+from lcformula.decision.rule import DecisionRule
+from lcformula.diagnostics.evaluation import Evaluation
+from lcformula.reporting import plots
+from lcformula.reporting.page import Part, picture, render
+from lcformula.results.fitted import LatentClassResults
+from lcformula.results.summary import blocking_rules
+from lcformula.tables.document import Summary, number
+from lcformula.tables.estimates import intervals
+
+_MOST_ROWS = 10
+_EFFECTS = {
+    "term": "log-linear interactions",
+    "re": "a Gaussian random effect with a probit link",
+    "fm": "point masses on full agreement or disagreement",
+    "subclass": "subclasses with their own agreement probabilities",
+}
+_MISSING = {
+    "marginalize": "Missing comparisons were taken to be missing at random and summed out.",
+    "disagree": "Missing comparisons were counted as disagreements.",
+    "level": "Missing comparisons formed a level of their own.",
+    "drop": "Observations with a missing comparison were left out.",
+}
+_COVARIANCES = {
+    "nonrobust": "the observed information",
+    "HC0": "the sandwich estimator (HC0)",
+    "bootstrap": "a multinomial bootstrap",
+}
+
+
+def fit_report(
+    fit: LatentClassResults,
+    path: FilePath | None,
+    rule: DecisionRule | None,
+    evaluation: Evaluation | None,
+    title: str,
+) -> str:
+    sections = {"Model and estimates": estimates(fit), "Diagnosis": diagnosis(fit)}
+    methods = methods_paragraph(fit)
+    if fit.model.classes == 2 and fit.has_second_class:
+        decided = rule or fit.decision_rule()
+        plot = picture("Pairs by score", lambda ax: plots.scores(fit, decided, ax))
+        sections["Decision rule"] = [decided.summary(), plot]
+        methods += " " + _rule_sentence(decided)
+        sections["Accuracy of each field"] = [_accuracy(fit)] if len(fit.m) else []
+    if evaluation is not None:
+        sections["Evaluation"] = [
+            evaluation.summary(),
+            picture("ROC", lambda ax: plots.roc(evaluation, ax)),
+        ]
+    sections["Coefficients"] = [coefficients(fit)]
+    sections["Methods"] = [methods]
+    return render(
+        title, fit.notes, {name: parts for name, parts in sections.items() if parts}, path
+    )
+
+
+def estimates(fit: LatentClassResults) -> list[Part]:
+    summary = fit.summary()
+    del summary.tables["Coefficients"]
+    summary.notes = [note for note in summary.notes if note not in fit.notes]
+    if fit.model.classes != 2 or not fit.has_second_class:
+        return [summary]
+    levels = sum(field.size for field in fit.model.table.fields)
+    return [summary, picture("Field weights", lambda ax: plots.weights(fit, ax), levels)]
+
+
+def coefficients(fit: LatentClassResults) -> Summary:
+    return Summary("", {"": fit.summary().tables["Coefficients"]})
+
+
+def diagnosis(fit: LatentClassResults) -> list[Part]:
+    if len(fit.model.table.fields) < 2:
+        return []
+    pairs, patterns = fit.dependence(), fit.residuals().head(_MOST_ROWS).reset_index(drop=True)
+    shown = pairs.head(_MOST_ROWS).rename(columns={"bivariate_residual": "bivariate residual"})
+    shown["bivariate residual"] = shown["bivariate residual"].map(lambda value: number(value, 1))
+    counts = patterns.iloc[:, -3:].map(number, digits=1)
+    levels = (
+        patterns.iloc[:, :-3]
+        .astype(object)
+        .map(lambda v: "" if pd.isna(v) else f"{v:g}" if isinstance(v, float) else v)
+    )
+    tables = {
+        "Pairs of fields, the largest correlation residual first": shown,
+        "The worst fitted patterns": pd.concat([levels, counts], axis=1),
+    }
+    if len(fit.modes) > 1:
+        tables["Optima"] = fit.modes.assign(
+            deviance=fit.modes["deviance"].map(lambda v: number(v, 2))
+        )
+    if fit.path is not None:
+        path = fit.path.drop(columns="formula")
+        tables["Search for terms"] = path.assign(**path[["deviance", "bic"]].map(number, digits=1))
+    return [
+        "A correlation residual is the observed correlation of two fields less the one that the model "
+        "expects. A bivariate residual above about 4 is more than chance; with many observations "
+        "even harmless ones are, so judge by the correlations.",
+        picture(
+            "Correlation residuals", lambda ax: plots.dependence(pairs, ax), min(len(pairs), 21)
+        ),
+        Summary("", tables),
+    ]
+
+
+def _accuracy(fit: LatentClassResults) -> Summary:
+    table = fit.accuracy()
+    cells = [
+        f"{number(v, 3)} {ends}"
+        for v, ends in zip(table["estimate"], intervals(table, 3), strict=True)
+    ]
+    wide = pd.Series(cells, table.index).unstack(sort=False).iloc[:, :4].rename_axis("field")
+    return Summary("", {"Each field alone, with 95% intervals": wide})
+
+
+def methods_paragraph(fit: LatentClassResults) -> str:
+    """A description of the fit, to adapt for a paper."""
+    model, table = fit.model, fit.model.table
+    kinds = list(dict.fromkeys(_EFFECTS[effect.kind] for effect in model.description.effects))
+    dependence = (
+        "The fields were taken to be independent within each class (Fellegi and Sunter 1969)."
+    )
+    if kinds:
+        dependence = (
+            f"Dependence within the classes was modelled by {' and '.join(kinds)} (Xu et al. 2019), "
+            f"with the formula {model.formula}."
+        )
+    sentences = [
+        f"We fitted a latent class model with {model.classes} class{'es' * (model.classes > 1)} to "
+        f"{fit.nobs:,.0f} observations of {', '.join(table.names)}, using lcformula {__version__}.",
+        dependence,
+    ]
+    if fit.path is not None:
+        sentences.append(
+            "Terms were chosen by a stepwise search, for which the intervals do not allow."
+        )
+    if table.covariates is not None:
+        sentences.append(f"Class membership was regressed on {table.covariates.text}.")
+    if table.blocking is not None:
+        sentences.append(f"The likelihood allowed for blocking on {blocking_rules(fit)}.")
+    if table.labelled is not None:
+        sentences.append(
+            f"It included the known status of {table.labelled.sum():,.0f} observations."
+        )
+    if model.objective.fixed.given:
+        held = ", ".join(
+            f"{name} at {value:g}" for name, value in model.objective.fixed.given.items()
+        )
+        sentences.append(f"We fixed {held}.")
+    if table.missing in _MISSING and (table.missing != "marginalize" or (table.codes < 0).any()):
+        sentences.append(_MISSING[table.missing])
+    ridge = f" with a ridge penalty of {model.objective.ridge:g}" if model.objective.ridge else ""
+    starts = fit.mle_settings["starts"]
+    origin = (
+        f"from {starts} random starts (seed {fit.mle_settings['seed']})"
+        if starts
+        else "from given values"
+    )
+    sentences.append(
+        f"The likelihood was maximised{ridge} by Newton's method {origin}, giving a deviance of "
+        f"{number(fit.deviance, 1)} on {fit.df_resid:,} degrees of freedom. Standard errors come from "
+        f"{_COVARIANCES[fit.cov_type]}, and treat the observations as independent; intervals for "
+        "probabilities use the delta method on the logit scale."
+    )
+    return " ".join(sentences)
+
+
+def _rule_sentence(rule: DecisionRule) -> str:
+    review = f" and reviewed from {number(rule.lower, 2)}" if rule.lower < rule.upper else ""
+    return (
+        f"Pairs were linked from a score of {number(rule.upper, 2)} bits{review}, for an expected "
+        f"false match rate of {number(rule.false_match)} and false non-match rate of "
+        f"{number(rule.false_nonmatch)}."
+    )

@@ -1,0 +1,54 @@
+"""A self-contained HTML page of paragraphs, tables and plots."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from lcformula._typing import FilePath
+from lcformula.files.writing import write_text
+from lcformula.reporting.plots import figure_size
+from lcformula.tables.document import Summary
+
+
+class Picture(NamedTuple):
+    description: str
+    svg: str
+
+
+Part = str | Summary | Picture
+
+
+def picture(description: str, draw: Callable[[Any], object], rows: int = 10) -> Picture:
+    """What ``draw(ax)`` plots, as an embedded image."""
+    # Text is left to the browser, which has fonts for every script.
+    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "lcformula"}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure, out = Figure(figsize=figure_size(rows), layout="constrained"), io.BytesIO()
+        draw(figure.subplots())
+        figure.savefig(out, format="svg", metadata={"Date": None})
+    return Picture(description, base64.b64encode(out.getvalue()).decode())
+
+
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("lcformula.reporting", "")
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(
+        "page.html"
+    )
+
+
+def render(
+    title: str, alerts: Sequence[str], sections: Mapping[str, Sequence[Part]], path: FilePath | None
+) -> str:
+    page = _template().render(title=title, warnings=alerts, sections=sections)
+    if path is not None:
+        write_text(path, page)
+    return page

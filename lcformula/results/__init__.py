@@ -1,0 +1,1 @@
+"""The statsmodels results classes."""

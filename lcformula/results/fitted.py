@@ -1,0 +1,400 @@
+"""The results of a latent class fit."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+from statsmodels.base import wrapper
+from statsmodels.base.model import LikelihoodResultsWrapper
+
+from lcformula._typing import Array, FilePath
+from lcformula.decision.rule import DecisionRule
+from lcformula.decision.thresholds import Targets
+from lcformula.diagnostics.dependence import dependence, with_copies_apart
+from lcformula.diagnostics.evaluation import Evaluation, evaluate
+from lcformula.diagnostics.labelled import read_labelled
+from lcformula.diagnostics.residuals import pattern_residuals
+from lcformula.estimation.estimate import Estimate
+from lcformula.exceptions import DataError, IdentificationWarning, SplitOnFieldWarning
+from lcformula.inference import checks
+from lcformula.inference.bootstrap import off_the_boundary
+from lcformula.inference.probabilities import Probabilities
+from lcformula.inference.profile import profile_interval
+from lcformula.patterns.counts import Labels
+from lcformula.results.counted import CountedResults
+from lcformula.results.prediction import (
+    predict,
+    prediction_intervals,
+    require_two_classes,
+    score_parts,
+    simulate,
+)
+from lcformula.results.summary import summarise
+from lcformula.tables.document import Summary
+
+if TYPE_CHECKING:
+    from lcformula.model import LatentClassModel
+
+
+class LatentClassResults(CountedResults):
+    """A fitted latent class model.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : Series
+    llf, aic, bic, nobs, df_model, df_resid
+        ``nobs`` counts pairs; ``df_resid`` is the table's free cells less the parameters.
+    converged, identified, has_second_class : bool
+    notes : list of str
+        What the fit warned of.
+    path : DataFrame or None
+        The steps of :func:`select`, if it made this fit.
+    linkage : dict or None
+        How records were compared and blocked, if the fit was made from records.
+    """
+
+    def __init__(
+        self,
+        model: "LatentClassModel",
+        choice: checks.Choice,
+        settings: Mapping[str, Any],
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+    ):
+        estimate = Estimate(model.objective, choice.optimum.params)
+        is_void = model.classes > 1 and not choice.has_second_class
+        super().__init__(model, estimate, cov_type, cov_kwds, settings["seed"], is_void)
+        self.choice, self.has_second_class = choice, choice.has_second_class
+        self.converged = choice.optimum.converged
+        self.path: pd.DataFrame | None = None
+        self.linkage: dict[str, Any] | None = None
+        error = checks.quadrature_error(estimate)
+        self.mle_settings = {"optimizer": "newton", **settings}
+        self.mle_retvals = {
+            "converged": self.converged,
+            "iterations": choice.optimum.iterations,
+            "quadrature_error": error,
+        }
+        self.findings = checks.findings(estimate, choice, self._observed, self.df_resid, error)
+        self.notes = [finding.message for finding in self.findings]
+        categories = [finding.category for finding in self.findings]
+        self.identified = not is_void and IdentificationWarning not in categories
+
+    @cached_property
+    def _probabilities(self) -> Probabilities:
+        return Probabilities(self.estimate, self.covariance)
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood's distance from the saturated model's."""
+        return self.estimate.deviance
+
+    @property
+    def deviance_pvalue(self) -> float:
+        """Against chi-square on ``df_resid``. It is unreliable where most cells are empty."""
+        return float(chdtrc(self.df_resid, max(self.deviance, 0))) if self.df_resid else np.nan
+
+    @property
+    def pearson_chi2(self) -> float:
+        return self.estimate.pearson_chi2
+
+    @property
+    def fittedvalues(self) -> Array:
+        """The expected count of each distinct pattern, labelled by the first row that has it."""
+        return self.estimate.expected
+
+    @property
+    def resid(self) -> Array:
+        """Observed less expected counts."""
+        return self.model.freq_weights - self.estimate.expected
+
+    @property
+    def prevalence(self) -> float:
+        """P(M==1) among the rows given, which under blocking are the candidate pairs."""
+        if self.model.classes == 1:
+            raise DataError("A model with one class has no prevalence.")
+        return float(self.estimate.shares[1])
+
+    @property
+    def shares(self) -> pd.Series:
+        """The share of every class."""
+        return pd.Series(self.estimate.shares, name="share").rename_axis("M")
+
+    @property
+    def population(self) -> pd.Series:
+        """All pairs, before blocking: their number, prevalence and matches, by extrapolation."""
+        require_two_classes(self.estimate, "population")
+        sizes = self.estimate.class_sizes
+        candidates = self.estimate.candidates * self.prevalence
+        values = {
+            "prevalence": self.estimate.population_shares[1],
+            "pairs": sizes.sum(),
+            "matches": sizes[1],
+            "matches_lost_to_blocking": max(sizes[1] - candidates, 0),
+        }
+        return pd.Series(values, name="population")
+
+    def _agreement(self, klass: int, name: str) -> pd.Series:
+        require_two_classes(self.estimate, f"{name} (unlike probabilities())")
+        return self._probabilities.agreement(klass)["estimate"].rename(name)
+
+    @property
+    def m(self) -> pd.Series:
+        """P(top level | M==1) for each ordered field."""
+        return self._agreement(1, "m")
+
+    @property
+    def u(self) -> pd.Series:
+        """P(top level | M==0) for each ordered field."""
+        return self._agreement(0, "u")
+
+    @property
+    def on_boundary(self) -> pd.Series:
+        """For each parameter, whether it is undetermined because a probability is 0 or 1."""
+        return pd.Series(self.covariance.on_boundary, index=self.model.exog_names)
+
+    @cached_property
+    def modes(self) -> pd.DataFrame:
+        """The distinct optima, best first, and how many starts reached each."""
+        rows = []
+        for place, optimum in enumerate(self.choice.optima):
+            estimate = Estimate(self.model.objective, optimum.params)
+            rows.append(
+                {
+                    "deviance": estimate.deviance,
+                    "prevalence": estimate.shares[min(1, self.model.classes - 1)],
+                    "starts": optimum.starts,
+                    "splits_on": self.choice.splits[place] or "",
+                    "chosen": place == self.choice.chosen,
+                }
+            )
+        return pd.DataFrame(rows)
+
+    def probabilities(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Class shares and every level's probability, with standard errors and intervals."""
+        return self._probabilities.table(alpha)
+
+    def weights(self, alpha: float = 0.05) -> pd.DataFrame:
+        """log2(m/u) for every level of every field. They add to the score under independence."""
+        require_two_classes(self.estimate, "A match weight")
+        return self._probabilities.weights(alpha)
+
+    def accuracy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Sensitivity, specificity, predictive values and likelihood ratios of each field."""
+        require_two_classes(self.estimate, "accuracy()")
+        return self._probabilities.accuracy(alpha)
+
+    def profile_interval(self, alpha: float = 0.05) -> tuple[float, float]:
+        """The profile likelihood interval for the prevalence."""
+        require_two_classes(self.estimate, "A profile interval")
+        share = self._probabilities.shares(alpha).loc[1]
+        step = 2 * share["std_err"] / (self.prevalence * (1 - self.prevalence))
+        start = off_the_boundary(self.estimate, self._observed)
+        return profile_interval(self.estimate, start, step if step > 0 else 0.2, alpha)
+
+    def predict(self, exog: Any = None, which: str = "probability") -> Any:
+        """Score rows of comparisons, by default those that were fitted.
+
+        Parameters
+        ----------
+        exog : DataFrame, optional
+            With the model's fields and covariates, in any order.
+        which : {"probability", "score", "posterior", "class"}
+            P(M==1 | pattern); log2(m/u); a column for every class's probability, which is also
+            what "probability" gives unless there are two classes; or the likeliest class.
+        """
+        return predict(self.estimate, exog, which, self.has_second_class)
+
+    def get_prediction(self, exog: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """P(M==1 | pattern) with its standard error and interval."""
+        require_two_classes(self.estimate, "get_prediction()")
+        frame = prediction_intervals(self.estimate, self.covariance, exog, alpha)
+        return frame.assign(estimate=self.predict(exog).to_numpy())
+
+    def explain(self, pair: Any) -> pd.Series:
+        """One pair's score in bits, split into each field's weight and what dependence adds."""
+        require_two_classes(self.estimate, "A match score")
+        return score_parts(self.estimate, pair)
+
+    def residuals(self) -> pd.DataFrame:
+        """Observed against expected counts for each pattern, the worst fitted first."""
+        return pattern_residuals(self.estimate)
+
+    @cached_property
+    def _unabsorbed(self) -> Estimate:
+        is_split = any(note.category is SplitOnFieldWarning for note in self.findings)
+        return with_copies_apart(self.estimate) if is_split else self.estimate
+
+    def dependence(
+        self, labelled: Any = None, *, labels: Labels | None = None, weights: Any = None
+    ) -> pd.DataFrame:
+        """For each pair of fields, the association that the model leaves unexplained.
+
+        Parameters
+        ----------
+        labelled, labels, weights
+            Reviewed pairs, as for :meth:`evaluate`. Expected values then come from independence
+            within their true classes, as in the paper, and not from this fit.
+
+        Returns
+        -------
+        DataFrame
+            Observed and expected correlation, their difference, the bivariate residual
+            (Pearson's chi-square over its degrees of freedom), and a term for the formula.
+        """
+        if labelled is None:
+            return dependence(self._unabsorbed)
+        require_two_classes(self.estimate, "Comparing with labels")
+        return dependence(self.estimate, read_labelled(self.model.table, labelled, labels, weights))
+
+    def decision_rule(
+        self,
+        false_match: float | None = None,
+        false_nonmatch: float | None = None,
+        *,
+        false_discovery: float | None = None,
+        balance: bool = False,
+        probability: float | tuple[float, float] | None = None,
+        score: float | tuple[float, float] | None = None,
+        randomize: bool = False,
+        seed: int = 0,
+    ) -> DecisionRule:
+        """Fellegi and Sunter's rule: link, review or do not link, by the score.
+
+        With no target it links at probability 0.5. With one, there is one threshold.
+
+        Parameters
+        ----------
+        false_match : float, optional
+            mu: the largest share of non-matches that may be linked.
+        false_nonmatch : float, optional
+            lambda: the largest share of matches that may be rejected without review.
+        false_discovery : float, optional
+            In place of ``false_match``: the largest share of links that may be false.
+        balance : bool
+            One threshold, at which false and missed links are equally many.
+        probability, score : float or (lower, upper), optional
+            The thresholds themselves.
+        randomize : bool
+            Decide the patterns at the thresholds by lot, so as to meet the rates exactly.
+        seed : int
+            For the lot, and for sampling patterns where they are too many to list.
+        """
+        require_two_classes(self.estimate, "A decision rule")
+        targets = Targets(
+            false_match, false_nonmatch, false_discovery, balance, probability, score, randomize
+        )
+        return DecisionRule(self.estimate, self.covariance, targets, seed, self.has_second_class)
+
+    def evaluate(
+        self,
+        labelled: Any,
+        *,
+        labels: Labels | None = None,
+        weights: Any = None,
+        freq_weights: Any = None,
+        disputed: Labels | None = None,
+        rule: DecisionRule | None = None,
+        alpha: float = 0.05,
+    ) -> Evaluation:
+        """ROC, AUC, precision, recall and calibration on reviewed pairs.
+
+        Parameters
+        ----------
+        labelled : DataFrame
+            The fields and the labels.
+        labels : str or pair of str, optional
+            As in :func:`lca`. By default ``reviewed_matches`` and ``reviewed_nonmatches``, or the
+            one column that can be the label.
+        weights : str or array, optional
+            Sampling weights: the inverse of each pair's chance of being reviewed.
+        freq_weights : str or array, optional
+            How many pairs each row stands for. By default a column named ``count``.
+        disputed : str or pair of str, optional
+            A 1/0 column that marks disputed labels, or columns that count the disputed among
+            the matches and the non-matches.
+        rule : DecisionRule, optional
+            What counts as a link. By default a probability of 0.5 or more.
+        """
+        require_two_classes(self.estimate, "evaluate()")
+        sample = read_labelled(self.model.table, labelled, labels, weights, freq_weights, disputed)
+        probability = self.predict(sample.frame).to_numpy()
+        linked = probability >= 0.5 if rule is None else rule.classify(sample.frame) == "link"
+        scores = self.estimate.score(sample.rows)[sample.pattern]
+        return evaluate(scores, probability, np.asarray(linked), sample.status, alpha)
+
+    def simulate(
+        self,
+        n: int | None = None,
+        *,
+        seed: int | None = 0,
+        counts: bool = False,
+        truth: bool = False,
+    ) -> pd.DataFrame:
+        """Draw ``n`` pairs from the fit, with the table's covariates, blanks and blocking.
+
+        Parameters
+        ----------
+        counts : bool
+            A row for each pattern, with a ``count`` column, in place of a row for each pair.
+        truth : bool
+            Add each pair's class as the column ``M``.
+        """
+        return simulate(self.estimate, round(self.nobs) if n is None else n, seed, counts, truth)
+
+    def summary(
+        self, yname: Any = None, xname: Any = None, title: str | None = None, alpha: float = 0.05
+    ) -> Summary:
+        """Prevalence, m, u, weights and fit, then the coefficients.
+
+        ``xname`` renames the coefficients and ``yname`` the formula, as in statsmodels.
+        """
+        return summarise(self, yname, xname, title, alpha)
+
+    def report(
+        self,
+        path: FilePath | None = None,
+        *,
+        rule: DecisionRule | None = None,
+        evaluation: Evaluation | None = None,
+        title: str = "Latent class analysis",
+    ) -> str:
+        """One self-contained HTML page. It is returned, and written to ``path`` if one is given."""
+        from lcformula.reporting.fit_report import fit_report
+
+        return fit_report(self, path, rule, evaluation, title)
+
+    def to_json(self, path: FilePath | None = None) -> str:
+        """The fit as JSON for :func:`read_json`, also written to ``path`` if one is given."""
+        from lcformula.persistence import to_json
+
+        return to_json(self, path)
+
+    def __repr__(self) -> str:
+        return f"<LatentClassResults of {self.model.formula!r}: deviance {self.deviance:,.2f}>"
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
+class LatentClassResultsWrapper(LikelihoodResultsWrapper):
+    """Labels the arrays of :class:`LatentClassResults`."""
+
+    _wrap_attrs = wrapper.union_dicts(
+        LikelihoodResultsWrapper._wrap_attrs,
+        {"bsejac": "columns", "bsejhj": "columns", "covjac": "cov", "covjhj": "cov"},
+    )
+
+    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
+        covariance = self._results.cov_params(*args, **kwargs)
+        is_whole = not args and set(kwargs) <= {"scale", "cov_p"}
+        return self.model.data.wrap_output(covariance, "cov") if is_whole else covariance
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        return pd.DataFrame(self._results.conf_int(alpha), index=self.model.exog_names)
+
+    def __repr__(self) -> str:
+        return repr(self._results)

@@ -1,0 +1,88 @@
+"""Rows in and rows out: predictions for comparisons, and simulated comparisons."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lcformula.estimation.estimate import Estimate
+from lcformula.estimation.mixture import Mixture
+from lcformula.estimation.sampling import Sampler
+from lcformula.estimation.totals import in_each_class
+from lcformula.exceptions import DataError, check_choice, check_count
+from lcformula.inference.covariance import Covariance
+from lcformula.patterns.fields import MISSING, decode_patterns
+from lcformula.patterns.table import Rows
+
+
+def require_two_classes(estimate: Estimate, what: str) -> None:
+    if estimate.structure.classes != 2:
+        raise DataError(
+            f"{what} needs two classes, and this model has {estimate.structure.classes}."
+        )
+
+
+def predict(estimate: Estimate, data: Any, which: str, has_second_class: bool = True) -> Any:
+    check_choice("which", which, ("probability", "score", "posterior", "class"))
+    classes = estimate.structure.classes
+    rows, pattern, index = estimate.table.rows_of(data, which != "score")
+    is_void = classes == 2 and not has_second_class
+    if which == "score":
+        require_two_classes(estimate, "A match score")
+        scores = np.zeros(len(rows.codes)) if is_void else estimate.score(Rows(rows.codes))
+        return pd.Series(scores[pattern], index=index, name="score")
+    posterior = np.tile([[1.0], [0.0]], len(rows.codes)) if is_void else estimate.posterior(rows)
+    if which == "class":
+        return pd.Series(posterior.argmax(axis=0)[pattern], index=index, name="M")
+    if which == "probability" and classes == 2:
+        return pd.Series(posterior[1][pattern], index=index, name="probability")
+    return pd.DataFrame(
+        posterior.T[pattern], index=index, columns=[f"M=={k}" for k in range(classes)]
+    )
+
+
+def prediction_intervals(
+    estimate: Estimate, covariance: Covariance, data: Any, alpha: float
+) -> pd.DataFrame:
+    rows, pattern, index = estimate.table.rows_of(data)
+    both = Mixture(estimate.structure, in_each_class(rows, 2)).evaluate(estimate.params[None])
+    values, gradients = np.split(both.log_prob[0], 2), np.split(both.scores[0], 2, axis=1)
+    interval = covariance.probability(values[1] - values[0], gradients[1] - gradients[0], alpha)
+    return pd.DataFrame(interval._asdict()).iloc[pattern].set_axis(index)
+
+
+def score_parts(estimate: Estimate, pair: Any) -> pd.Series:
+    rows, pattern, _ = estimate.table.rows_of(pair, with_covariates=False)
+    if len(pattern) != 1:
+        raise DataError(f"Give one pair to explain, not {len(pattern)}.")
+    codes = rows.codes[pattern]
+    alone = np.where(np.eye(codes.shape[1], dtype=bool), codes, MISSING)
+    *parts, total = estimate.score(Rows(np.vstack([alone, codes])))
+    names = [
+        f"{field.name} (missing)" if code == MISSING else f"{field.name} = {field.levels[code]}"
+        for field, code in zip(estimate.table.fields, codes[0], strict=True)
+    ]
+    if estimate.structure.is_independent:
+        return pd.Series(parts, index=names, name="bits")
+    return pd.Series([*parts, total - sum(parts)], index=[*names, "dependence"], name="bits")
+
+
+def simulate(
+    estimate: Estimate, n: int, seed: int | None, counts: bool, truth: bool
+) -> pd.DataFrame:
+    check_count("n", n, least=1)
+    table, rng = estimate.table, np.random.default_rng(seed)
+    draw = Sampler(estimate, rng).draw(n)
+    tallies = draw.counts if truth else draw.counts.sum(axis=0, keepdims=True)
+    klass, pattern = np.nonzero(tallies)
+    sizes = tallies[klass, pattern]
+    if not counts:
+        order = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+        klass, pattern = klass[order], pattern[order]
+    frame = decode_patterns(table.fields, draw.codes[pattern])
+    source = table.strata.first[draw.stratum[pattern]]
+    extra = dict(table.to_frame().iloc[source, len(table.fields) :].reset_index(drop=True).items())
+    extra |= ({"M": klass} if truth else {}) | ({"count": sizes} if counts else {})
+    for name in set(extra).intersection(frame.columns):
+        raise DataError(f"A field is named {name!r}, so that column cannot be added.")
+    return frame.assign(**extra)

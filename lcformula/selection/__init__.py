@@ -1,0 +1,1 @@
+"""Choosing between models: side by side, by tests, and by search."""

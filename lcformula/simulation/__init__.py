@@ -1,0 +1,1 @@
+"""Simulation from stated values, and simulation studies."""

@@ -1,0 +1,1 @@
+"""Summaries: tables rendered as text, HTML, LaTeX and CSV."""
