@@ -23,7 +23,9 @@ class Evaluation(Summarised):
     Attributes
     ----------
     metrics : DataFrame
-        AUC, precision, recall and specificity with intervals, and F1.
+        AUC, precision, recall and specificity with intervals, and F1. The AUC and the ROC curve
+        rank by the model's exact likelihood ratio, as Xu et al. do. Scoring floors probabilities
+        of 0; where that changes the ranking, ``auc_floored`` gives the AUC of the scores.
     roc : DataFrame
         False and true positive rate and precision at every threshold.
     calibration : DataFrame
@@ -75,11 +77,14 @@ class Evaluation(Summarised):
 def evaluate(
     scores: Array, probability: Array, linked: Array, status: Status, alpha: float
 ) -> Evaluation:
+    """``scores`` is (2, rows): the model's exact log likelihood ratios, then the floored ones."""
     counts, weights, disputed = status
     nonmatches, matches = counts.T
-    roc, auc = _roc(scores, counts, weights, alpha)
+    roc, auc = _roc(scores[0], counts, weights, alpha)
+    floored = _roc(scores[1], counts, weights, alpha)[1]
     metrics = {
         "auc": auc,
+        **({"auc_floored": floored} if abs(floored[0] - auc[0]) > 1e-9 else {}),
         "precision": proportion(matches * linked, nonmatches * linked, weights, alpha),
         "recall": proportion(matches * linked, matches * ~linked, weights, alpha),
         "specificity": proportion(nonmatches * ~linked, nonmatches * linked, weights, alpha),
@@ -141,7 +146,7 @@ def area_under_roc(scores: Array, counts: Array) -> float:
 def _roc(
     scores: Array, counts: Array, weights: Array, alpha: float
 ) -> tuple[pd.DataFrame, list[float]]:
-    """The curve, and its area with DeLong's variance on the logit scale."""
+    """The curve, and its area with an interval on the logit scale."""
     reviewed = counts.any(axis=1)
     moments = np.vstack([counts.T * weights, counts.T * weights**2])[:, reviewed]
     thresholds, summed = _steps(scores[reviewed], moments)
@@ -151,9 +156,11 @@ def _roc(
     placements, area = _placements(mass)
     ends = [area, area]
     if 1e-12 < area < 1 - 1e-12:
-        spread = np.sqrt((squares * (placements - area) ** 2 / totals**2).sum()) / (
-            area * (1 - area)
-        )
+        delong = (squares * (placements - area) ** 2 / totals**2).sum()
+        # DeLong's is too small when rare errors have not turned up. Hanley and McNeil's is a floor.
+        spreads = np.array([2 * area**2 / (1 + area), area / (2 - area)]) - area**2
+        hanley = spreads[::-1] @ (squares.sum(axis=1) / totals[:, 0] ** 2)
+        spread = np.sqrt(max(delong, hanley)) / (area * (1 - area))
         ends = expit(logit(area) + critical_value(alpha) * spread * np.array([-1, 1])).tolist()
     curve = {
         "threshold": np.append(np.inf, thresholds),

@@ -155,8 +155,8 @@ class Estimate:
         joint = self.log_joint(rows, floored=True)
         return np.exp(joint - np.logaddexp.reduce(joint, axis=0))
 
-    def score(self, rows: Rows) -> Array:
+    def score(self, rows: Rows, floored: bool = True) -> Array:
         """log2 of P(row | M==1) / P(row | M==0). Covariates, if given, count as evidence."""
-        joint = self.log_joint(rows, floored=True)
+        joint = self.log_joint(rows, floored)
         bits = (joint[1] - joint[0]) / math.log(2)
         return bits if rows.design is None else bits - self.prior_bits

@@ -46,6 +46,7 @@ class Likelihood:
         keep_empty: bool = False,
     ):
         self.structure, self.table, self.accuracy = structure, table, accuracy
+        self.keep_empty = keep_empty
         split = table.counts[None]
         if table.labelled is not None:
             split = np.vstack([table.counts - table.labelled.sum(axis=1), table.labelled.T])

@@ -1,5 +1,6 @@
 """Damped Newton ascent from a batch of starts. It knows nothing of the model."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ TOLERANCE = 1e-8
 _LONGEST_STEP = 2.5
 _LEAST_DAMPING = 1e-12
 _NEARLY_NEWTON = 1e-4
+# The closer a step's gain comes to its promise, the less the next one is damped.
+_GAIN_RATIOS = np.array([0.25, 0.75, 0.97, 1.03])
+_DAMPING_CHANGES = np.array([2.0, 0.7, 0.15, 0.03, 0.15])
 
 
 class Ascent(NamedTuple):
@@ -68,7 +72,7 @@ def ascend(
     if not state.gradient.size:
         return Ascent(params, state.value, ~converged, iterations, leader)
     for iteration in range(1, maxiter + 1):
-        here = Derivatives(*(part[active] for part in state))
+        here = state if len(active) == count else Derivatives(*(part[active] for part in state))
         steps, used = _steps(here, dampings[active])
         longest = np.abs(steps).max(axis=1)
         if basis is None:
@@ -84,20 +88,20 @@ def ascend(
         rounding = 4e-15 * np.abs(here.value)
         accepted = (gain >= -rounding) & np.isfinite(trial.hessian.sum(axis=(1, 2)))
         ratio = (gain + rounding) / np.maximum(promised, 1e-300)
-        change = np.where(ratio > 0.75, 0.15, np.where(ratio > 0.25, 0.7, 2.0))
+        change = _DAMPING_CHANGES[_GAIN_RATIOS.searchsorted(ratio)]
         change = np.where(accepted, change, 5 * np.maximum(longest / _LONGEST_STEP, 1))
-        dampings[active] = np.clip(used * change, _LEAST_DAMPING, 1e12)
-        params[active[accepted]] = moved[accepted]
-        for kept, new in zip(state, trial, strict=True):
-            kept[active[accepted]] = new[accepted]
+        dampings[active] = np.maximum(used * change, _LEAST_DAMPING)
+        winners = active[accepted]
+        for kept, new in zip((params, *state), (moved, *trial), strict=True):
+            kept[winners] = new if len(winners) == len(active) else new[accepted]
         iterations[active] = iteration
 
-        converged[active] = (promised < tolerance + rounding) & (used < _NEARLY_NEWTON)
-        going = ~converged[active] & (used < 1e11)
-        if compete and count > 1:
+        converged[active] = done = (promised < tolerance + rounding) & (used < _NEARLY_NEWTON)
+        going = ~done & (used < 1e11)
+        if compete and count > 1 and iteration > 1:
             going &= ~_merge(params if inverse is None else params @ inverse, state, active, leader)
             crawling = going & (used > _NEARLY_NEWTON)
-            going &= ~_stragglers(state.value, active, crawling, converged, iteration)
+            going &= ~_stragglers(state.value, active, crawling, converged, iterations)
         active = active[going]
         if not len(active):
             break
@@ -118,7 +122,7 @@ def _steps(at: Derivatives, dampings: Array) -> tuple[Array, Array]:
             used[i] *= 4
             metric[i].flat[:: size + 1] *= 1 + (used[i] > 100)
             _, step, failed = dposv(used[i] * metric[i] - at.hessian[i], gradient)
-        if not failed and np.isfinite(step[0]):
+        if not failed and math.isfinite(step[0]):
             steps[i] = step
     return steps, used
 
@@ -139,16 +143,16 @@ def _merge(position: Array, state: Derivatives, active: Array, leader: Array) ->
 
 
 def _stragglers(
-    values: Array, active: Array, crawling: Array, converged: Array, iteration: int
+    values: Array, active: Array, crawling: Array, converged: Array, iterations: Array
 ) -> Array:
     """The lowest of the starts that are still far from any optimum.
 
-    Half as many may stay every four iterations, down to an eighth of all. Later, those that lie
-    below a converged start go too.
+    Half as many may stay every four iterations, down to an eighth of all. Those that lie below
+    a converged start go too, once they have had twice its iterations.
     """
+    iteration = iterations.max()
     allowed = int(len(values) * max(0.5 ** ((iteration - 5) / 4), 1 / 8)) + 1
     heights = np.where(crawling, values[active], -np.inf)
     bar = np.sort(heights)[-allowed] if allowed < len(heights) else -np.inf
-    if iteration > 30 and converged.any():
-        bar = max(bar, values[converged].max())
+    bar = values[converged & (2 * iterations + 2 <= iteration)].max(initial=bar)
     return crawling & (heights < bar)

@@ -10,11 +10,13 @@ from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.optimiser import TOLERANCE, Ascent
 from lcformula.estimation.ordering import Ordering
-from lcformula.estimation.starts import draw_starts
+from lcformula.estimation.starts import Starts, draw_starts
+from lcformula.patterns.table import PatternTable
 
 _SEARCH_TOLERANCE = 1e-4
 _SEARCH_ITERATIONS = 150
 _MOST_OPTIMA = 8
+_ROUGH_PATTERNS = 4000
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ def default_starts(objective: Objective) -> int:
     if structure.classes == 1:
         return 1 if len(structure.with_role("loading", "share")) == 0 else 6
     wanted = 12 if structure.is_independent and structure.classes == 2 else 24
-    return int(np.clip(20_000_000 // objective.likelihood.mixture.work, 8, wanted))
+    rows = min(len(objective.likelihood.pattern), 2 * _ROUGH_PATTERNS)
+    work = objective.likelihood.mixture.work * rows // len(objective.likelihood.pattern)
+    return int(np.clip(20_000_000 // work, 8, wanted))
 
 
 class Search:
@@ -44,7 +48,6 @@ class Search:
     def __init__(self, objective: Objective, maxiter: int = 500, tolerance: float = TOLERANCE):
         self.objective, self.maxiter, self.tolerance = objective, maxiter, tolerance
         self.ordering = Ordering(objective)
-        self._is_rough = any(factor.is_probit for factor in objective.structure.factors)
 
     def run(
         self, number: int, rng: np.random.Generator, given: Array | None = None
@@ -54,38 +57,58 @@ class Search:
         Where a formula treats the classes differently, optima out of order are discarded, unless
         there are no others.
         """
-        rough, exact = self.objective, self.objective.likelihood
-        if self._is_rough:
-            rough = rough.on(Likelihood(exact.structure, exact.table, ROUGH))
+        rough = self._rough(rng)
         found: list[Optimum] = []
         for attempt in range(3):
-            starts = [] if given is None or attempt else [given]
+            starts = (
+                [] if given is None or attempt else [Starts(given, np.ones(len(given), dtype=int))]
+            )
             if number:
-                starts.append(draw_starts(exact, number * (1 + attempt), rng))
+                starts.append(draw_starts(rough.likelihood, number * (1 + attempt), rng))
+            params, drawn = map(np.concatenate, zip(*starts, strict=True))
             ascent = rough.maximise(
-                rough.feasible(np.vstack(starts)),
+                rough.feasible(params),
                 min(self.maxiter, _SEARCH_ITERATIONS),
                 max(self.tolerance, _SEARCH_TOLERANCE),
+                damping=0.03 if rough.structure.is_independent else 0.3,
                 compete=True,
             )
-            found += self._optima(ascent, np.ones(len(ascent.value), dtype=int))
+            found += self._optima(ascent, drawn)
             if not number or any(optimum.in_order and optimum.converged for optimum in found):
                 break
         found = _distinct([optimum for optimum in found if optimum.in_order] or found)
         # Stragglers are no optima, but one that leads may yet become the best.
         found = [found[0], *(optimum for optimum in found[1:] if optimum.converged)][:_MOST_OPTIMA]
-        inexact = self._is_rough or len(self.objective.fixed.log_odds)
-        contenders = len(found) if inexact else sum(o.value > found[0].value - 0.1 for o in found)
+        is_exact = rough is self.objective and not len(rough.fixed.log_odds)
+        contenders = sum(o.value > found[0].value - 0.1 for o in found) if is_exact else len(found)
+        if not is_exact and contenders > 1:
+            found = _distinct(self.polish(found, max(self.tolerance, 0.01)))
+            contenders = sum(optimum.value > found[0].value - 1 for optimum in found)
         found = self.polish(found[:contenders]) + found[contenders:]
         return _distinct([optimum for optimum in found if optimum.in_order] or found)
 
-    def polish(self, optima: list[Optimum]) -> list[Optimum]:
-        """Climb to full precision."""
+    def _rough(self, rng: np.random.Generator) -> Objective:
+        """The objective with fewer quadrature nodes and fewer patterns, where it has many."""
+        exact = self.objective.likelihood
+        # Thinning would empty some strata of a sampled table, and so lose their normalisers.
+        can_thin = (
+            len(exact.pattern) > 2 * _ROUGH_PATTERNS
+            and exact.table.population is None
+            and not exact.keep_empty
+        )
+        table = _thinned(exact.table, rng) if can_thin else exact.table
+        if table is exact.table and not any(f.is_probit for f in exact.structure.factors):
+            return self.objective
+        rough = Likelihood(exact.structure, table, ROUGH, exact.keep_empty)
+        return self.objective.on(rough.with_counts(exact.counts) if table is exact.table else rough)
+
+    def polish(self, optima: list[Optimum], tolerance: float | None = None) -> list[Optimum]:
+        """Climb the exact objective, by default to full precision."""
         spent = np.array([optimum.iterations for optimum in optima])
         ascent = self.objective.maximise(
             np.array([optimum.params for optimum in optima]),
             max(self.maxiter - spent.max(), 0),
-            self.tolerance,
+            tolerance or self.tolerance,
             damping=1e-5,
         )
         ascent = ascent._replace(iterations=ascent.iterations + spent)
@@ -106,6 +129,19 @@ class Search:
             )
             for place, i in enumerate(leaders)
         ]
+
+
+def _thinned(table: PatternTable, rng: np.random.Generator) -> PatternTable:
+    """A weighted sample of the patterns. It favours the extreme ones, where small classes lie."""
+    agreement = np.where(table.codes < 0, 0.5, table.codes / [field.top for field in table.fields])
+    order = np.argsort(agreement.sum(axis=1), kind="stable")
+    from_end = np.empty(len(order))
+    from_end[order] = np.minimum(np.arange(len(order)), np.arange(len(order))[::-1]) + 100
+    chance = np.minimum(_ROUGH_PATTERNS * 0.6 * table.counts / table.nobs + 100 / from_end, 1)
+    if table.labelled is not None:
+        chance[table.labelled.any(axis=1)] = 1
+    kept = np.flatnonzero(rng.random(len(chance)) < chance)
+    return replace(table.take(kept), counts=table.counts[kept] / chance[kept])
 
 
 def _distinct(optima: list[Optimum]) -> list[Optimum]:

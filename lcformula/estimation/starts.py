@@ -1,5 +1,7 @@
 """Starting values: varied guesses, improved by EM steps under independence."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lcformula._typing import Array
@@ -7,22 +9,24 @@ from lcformula.components.probit import threshold_params
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.structure import Factor, Structure
 
-_MOST_ROWS = 10_000
+_EM_STEPS = 24
+
+
+class Starts(NamedTuple):
+    params: Array
+    drawn: Array
+    """How many of the guesses led to each start."""
 
 
 class _Levels:
     """The rows as indicators of levels, which are numbered across the fields."""
 
-    def __init__(self, likelihood: Likelihood, rng: np.random.Generator):
+    def __init__(self, likelihood: Likelihood):
         fields, rows = likelihood.structure.fields, likelihood.mixture.rows
         # Undoing the sampling makes the counts stand for all pairs.
         counts = (
             np.maximum(likelihood.counts[0], 0) / likelihood.table.inclusion[likelihood.pattern]
         )
-        if len(counts) > _MOST_ROWS:
-            chance = np.minimum(likelihood.counts[0] * _MOST_ROWS / likelihood.table.nobs, 1)
-            kept = np.flatnonzero(rng.random(len(counts)) < chance)
-            rows, counts = rows.take(kept), counts[kept] / chance[kept]
         sizes = [field.size for field in fields]
         self.field = np.repeat(np.arange(len(fields)), sizes)
         level = np.concatenate([np.arange(size) for size in sizes])
@@ -47,6 +51,14 @@ class _Levels:
         joint *= self.counts / joint.sum(axis=1, keepdims=True)
         return self.estimate(joint)
 
+    def in_order(self, shares: Array, probabilities: Array) -> tuple[Array, Array]:
+        """With the classes from least to most agreement, unless labels say which is which."""
+        if self.known is not None:
+            return shares, probabilities
+        order = np.argsort(probabilities @ np.nan_to_num(self.agreement), axis=1, kind="stable")
+        batch = np.arange(len(shares))[:, None]
+        return shares[batch, order], probabilities[batch, order]
+
     def estimate(self, expected: Array) -> tuple[Array, Array]:
         """Shares and probabilities from (batch, classes, rows) counts, kept off the boundary."""
         sizes = expected.sum(axis=2) + 0.5
@@ -56,29 +68,39 @@ class _Levels:
         return sizes / sizes.sum(axis=1, keepdims=True), self.normalised(tallies)
 
 
-def draw_starts(likelihood: Likelihood, number: int, rng: np.random.Generator) -> Array:
-    """(number, parameters) starting values."""
-    structure, levels = likelihood.structure, _Levels(likelihood, rng)
+def draw_starts(likelihood: Likelihood, number: int, rng: np.random.Generator) -> Starts:
+    """Starting values from ``number`` guesses, fewer where EM has brought some together."""
+    structure, levels = likelihood.structure, _Levels(likelihood)
+    drawn = np.ones(number, dtype=int)
     if structure.classes == 1:
         shares, probabilities = np.ones((number, 1)), np.tile(levels.overall, (number, 1, 1))
-        return _parameters(structure, levels, shares, probabilities, rng)
+        return Starts(_parameters(structure, levels, shares, probabilities, rng), drawn)
     shares, probabilities = _guesses(likelihood, levels, number, rng)
     # EM under independence draws every guess towards the same few optima. Those may be far from
-    # the optima of a model with dependence, so there most guesses take few steps.
-    if likelihood.table.blocking is not None and likelihood.table.population is None:
-        steps = np.arange(number) % 2
-    elif structure.is_independent:
-        steps = np.resize([12, 12, 12, 2], number)
-    else:
-        steps = np.resize([6, 1, 0, 1], number)
-    for step in range(steps.max()):
-        going = steps > step
+    # the optima of a model with dependence or blocking, so there most guesses take few steps.
+    is_truncated = likelihood.table.blocking is not None and likelihood.table.population is None
+    is_plain = structure.is_independent and not is_truncated
+    schedule = [0, 1] if is_truncated else [_EM_STEPS] if is_plain else [6, 1, 0, 1]
+    steps = np.resize(schedule, number)
+    for step in range(1, steps.max() + 1):
+        going = slice(None) if is_plain else steps >= step
         shares[going], probabilities[going] = levels.em_step(shares[going], probabilities[going])
-    order = np.argsort(probabilities @ np.nan_to_num(levels.agreement), axis=1, kind="stable")
-    if levels.known is None:
-        shares = np.take_along_axis(shares, order, axis=1)
-        probabilities = np.take_along_axis(probabilities, order[:, :, None], axis=1)
-    return _parameters(structure, levels, shares, probabilities, rng)
+        if is_plain and step % 3 == 0:
+            shares, probabilities = levels.in_order(shares, probabilities)
+            kept, drawn = _distinct(np.log(shares[:, :, None] * probabilities), drawn)
+            shares, probabilities = shares[kept], probabilities[kept]
+            if len(drawn) == 1:
+                break
+    shares, probabilities = levels.in_order(shares, probabilities)
+    return Starts(_parameters(structure, levels, shares, probabilities, rng), drawn)
+
+
+def _distinct(positions: Array, drawn: Array) -> tuple[Array, Array]:
+    """The guesses that are not within a tenth of an earlier one, and how many each stands for."""
+    flat = positions.reshape(len(positions), -1)
+    leader = (np.abs(flat[:, None] - flat).max(axis=2) < 0.1).argmax(axis=1)
+    kept, merged = np.unique(leader[leader], return_inverse=True)
+    return kept, np.bincount(merged, drawn).astype(int)
 
 
 def _guesses(

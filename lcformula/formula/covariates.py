@@ -95,7 +95,9 @@ class Covariates:
             levels = None if categories is None else tuple(range(len(categories)))
             factors[name] = patsy.LookupFactor(f"x{place}", levels is not None, levels=levels)
             data[f"x{place}"] = values[name].to_numpy(dtype=float if levels is None else int)
-        width = sum(math.prod([len(self.categories[n] or "1") for n in term]) for term in self.terms)
+        width = sum(
+            math.prod([len(self.categories[n] or "1") for n in term]) for term in self.terms
+        )
         limits.enforce(width, limits.PARAMETERS, "Columns of the prevalence formula")
         terms = [patsy.INTERCEPT, *(patsy.Term([factors[n] for n in term]) for term in self.terms)]
         built = patsy.dmatrix(patsy.ModelDesc([], terms), data, eval_env=patsy.EvalEnvironment([]))

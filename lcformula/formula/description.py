@@ -51,7 +51,8 @@ def describe(text: str, columns: Sequence[str], classes: int = 2) -> Formula:
     reader.refuse_collinear(effects)
     top_level = _summands(tree)
     lists_fields = any(node.kind == "name" for node in top_level)
-    return Formula(text, classes, tuple(effects), tuple(reader.mentioned), lists_fields)
+    mentioned = sorted(reader.mentioned, key=reader.position.__getitem__)
+    return Formula(text, classes, tuple(effects), tuple(mentioned), lists_fields)
 
 
 def _summands(node: Node) -> list[Node]:

@@ -8,7 +8,7 @@ from patsy import ModelDesc, PatsyError
 
 from lcformula import limits
 from lcformula.exceptions import FormulaError, suggestion
-from lcformula.formula.syntax import Node, quote
+from lcformula.formula.syntax import Node, Span, quote
 
 Term = tuple[str, ...]
 
@@ -23,6 +23,7 @@ class Expander:
         self.formula = formula
         self.columns = list(columns)
         self.mentioned: list[str] = []
+        self.position: dict[str, Span] = {}
 
     def error(self, message: str, node: Node) -> FormulaError:
         return FormulaError(message, self.formula, node.span)
@@ -34,6 +35,7 @@ class Expander:
             raise self.error(f"There is no field {node.text!r}. {self._advice(node)}", node)
         if name not in self.mentioned:
             self.mentioned.append(name)
+        self.position[name] = min(self.position.get(name, node.span), node.span)
         return name
 
     def terms(self, summands: Sequence[Node]) -> list[Term]:

@@ -103,7 +103,7 @@ def _one_class(estimate: Estimate, effects: Sequence[Effect]) -> tuple[float, in
     formula = Formula("", 1, tuple(replace(effect, klass=0) for effect in effects), (), False)
     structure = build_structure(formula, table.fields)
     likelihood = Likelihood(structure, replace(table, labelled=None), ROUGH)
-    start = draw_starts(likelihood, 1, np.random.default_rng(0))
+    start = draw_starts(likelihood, 1, np.random.default_rng(0)).params
     ascent = Objective(likelihood, Fixed()).maximise(
         start, maxiter=40, tolerance=0.01, damping=1e-3
     )

@@ -323,8 +323,8 @@ class LatentClassResults(CountedResults):
         sample = read_labelled(self.model.table, labelled, labels, weights, freq_weights, disputed)
         probability = self.predict(sample.frame).to_numpy()
         linked = probability >= 0.5 if rule is None else rule.classify(sample.frame) == "link"
-        scores = self.estimate.score(sample.rows)[sample.pattern]
-        return evaluate(scores, probability, np.asarray(linked), sample.status, alpha)
+        scores = np.array([self.estimate.score(sample.rows, floored) for floored in (False, True)])
+        return evaluate(scores[:, sample.pattern], probability, np.asarray(linked), sample.status, alpha)
 
     def simulate(
         self,

@@ -9,6 +9,7 @@ from scipy.special import chdtri
 
 from lcformula._typing import Array
 from lcformula.diagnostics.dependence import association, class_tables, misfit
+from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.search import Search
 from lcformula.exceptions import (
     DataError,
@@ -110,6 +111,11 @@ def _step(change: str, fit: LatentClassResults) -> dict[str, object]:
     }
 
 
+def _shift(fit: LatentClassResults, other: Estimate) -> float:
+    """The largest change in the logarithm of a class's size."""
+    return float(np.abs(np.log(other.shares / fit.estimate.shares)).max())
+
+
 class _Stepper:
     def __init__(self, first: LatentClassResults, settings: dict[str, Any]):
         start = first.model
@@ -142,9 +148,7 @@ class _Stepper:
         )
         return np.array([own.get(name, 0.0) for name in model.exog_names])
 
-    def _trial(
-        self, fit: LatentClassResults, terms: list[_Term]
-    ) -> _Trial | None:
+    def _trial(self, fit: LatentClassResults, terms: list[_Term]) -> _Trial | None:
         """The margin by which a change beats its price, from a single warm start."""
         try:
             model = self._model(terms)
@@ -168,7 +172,7 @@ class _Stepper:
     def _shortlist(self, fit: LatentClassResults) -> list[tuple[_Term, ...]]:
         """Terms by their misfit; and, since classes can absorb dependence, the closest fields'.
 
-        Those and the worst pair are also tried in every class at once.
+        Classes that merely repeat those fields are freed only by a term in every class at once.
         """
         seen, expected = class_tables(fit._unabsorbed)
         misfits = {
@@ -180,14 +184,19 @@ class _Stepper:
         worst = sorted(misfits, key=lambda term: -misfits[term])[:_SHORTLIST]
         closest = max(seen, key=lambda pair: association(seen[pair].sum(axis=0)))
         moves = [(term,) for term in misfits if term in worst or term.pair == closest]
-        pairs = [closest, *(term.pair for term in worst[:1])]
-        together = [tuple(term for term in misfits if term.pair == pair) for pair in pairs]
-        return [move for move in dict.fromkeys([*moves, *together]) if move]
+        together = tuple(term for term in misfits if term.pair == closest)
+        return [*moves, together] if fit.choice.splits[fit.choice.chosen] and together else moves
 
     def add(self, fit: LatentClassResults) -> tuple[str, LatentClassResults] | None:
         trials = {move: self._trial(fit, [*self.terms, *move]) for move in self._shortlist(fit)}
         worthwhile = {move: trial for move, trial in trials.items() if trial and trial.margin > 0}
-        for move in sorted(worthwhile, key=lambda move: -worthwhile[move].margin):
+
+        def merit(move: tuple[_Term, ...]) -> float:
+            # Different terms can fit exactly alike. Then the one that moves the classes least wins.
+            margin, model, params = worthwhile[move]
+            return margin - min(20 * _shift(fit, Estimate(model.objective, params)), 2)
+
+        for move in sorted(worthwhile, key=merit, reverse=True):
             better = self._refit(worthwhile[move])
             if better and self._earns_its_place(fit, better):
                 self.terms += move
@@ -196,8 +205,8 @@ class _Stepper:
 
     def _earns_its_place(self, fit: LatentClassResults, better: LatentClassResults) -> bool:
         gain = 2 * (better.llf - fit.llf)
-        shift = np.abs(np.log(better.estimate.shares / fit.estimate.shares)).max()
-        if shift > _LARGE_SHIFT and gain < _LARGE_GAIN * self.first_misfit:
+        is_large = _shift(fit, better.estimate) > _LARGE_SHIFT
+        if is_large and gain < _LARGE_GAIN * self.first_misfit:
             return False
         return bool(gain > self._price(better.df_model - fit.df_model))
 

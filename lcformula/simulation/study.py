@@ -97,7 +97,7 @@ def run_study(
     texts = joblib.Parallel(jobs if len(settings) > 1 else 1, return_as="generator")(tasks)
     frames = []
     for setting, text in zip(tqdm(settings, "Settings", disable=None, delay=1), texts, strict=True):
-        frame = pd.read_csv(io.StringIO(text), float_precision="round_trip")
+        frame = pd.read_csv(io.StringIO(text))
         frame["model"] = np.array(list(setting.formulas), dtype=object)[frame["model"]]
         labels = {**setting.labels, "true prevalence": setting.scenario.prevalence, "n": setting.n}
         frames.append(pd.concat([pd.DataFrame(labels, index=frame.index), frame], axis=1))

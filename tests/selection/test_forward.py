@@ -1,0 +1,45 @@
+import pytest
+
+import lcformula as lcf
+from tests.benchmarks.selection import independent_table, planted_table
+from tests.support import table_t
+
+
+def select(table, formula="1", **options):
+    return lcf.select(lcf.lca(formula, table, freq_weights="count"), **options)
+
+
+@pytest.mark.parametrize("name", lcf.datasets.NAMES)
+def test_prevalence_on_the_papers_tables(name):
+    dataset = lcf.datasets.load(name)
+    res = select(dataset.data)
+    assert res.prevalence == pytest.approx(
+        dataset.prevalence, abs=0.12 if name == "hospital_ssn" else 0.005
+    )
+    assert res.identified
+    assert res.path["prevalence"].iloc[-1] == res.prevalence
+    assert res.path["formula"].iloc[-1] == res.model.formula
+
+
+def test_nothing_is_added_under_independence():
+    assert sum(len(select(independent_table(seed)).path) == 1 for seed in range(20)) >= 19
+
+
+def test_planted_terms_are_found():
+    cases = [planted_table(seed) for seed in range(10)]
+    assert (
+        sum(all(term in select(table).model.formula for term in terms) for table, terms in cases)
+        >= 9
+    )
+
+
+def test_a_copied_field_is_freed_in_both_classes():
+    res = select(table_t().assign(e=lambda t: t["d"]))
+    assert res.model.formula == "(d:e | M==0) + (d:e | M==1)"
+    assert res.prevalence == pytest.approx(0.1)
+
+
+def test_the_given_formula_is_kept():
+    res = select(lcf.datasets.load("hospital_ssn").data, "zip:tel | M", max_terms=1)
+    assert res.model.formula.startswith("(zip:tel | M) + (")
+    assert len(res.path) == 2

@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lcformula as lcf
+from lcformula.persistence import _checksum
+from tests.support import DATA, patterns
+
+
+def unusual_table():
+    table = patterns(a=3, b=2, c=2, d=2, e=2, site=2)
+    total = table.iloc[:, :5].sum(axis=1)
+    table["count"] = 2 ** (total + table["site"] + 2) + 3 ** (6 - total)
+    table = pd.concat([table, table.assign(e=np.nan)], ignore_index=True).query("b == 1 or c == 1")
+    table["a"] = pd.Categorical.from_codes(table["a"], ["far", "near", "same"], ordered=True)
+    table["site"] = table["site"].map({0: "east", 1: "west"})
+    return table.assign(same=1, yes=(total > 4) * 3, no=(total < 2) * 3, weight=1.5 + table["d"])
+
+
+@pytest.fixture(scope="module")
+def unusual():
+    return lcf.lca(
+        "(b:d | M==1) + (re(a, c, equal=True) | M==0)",
+        unusual_table(),
+        freq_weights="count",
+        fields=[*"abcde", "same"],
+        missing="level",
+        blocked_on=[["b"], ["c"]],
+        labels=["yes", "no"],
+        label_weights="weight",
+        prevalence_formula="site",
+        fixed={"u(d)": 0.2},
+    ).fit(starts=5, seed=3, mode="maximum", cov_type="bootstrap", cov_kwds={"nrep": 20})
+
+
+def test_every_option_survives_in_a_new_process(unusual, tmp_path):
+    unusual.to_json(tmp_path / "model.json")
+    unusual_table().to_pickle(tmp_path / "table")
+    script = (
+        "import lcformula as lcf, pandas as pd; res = lcf.read_json('model.json');"
+        "table = pd.read_pickle('table');"
+        "pd.to_pickle((res.predict(table), res.predict(table, 'score'), str(res.summary())), 'out')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    probability, score, summary = pd.read_pickle(tmp_path / "out")
+    np.testing.assert_allclose(probability, unusual.predict(), rtol=0, atol=1e-12)
+    np.testing.assert_allclose(score, unusual.predict(which="score"), rtol=0, atol=1e-12)
+    assert summary == str(unusual.summary())
+    assert lcf.read_json(unusual.to_json()).to_json() == unusual.to_json()
+
+
+def test_version_1_still_opens():
+    res = lcf.read_json(DATA / "model-v1.json")
+    assert (res.deviance, res.prevalence) == pytest.approx((2956.77, 0.8588), abs=0.005)
+    assert res.path["change"].tolist() == ["", "+ (zip:tel | M==1)"]
+    assert res.bse["zip:tel | M==1"] == pytest.approx(0.0089, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:500], "not whole JSON"),
+        (lambda text: text.replace("48981", "48982"), "checksum"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "newer"),
+        (lambda text: "[1]", "not a saved lcformula model"),
+    ],
+)
+def test_damaged_files(ssn_fit, tmp_path, damage, message):
+    (tmp_path / "model.json").write_text(damage(ssn_fit.to_json()))
+    with pytest.raises(lcf.ModelFileError, match=message):
+        lcf.read_json(tmp_path / "model.json")
+
+
+JUNK = st.sampled_from([None, True, -1, 0, 3, 10**9, 1e308, -0.5, "", "a", [], [[]], [1, 2], {}, {"a": 1}])
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_fuzzed_files_raise_only_our_errors(unusual, data):
+    """The checksum is recomputed, so that the damage reaches the reader."""
+    content = json.loads(unusual.to_json())
+    head = {key: content.pop(key) for key in ("format", "version", "sha256")}
+    node = content
+    while True:
+        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
+        if not (isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 4))):
+            break
+        node = node[key]
+    node[key] = data.draw(JUNK)
+    try:
+        assert len(lcf.read_json(json.dumps({**head, "sha256": _checksum(content), **content})).params)
+    except lcf.ModelFileError as error:
+        assert "damaged" in str(error)
