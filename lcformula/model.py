@@ -13,6 +13,7 @@ from lcformula.estimation.estimate import Estimate, free_counts
 from lcformula.estimation.fixed import read_fixed
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
+from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.search import Search, default_starts
 from lcformula.estimation.stated import stated_params
 from lcformula.estimation.structure import build_structure
@@ -48,8 +49,8 @@ class LatentClassModel(GenericLikelihoodModel):
         The dependence within the classes.
     fixed : dict, optional
         Parameters and probabilities to hold at a value.
-    ridge : float
-        The log-likelihood is maximised less ``ridge / 2`` times the squared coefficients.
+    penalty : Penalty, optional
+        Weak priors, as fits to records use.
 
     Notes
     -----
@@ -68,7 +69,7 @@ class LatentClassModel(GenericLikelihoodModel):
         table: PatternTable,
         formula: Formula,
         fixed: Mapping[str, float] | None = None,
-        ridge: float = 0.0,
+        penalty: Penalty | None = None,
     ):
         if table.labelled is not None and formula.classes != 2:
             raise DataError("labels= needs two classes.")
@@ -78,7 +79,7 @@ class LatentClassModel(GenericLikelihoodModel):
         self.structure = build_structure(formula, table.fields, covariates)
         self.likelihood = Likelihood(self.structure, table)
         held = read_fixed(fixed, self.structure, table.codes[table.counts > 0])
-        self.objective = Objective(self.likelihood, held, ridge)
+        self.objective = Objective(self.likelihood, held, penalty)
         self.nparams = len(self.structure.parameters)
         self.nobs, self.freq_weights = table.nobs, table.counts
         super().__init__(pd.DataFrame(table.codes, index=table.index, columns=table.names))
@@ -96,7 +97,7 @@ class LatentClassModel(GenericLikelihoodModel):
                 )
             self.df_model = self.objective.free_directions(point).shape[1]
         available = free_counts(self.table, by_missing_fields=False)
-        if self.df_model > available:
+        if self.df_model > available and not self.objective.penalty.priors:
             raise IdentificationError(
                 f"The model has {self.df_model} parameters, but a table of these "
                 f"{len(self.table.fields)} fields can identify at most {available}. Use fewer "
@@ -171,7 +172,9 @@ class LatentClassModel(GenericLikelihoodModel):
         """The same table, fields and options under another formula or number of classes."""
         names = [*self.table.names, *self.table.ignored]
         description = describe(formula, names, classes or self.classes)
-        return type(self)(self.table, description, self.objective.fixed.given, self.objective.ridge)
+        return type(self)(
+            self.table, description, self.objective.fixed.given, self.objective.penalty
+        )
 
     def fit(
         self,

@@ -13,6 +13,7 @@ from patsy import PatsyError
 
 from lcformula import limits
 from lcformula._typing import Array, FilePath
+from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.search import Optimum
 from lcformula.exceptions import ModelFileError
 from lcformula.files.writing import write_text
@@ -35,7 +36,7 @@ def to_json(results: LatentClassResults, path: FilePath | None = None) -> str:
         "formula": model.formula,
         "classes": model.classes,
         "fixed": model.objective.fixed.given,
-        "ridge": model.objective.ridge,
+        "penalty": asdict(model.objective.penalty),
         "parameters": model.exog_names,
         "optima": [asdict(optimum) for optimum in choice.optima],
         "splits": choice.splits,
@@ -120,7 +121,7 @@ def _results(content: Mapping[str, Any]) -> LatentClassResults:
     table = _table(content["table"])
     limits.enforce(content["classes"], limits.CLASSES, "Classes")
     formula = describe(content["formula"], [*table.names, *table.ignored], content["classes"])
-    model = LatentClassModel(table, formula, content["fixed"], float(content["ridge"]))
+    model = LatentClassModel(table, formula, content["fixed"], Penalty(**content["penalty"]))
     # Parameters are found by name, so their order is free to change between releases.
     order = [content["parameters"].index(name) for name in model.exog_names]
     optima = [Optimum(**optimum) for optimum in content["optima"]]
@@ -158,8 +159,10 @@ def _table(content: Mapping[str, Any]) -> PatternTable:
         covariates = Covariates(own["text"], tuple(map(tuple, own["terms"])), own["categories"])
         values = pd.DataFrame(own["values"], dtype=float)
     if own := content["blocking"]:
-        population = None if own["population"] is None else _numbers(own["population"])
-        blocking = Blocking(tuple(map(tuple, own["rules"])), own["fraction"], population)
+        arrays = [
+            None if own[key] is None else _numbers(own[key]) for key in ("population", "candidates")
+        ]
+        blocking = Blocking(tuple(map(tuple, own["rules"])), own["fraction"], *arrays)
     return PatternTable(
         fields,
         codes,

@@ -77,7 +77,9 @@ def test_damaged_files(ssn_fit, tmp_path, damage, message):
         lcf.read_json(tmp_path / "model.json")
 
 
-JUNK = st.sampled_from([None, True, -1, 0, 3, 10**9, 1e308, -0.5, "", "a", [], [[]], [1, 2], {}, {"a": 1}])
+JUNK = st.sampled_from(
+    [None, True, -1, 0, 3, 10**9, 1e308, -0.5, "", "a", [], [[]], [1, 2], {}, {"a": 1}]
+)
 
 
 @settings(max_examples=400)
@@ -94,6 +96,8 @@ def test_fuzzed_files_raise_only_our_errors(unusual, data):
         node = node[key]
     node[key] = data.draw(JUNK)
     try:
-        assert len(lcf.read_json(json.dumps({**head, "sha256": _checksum(content), **content})).params)
+        assert len(
+            lcf.read_json(json.dumps({**head, "sha256": _checksum(content), **content})).params
+        )
     except lcf.ModelFileError as error:
         assert "damaged" in str(error)

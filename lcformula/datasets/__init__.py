@@ -1,5 +1,6 @@
-"""The six pattern tables of Xu et al. (2019)."""
+"""The six pattern tables of Xu et al. (2019), and a generator of synthetic people."""
 
 from lcformula.datasets.published import NAMES, Dataset, load
+from lcformula.datasets.synthetic import people
 
-__all__ = ["NAMES", "Dataset", "load"]
+__all__ = ["NAMES", "Dataset", "load", "people"]

@@ -109,14 +109,6 @@ class Estimate:
         shares = np.log2(np.maximum(self.population_shares, 1e-300))
         return float(shares[1] - shares[0])
 
-    @cached_property
-    def candidates(self) -> float:
-        """The number of pairs that meet a blocking rule: all, unless some were sampled."""
-        if self.table.population is None:
-            return self.table.nobs
-        odds = share_odds(self.likelihood, self.params, [0])
-        return float(odds.totals.evaluate(self.params[None]).value.sum())
-
     @property
     def class_sizes(self) -> Array:
         return self.population_shares * self.stratum_sizes.sum()

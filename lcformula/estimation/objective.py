@@ -10,6 +10,7 @@ from lcformula.estimation.fixed import Fixed
 from lcformula.estimation.likelihood import Derivatives, Likelihood
 from lcformula.estimation.odds import Odds, level_odds, share_odds
 from lcformula.estimation.optimiser import TOLERANCE, Ascent, ascend
+from lcformula.estimation.penalty import Penalty
 
 # A loading can run to infinity. It stops here, where its correlation with the effect is 0.9999.
 LARGEST_LOADING = 70.0
@@ -18,27 +19,26 @@ _BATCH_NUMBERS = 1_500_000
 
 
 class Objective:
-    """A likelihood to maximise subject to ``fixed``, less ``ridge / 2`` times squared coefficients.
+    """A likelihood to maximise subject to ``fixed``, less any penalty.
 
     Fixed parameters are left out of the directions of search. Fixed probabilities are not linear
     in the parameters, and are met by an augmented Lagrangian.
     """
 
-    def __init__(self, likelihood: Likelihood, fixed: Fixed, ridge: float = 0.0):
-        self.likelihood, self.fixed, self.ridge = likelihood, fixed, ridge
+    def __init__(self, likelihood: Likelihood, fixed: Fixed, penalty: Penalty | None = None):
+        self.likelihood, self.fixed, self.penalty = likelihood, fixed, penalty or Penalty()
         self.structure = likelihood.structure
         self.size = len(self.structure.parameters)
+        self.centres, self.precisions = self.penalty.arrays(self.structure)
         self._loadings = self.structure.with_role("loading")
 
     def on(self, likelihood: Likelihood) -> "Objective":
-        return Objective(likelihood, self.fixed, self.ridge)
+        return Objective(likelihood, self.fixed, self.penalty)
 
-    @cached_property
-    def ridges(self) -> Array:
-        """Each parameter's ridge. Shares have none, since they are rightly tiny in linkage."""
-        ridges = np.full(self.size, self.ridge)
-        ridges[self.structure.with_role("class", "share")] = 0
-        return ridges
+    def height(self, params: Array) -> float:
+        """The penalised log-likelihood at one point."""
+        penalty = self.precisions @ (params - self.centres) ** 2 / 2
+        return float(self.likelihood.value(params[None])[0] - penalty)
 
     @cached_property
     def basis(self) -> Array | None:
@@ -92,17 +92,19 @@ class Objective:
             if len(parts) == 1
             else Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
         )
-        if not self.ridge and not len(self._loadings):
+        if not self.penalty and not len(self._loadings):
             return at
         wall = _LARGEST_ROUGH_LOADING if self.likelihood.accuracy == ROUGH else LARGEST_LOADING
         beyond = np.zeros_like(params)
         loadings = params[:, self._loadings]
         beyond[:, self._loadings] = (loadings - np.clip(loadings, -wall, wall)) * 5 / wall
         np.einsum("bii->bi", at.hessian)[:] -= (
-            self.ridges + 3 * np.abs(beyond) * (5 / wall) ** 2 * 2
+            self.precisions + 3 * np.abs(beyond) * (5 / wall) ** 2 * 2
         )
-        penalty = (self.ridges * params**2 / 2 + np.abs(beyond) ** 3).sum(axis=1)
-        slope = self.ridges * params + 3 * beyond * np.abs(beyond) * 5 / wall
+        penalty = (self.precisions * (params - self.centres) ** 2 / 2 + np.abs(beyond) ** 3).sum(
+            axis=1
+        )
+        slope = self.precisions * (params - self.centres) + 3 * beyond * np.abs(beyond) * 5 / wall
         return at._replace(value=at.value - penalty, gradient=at.gradient - slope)
 
     def _pull(self, odds: list[Odds], params: Array, shift: Array, strength: float) -> Derivatives:

@@ -7,8 +7,10 @@ import numpy as np
 
 from lcformula._typing import Array
 from lcformula.estimation.likelihood import Likelihood
+from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.structure import Structure
 from lcformula.estimation.totals import Totals, in_each_class, inclusion_events, level_rows
+from lcformula.patterns.table import Rows
 
 
 class Level(NamedTuple):
@@ -49,6 +51,15 @@ def level_odds(structure: Structure, levels: Sequence[Level]) -> Odds:
     return Odds(Totals(structure, rows, np.hstack([itself, others]).astype(float)))
 
 
+def candidate_rows(likelihood: Likelihood, params: Array) -> tuple[Rows, Array]:
+    """The patterns of a linkage's candidates, and weights that turn probabilities into their counts."""
+    table = likelihood.table
+    present = np.flatnonzero(table.candidates)
+    rows = table.rows.take(present)
+    log_prob = Mixture(likelihood.structure, rows).evaluate(params[None]).log_prob[0]
+    return rows, table.candidates[present] * np.exp(-log_prob)
+
+
 def share_odds(
     likelihood: Likelihood, params: Array, classes: Sequence[int], all_pairs: bool = False
 ) -> Odds:
@@ -57,8 +68,11 @@ def share_odds(
     Strata are weighted by their sizes at ``params``.
     """
     structure = likelihood.structure
-    rows, weights = inclusion_events(likelihood.table, fraction=float(all_pairs))
-    pooled = weights @ likelihood.stratum_sizes(params)
+    if likelihood.table.population is None or all_pairs:
+        rows, weights = inclusion_events(likelihood.table, fraction=float(all_pairs))
+        pooled = weights @ likelihood.stratum_sizes(params)
+    else:
+        rows, pooled = candidate_rows(likelihood, params)
     chosen = np.eye(structure.classes)[:, classes]
     both = np.kron(np.hstack([chosen, 1 - chosen]), pooled[:, None])
     return Odds(Totals(structure, in_each_class(rows, structure.classes), both))

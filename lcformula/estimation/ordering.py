@@ -46,7 +46,11 @@ class Ordering:
         """The batch with its classes in order, and which of its members could be put so."""
         params, valid = params.copy(), np.ones(len(params), dtype=bool)
         classes = np.arange(self.structure.classes)
-        if self.objective.likelihood.mixture.rows.known is None and len(classes) > 1:
+        is_named = (
+            self.objective.likelihood.mixture.rows.known is not None
+            or self.objective.penalty.priors
+        )
+        if len(classes) > 1 and not is_named:
             orders = np.argsort(self._ranks(params), axis=1, kind="stable")
             for i in np.flatnonzero((orders != classes).any(axis=1)):
                 renumbered = self._renumbered(params[i], orders[i].tolist())

@@ -11,6 +11,7 @@ from lcformula.components.cells import softmax
 from lcformula.components.probit import Probit
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.mixture import factor_distribution
+from lcformula.estimation.odds import candidate_rows
 from lcformula.estimation.structure import Factor
 from lcformula.estimation.totals import level_rows
 from lcformula.formula.design import grid
@@ -41,17 +42,20 @@ def can_list(table: PatternTable) -> bool:
 def pattern_space(estimate: Estimate, rng: np.random.Generator, whole_table: bool = False) -> Space:
     """Every candidate pattern or, where those are too many, an importance sample of them.
 
-    ``whole_table`` adds the patterns that only a random sample of all pairs lets in.
+    For a fit to records these are the patterns of its candidates, unless ``whole_table`` asks for
+    those that could have been counted in training.
     """
     table, is_exact = estimate.table, can_list(estimate.table)
+    if table.population is not None and not whole_table:
+        rows, weight = candidate_rows(estimate.likelihood, estimate.params)
+        return Space(rows, table.strata.of_pattern[table.candidates > 0], weight, True)
     if is_exact:
         codes, stratum = _listed(table)
         weight = estimate.stratum_sizes[stratum]
     else:
         codes, stratum, weight = _importance_sample(estimate, rng)
     if table.blocking is not None:
-        blocking = table.blocking if whole_table else replace(table.blocking, fraction=0.0)
-        weight = weight * blocking.inclusion(table.fields, codes)
+        weight = weight * table.blocking.inclusion(table.fields, codes)
     kept = weight > 0
     rows = Rows(codes, np.asarray(table.rows.design)[table.strata.first[stratum]]).take(kept)
     return Space(rows, stratum[kept], weight[kept], is_exact)

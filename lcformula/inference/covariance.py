@@ -86,7 +86,7 @@ def observed_covariance(estimate: Estimate) -> Covariance:
     """The inverse of the observed information, on its directions that are not flat."""
     basis = estimate.objective.free_directions(estimate.params)
     at = estimate.likelihood.derivatives(estimate.params[None])
-    information = np.diag(estimate.objective.ridges) - at.hessian[0]
+    information = np.diag(estimate.objective.precisions) - at.hessian[0]
     strengths, directions = np.linalg.eigh(basis.T @ information @ basis)
     directions = basis @ directions
     complete = ((at.metric[0] @ directions) * directions).sum(axis=0)

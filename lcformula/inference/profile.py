@@ -32,21 +32,21 @@ def profile_interval(
     centre = float(logit(estimate.shares[1]))
     solutions = {centre: start}
 
-    def height(params: Array) -> float:
-        return float(estimate.likelihood.value(params[None])[0] - objective.ridges @ params**2 / 2)
-
     def excess(log_odds: float) -> float:
         """The root of the likelihood-ratio statistic, less its critical value."""
         if log_odds == centre:
             return -limit
         fixed = replace(objective.fixed, prevalence=float(expit(log_odds)))
-        held = Objective(estimate.likelihood, fixed, objective.ridge)
+        held = Objective(estimate.likelihood, fixed, objective.penalty)
         nearest = solutions[min(solutions, key=lambda other: abs(other - log_odds))]
         params = held.maximise(held.feasible(nearest[None]), 200, 1e-7, damping=1e-3).params[0]
         if not ordering.arrange(params[None])[1][0]:
             return limit
         solutions[log_odds] = params
-        return float(np.sqrt(2 * max(height(estimate.params) - height(params), 0))) - limit
+        return (
+            float(np.sqrt(2 * max(objective.height(estimate.params) - objective.height(params), 0)))
+            - limit
+        )
 
     def end(direction: float) -> float:
         inner, width = centre, step

@@ -19,16 +19,25 @@ class Blocking:
 
     A pattern that meets none enters with probability ``fraction``, as part of a random sample of
     all pairs. ``population`` then holds, for each pattern, the number of all pairs that have its
-    set of missing fields.
+    set of missing fields, and ``candidates`` how many pairs are to be scored. Those can differ from
+    the pairs that are counted, since keys such as a prefix are no function of the pattern.
     """
 
     rules: tuple[Rule, ...]
     fraction: float = 0.0
     population: Array | None = None
+    candidates: Array | None = None
+
+    def take(self, patterns: Array) -> "Blocking":
+        own = (
+            None if part is None else part[patterns] for part in (self.population, self.candidates)
+        )
+        return Blocking(self.rules, self.fraction, *own)
 
     def is_candidate(self, fields: Sequence[Field], codes: Array) -> Array:
         agrees = codes == np.array([field.top for field in fields])
-        return np.any([agrees[:, list(rule)].all(axis=1) for rule in self.rules], axis=0)
+        met = [agrees[:, list(rule)].all(axis=1) for rule in self.rules]
+        return np.any([np.zeros(len(codes), dtype=bool), *met], axis=0)
 
     def inclusion(self, fields: Sequence[Field], codes: Array) -> Array:
         """The probability that a pair with each pattern is in the table."""

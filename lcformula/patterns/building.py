@@ -82,7 +82,9 @@ def build_table(
 
     first, inverse = distinct_rows([*codes, *profile], len(counts))
     patterns = np.column_stack([column[first] for column in codes])
-    varies = varying_fields(found, patterns, np.bincount(inverse, counts))
+    varies = varying(patterns, np.bincount(inverse, counts))
+    ignored = tuple(field.name for field, keep in zip(found, varies, strict=True) if not keep)
+    warn_of_ignored(ignored, remaining=varies.sum())
     blocking = _blocking(blocked_on, data, found, patterns, varies)
     if not varies.all():
         merged, regrouped = distinct_rows(
@@ -102,7 +104,7 @@ def build_table(
         covariates=covariates,
         covariate_values=None if values is None else values.iloc[first].reset_index(drop=True),
         blocking=blocking,
-        ignored=tuple(field.name for field, keep in zip(found, varies, strict=True) if not keep),
+        ignored=ignored,
         source_index=data.index,
         source_pattern=source_pattern,
     )
@@ -111,16 +113,17 @@ def build_table(
     return table, description
 
 
-def varying_fields(fields: Sequence[Field], codes: Array, counts: Array) -> Array:
-    """Which fields take two levels or more. The others are named in a warning."""
+def varying(codes: Array, counts: Array) -> Array:
+    """Which fields take two levels or more."""
     seen = codes[counts > 0]
-    varies = seen.max(axis=0) > np.where(seen == MISSING, limits.LEVELS, seen).min(axis=0)
-    if not varies.any():
+    return seen.max(axis=0) > np.where(seen == MISSING, limits.LEVELS, seen).min(axis=0)
+
+
+def warn_of_ignored(names: Sequence[str], remaining: int) -> None:
+    if not remaining:
         raise DataError("No field varies, so there is nothing to fit.")
-    if not varies.all():
-        names = [field.name for field, keep in zip(fields, varies, strict=True) if not keep]
+    if names:
         warn(f"Constant or always blank, and so given no weight: {listing(names)}.")
-    return varies
 
 
 def _checked_frame(data: pd.DataFrame) -> pd.DataFrame:

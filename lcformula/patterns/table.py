@@ -130,6 +130,13 @@ class PatternTable:
             return None
         return self.blocking.population[self.strata.first]
 
+    @property
+    def candidates(self) -> Array:
+        """How many pairs of each pattern are up for a decision."""
+        if self.blocking is None or self.blocking.candidates is None:
+            return self.counts
+        return self.blocking.candidates
+
     def free_cells(self, observed: Array) -> Array:
         """How many counts can vary freely among patterns with each set of observed fields."""
         sizes = np.where(observed, [float(field.size) for field in self.fields], 1.0)
@@ -142,16 +149,14 @@ class PatternTable:
 
     def take(self, patterns: Array) -> "PatternTable":
         """Some patterns, or repeats of them, with all that belongs to each."""
-        blocking, values = self.blocking, self.covariate_values
-        if blocking is not None and blocking.population is not None:
-            blocking = replace(blocking, population=blocking.population[patterns])
+        values = self.covariate_values
         return replace(
             self,
             codes=self.codes[patterns],
             counts=self.counts[patterns],
             labelled=None if self.labelled is None else self.labelled[patterns],
             covariate_values=None if values is None else values.iloc[patterns],
-            blocking=blocking,
+            blocking=self.blocking and self.blocking.take(patterns),
             source_index=None,
             source_pattern=None,
         )

@@ -154,7 +154,7 @@ def methods_paragraph(fit: LatentClassResults) -> str:
         sentences.append(f"We fixed {held}.")
     if table.missing in _MISSING and (table.missing != "marginalize" or (table.codes < 0).any()):
         sentences.append(_MISSING[table.missing])
-    ridge = f" with a ridge penalty of {model.objective.ridge:g}" if model.objective.ridge else ""
+    ridge = " with weak normal priors on the coefficients" if model.objective.penalty else ""
     starts = fit.mle_settings["starts"]
     origin = (
         f"from {starts} random starts (seed {fit.mle_settings['seed']})"

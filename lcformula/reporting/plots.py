@@ -116,7 +116,7 @@ def scores(
     table, thresholds = fit.model.table, (rule or fit.decision_rule()).thresholds
     return score_histogram(
         fit.estimate.score(table.rows),
-        table.counts * fit.estimate.posterior(table.rows),
+        table.candidates * fit.estimate.posterior(table.rows),
         thresholds,
         ax,
     )

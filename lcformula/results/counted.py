@@ -205,7 +205,7 @@ class CountedResults(GenericLikelihoodModelResults):
         table = replace(self.model.table, source_index=None, source_pattern=None)
         objective = self.estimate.objective
         self.model = type(self.model)(
-            table, self.model.description, objective.fixed.given, objective.ridge
+            table, self.model.description, objective.fixed.given, objective.penalty
         )
         self.estimate = Estimate(self.model.objective, self.params)
         self.__dict__.pop("_probabilities", None)

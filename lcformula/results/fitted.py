@@ -128,7 +128,7 @@ class LatentClassResults(CountedResults):
         """All pairs, before blocking: their number, prevalence and matches, by extrapolation."""
         require_two_classes(self.estimate, "population")
         sizes = self.estimate.class_sizes
-        candidates = self.estimate.candidates * self.prevalence
+        candidates = self.model.table.candidates.sum() * self.prevalence
         values = {
             "prevalence": self.estimate.population_shares[1],
             "pairs": sizes.sum(),
@@ -324,7 +324,9 @@ class LatentClassResults(CountedResults):
         probability = self.predict(sample.frame).to_numpy()
         linked = probability >= 0.5 if rule is None else rule.classify(sample.frame) == "link"
         scores = np.array([self.estimate.score(sample.rows, floored) for floored in (False, True)])
-        return evaluate(scores[:, sample.pattern], probability, np.asarray(linked), sample.status, alpha)
+        return evaluate(
+            scores[:, sample.pattern], probability, np.asarray(linked), sample.status, alpha
+        )
 
     def simulate(
         self,

@@ -82,7 +82,7 @@ def compare(fits: Mapping[str, LatentClassResults]) -> Comparison:
         columns[name] = _column(fit)
         if fit.model.classes == 2:
             links = (fit.estimate.posterior(own.rows)[1] >= 0.5) & fit.has_second_class
-            linked[name] = pd.Series(np.bincount(kinds[name], own.counts * links, size)[:size])
+            linked[name] = pd.Series(np.bincount(kinds[name], own.candidates * links, size)[:size])
             columns[name]["Links"] = linked[name].sum()
         notes += [f"{name}: {note}" for note in fit.notes]
     changes = pd.DataFrame(

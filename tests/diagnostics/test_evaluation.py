@@ -14,7 +14,10 @@ def test_the_papers_auc():
 
 
 def test_the_floored_scores_have_their_own_auc():
-    res, review = fit("first_name:last_name | M==0", "inventors_1"), lcf.datasets.load("inventors_1").review
+    res, review = (
+        fit("first_name:last_name | M==0", "inventors_1"),
+        lcf.datasets.load("inventors_1").review,
+    )
     scores = [np.repeat(res.predict(review, which="score"), review[c]) for c in review.columns[-2:]]
     exact = mannwhitneyu(*scores).statistic / len(scores[0]) / len(scores[1])
     assert res.evaluate(review).metrics.loc["auc_floored", "estimate"] == pytest.approx(exact)

@@ -1,0 +1,35 @@
+"""Weak normal priors on coefficients, as a penalty on the log-likelihood."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lcformula._typing import Array
+from lcformula.estimation.structure import Structure
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Half of precision times squared distance from a centre, summed over the parameters.
+
+    Attributes
+    ----------
+    ridge : float
+        The precision about 0 of every coefficient. Shares have none: they are rightly tiny.
+    priors : dict
+        By parameter name, a centre and a precision in place of those.
+    """
+
+    ridge: float = 0.0
+    priors: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.ridge or self.priors)
+
+    def arrays(self, structure: Structure) -> Array:
+        """Each parameter's centre, and its precision."""
+        usual = [(0, self.ridge * (p.role not in ("class", "share"))) for p in structure.parameters]
+        pairs = [
+            self.priors.get(name, own) for name, own in zip(structure.names, usual, strict=True)
+        ]
+        return np.array(pairs, dtype=float).T

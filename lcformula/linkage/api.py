@@ -1,0 +1,124 @@
+"""``dedupe`` and ``link``: every step in one call."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from lcformula.exceptions import DataError, ModelFileError
+from lcformula.linkage.layout import Name
+from lcformula.linkage.pipeline import Linker
+from lcformula.linkage.records import DateOrder
+from lcformula.linkage.results import LinkageResults
+from lcformula.persistence import read_json
+
+
+def dedupe(
+    records: Any,
+    *,
+    id: str,
+    compare: Mapping[Name, Any] | None = None,
+    block: Any = None,
+    formula: str | None = None,
+    rule: Any = None,
+    term_frequency: Any = True,
+    model: Any = None,
+    date_order: str | None = None,
+    max_pairs: int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+) -> LinkageResults:
+    """Find the records of one file that belong to the same person. See :func:`link`."""
+    return link(
+        records,
+        None,
+        id=id,
+        compare=compare,
+        block=block,
+        formula=formula,
+        rule=rule,
+        term_frequency=term_frequency,
+        model=model,
+        date_order=date_order,
+        max_pairs=max_pairs,
+        threads=threads,
+        seed=seed,
+    )
+
+
+def link(
+    left: Any,
+    right: Any,
+    *,
+    id: Name,
+    compare: Mapping[Name, Any] | None = None,
+    block: Any = None,
+    formula: str | None = None,
+    rule: Any = None,
+    one_to_one: bool = False,
+    term_frequency: Any = True,
+    model: Any = None,
+    date_order: DateOrder = None,
+    max_pairs: int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+) -> LinkageResults:
+    """Find the records of two files that belong to the same person.
+
+    Parameters
+    ----------
+    left, right : DataFrame, Arrow table, path or Spark DataFrame
+    id : str or pair of str
+        The column that identifies a record within its file. Here and below, a pair of names
+        stands for a column that the files name differently.
+    compare : dict, optional
+        For each column a kind (given_name, surname, date, sex, address, postcode, place, phone,
+        email, identifier, text, category), a comparator or a function. By default, the columns
+        whose names are recognised.
+    block : list of lists, or "all", optional
+        A pair is a candidate if it agrees on all keys of any one list. A key is a column,
+        :class:`Prefix` or :class:`Phonetic`. By default rules are chosen from the data.
+    formula : str, optional
+        By default one that allows for households.
+    rule : dict or DecisionRule, optional
+        Targets as for ``decision_rule``, such as ``{"false_discovery": 0.01}``. By default pairs
+        are linked at probability 0.5.
+    one_to_one : bool
+        Link each record at most once, so as to maximise the summed log odds.
+    term_frequency : bool, list of str or dict
+        Whether agreement on a rare value counts for more: for all fields, for those listed, or
+        with an outside table of counts by value for some, as in ``{"last": census}``.
+    model : results or path, optional
+        A fit from an earlier linkage. It scores these records without being refitted.
+    date_order : {"dmy", "mdy", "ymd"} or a pair of them, optional
+        Needed only where a column's values do not settle it.
+    max_pairs : int, optional
+        Rules that make more pairs are refused. By default a billion, or on Spark a trillion.
+    threads : int, optional
+        By default one for each core. The links do not depend on it.
+    seed : int
+        For the random sample of pairs.
+    """
+    fit = read_json(model) if isinstance(model, str | os.PathLike) else getattr(model, "fit", model)
+    if fit is not None:
+        if formula is not None:
+            raise DataError("A saved model is not refitted, so formula= cannot go with model=.")
+        saved_compare, saved_block = _saved_options(fit, files=1 + (right is not None))
+        compare, block = compare or saved_compare, block or saved_block
+    linker = Linker(
+        left, right, id=id, compare=compare, date_order=date_order, threads=threads, seed=seed
+    )
+    pairs = linker.compare(linker.block(block, max_pairs=max_pairs), for_training=fit is None)
+    fit = linker.fit(pairs, formula) if fit is None else fit
+    return linker.score(pairs, fit, rule=rule, one_to_one=one_to_one, term_frequency=term_frequency)
+
+
+def _saved_options(fit: Any, files: int) -> tuple[dict[Name, Any], Any]:
+    if getattr(fit, "linkage", None) is None:
+        raise DataError("model= takes the fit of an earlier dedupe or link, or its saved file.")
+    try:
+        return {
+            names[0] if files == 1 else (names[0], names[-1]): how
+            for names, how in fit.linkage["compare"]
+        }, fit.linkage["block"]
+    except (LookupError, TypeError, ValueError):
+        raise ModelFileError("The model's account of its comparisons is damaged.") from None

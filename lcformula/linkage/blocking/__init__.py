@@ -1,0 +1,1 @@
+"""Blocking: keys and rules, the pairs that they make, and the choice of rules."""

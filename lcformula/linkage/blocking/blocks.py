@@ -1,0 +1,89 @@
+"""The pairs of one rule: counted at once, and built a chunk at a time."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lcformula._typing import Array
+
+CHUNK = 1 << 16
+
+
+class Blocks:
+    """Records grouped by a key, -1 being no key.
+
+    Pairs are numbered in order, so any stretch of them can be built without the rest, however
+    large a block is.
+
+    Parameters
+    ----------
+    left_size : int, optional
+        Pair only the records before this one with those from it on.
+    """
+
+    def __init__(self, keys: Array, left_size: int | None):
+        self.records, self._left_size = len(keys), left_size
+        bits = self.records.bit_length()
+        rows = np.flatnonzero(keys >= 0)
+        own = keys[rows]
+        if own.max(initial=0) >> (63 - bits):
+            own = pd.factorize(own)[0]
+        # Sorting key and row as one number is several times faster than an argsort.
+        packed = own << bits | rows
+        packed.sort()
+        self.order = (packed & ((1 << bits) - 1)).astype(np.int32)
+        packed >>= bits
+        starts = np.flatnonzero(np.diff(packed, prepend=-1, append=-1))
+        self._starts, self.sizes = starts[:-1].astype(np.int32), np.diff(starts).astype(np.int32)
+        if left_size is None:
+            self.block_pairs = self.sizes * (self.sizes - np.int64(1)) // 2
+        else:
+            self._lefts = np.diff(np.append(0, np.cumsum(self.order < left_size))[starts])
+            self.block_pairs = self._lefts * (self.sizes - self._lefts)
+        self.pairs = int(self.block_pairs.sum())
+
+    def largest(self) -> tuple[int, int, int]:
+        """A record of the block with most pairs, that block's records, and its pairs."""
+        block = self.block_pairs.argmax()
+        return (
+            int(self.order[self._starts[block]]),
+            int(self.sizes[block]),
+            int(self.block_pairs[block]),
+        )
+
+    @cached_property
+    def labels(self) -> Array:
+        """For each record, a number that it shares with exactly those in its block."""
+        labels = -np.arange(1, self.records + 1, dtype=np.int32)
+        labels[self.order] = np.repeat(self._starts, self.sizes)
+        return labels
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array, Array]:
+        """Each record that has partners after it: itself, its first pair, and its partners' place."""
+        ends = np.repeat(self._starts + self.sizes, self.sizes)
+        if self._left_size is None:
+            begins = np.arange(1, len(self.order) + 1, dtype=np.int32)
+        else:
+            rights = np.repeat((self._starts + self._lefts).astype(np.int32), self.sizes)
+            begins = np.where(self.order < self._left_size, rights, ends)
+        leads = np.flatnonzero(begins < ends)
+        firsts = np.append(0, np.cumsum((ends - begins)[leads], dtype=np.int64))
+        return self.order[leads], firsts, begins[leads]
+
+    @property
+    def chunks(self) -> range:
+        """The number of each chunk's first pair."""
+        return range(0, self.pairs, CHUNK)
+
+    def build(self, start: int) -> tuple[Array, Array]:
+        """The two records of each pair in a chunk."""
+        leads, firsts, begins = self._runs
+        stop = min(start + CHUNK, self.pairs)
+        low, high = firsts.searchsorted(start, "right") - 1, firsts.searchsorted(stop)
+        lengths = np.diff(firsts[low : high + 1].clip(start, stop))
+        places = np.repeat(begins[low:high] - firsts[low:high], lengths) + np.arange(start, stop)
+        return np.repeat(leads[low:high].astype(np.intp), lengths), self.order.take(places).astype(
+            np.intp
+        )

@@ -1,0 +1,78 @@
+"""What a set of rules will make, counted before any pair is built."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lcformula.exceptions import DataError, LimitError, warn
+from lcformula.linkage.blocking.keys import Rule, rule_name
+from lcformula.linkage.engines.interface import RuleCount
+from lcformula.tables.document import Summarised, Summary
+
+# A key that this many records share is a placeholder or a common value, and names nobody.
+_ANONYMOUS_BLOCK = 500
+_WASTEFUL_BLOCK = 20_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class BlockingReport(Summarised):
+    """Blocking rules and their sizes.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each rule, its pairs (before those of earlier rules are taken out) and largest block.
+    unreachable : int
+        Records with a blank key in every rule, which can be in no pair.
+    """
+
+    rules: tuple[Rule, ...]
+    counts: tuple[RuleCount, ...]
+    unreachable: int
+    automatic: bool
+
+    @property
+    def pairs(self) -> int:
+        return sum(count.pairs for count in self.counts)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        rows = [(count.pairs, count.largest_records) for count in self.counts]
+        index = pd.Index(map(rule_name, self.rules), name="rule")
+        return pd.DataFrame(rows, index=index, columns=["pairs", "largest block"])
+
+    def summary(self) -> Summary:
+        caption = "Blocking rules" + ", chosen from the data" * self.automatic
+        note = f"{self.unreachable:,} records could be reached by no rule, for lack of a key."
+        return Summary(
+            "Blocking", {caption: self.table.map("{:,}".format)}, [note] * bool(self.unreachable)
+        )
+
+    def check(self, most_pairs: int) -> None:
+        """Refuse rules that make no pairs or too many."""
+        empty = [
+            rule_name(rule)
+            for rule, count in zip(self.rules, self.counts, strict=True)
+            if not count.pairs
+        ]
+        if len(empty) == len(self.rules):
+            raise DataError(f"Blocking on {', or '.join(empty)} makes no pairs.")
+        for name in empty:
+            warn(f"The blocking rule {name} makes no pairs.")
+        rule, worst = max(zip(self.rules, self.counts, strict=True), key=lambda both: both[1].pairs)
+        key = (
+            f" with the key {worst.largest_key!r}"
+            if rule and worst.largest_records >= _ANONYMOUS_BLOCK
+            else ""
+        )
+        cause = (
+            f"The rule {rule_name(rule)} makes {worst.pairs:,} pairs, {worst.largest_pairs:,} of them "
+            f"among the {worst.largest_records:,} records{key or ' of one block'}. Narrow the rule, "
+            "make placeholder values blank, or leave out block= to have rules chosen."
+        )
+        if self.pairs > most_pairs:
+            raise LimitError(
+                f"{self.pairs:,} candidate pairs are past max_pairs={most_pairs:,}. {cause}"
+            )
+        if rule and worst.largest_pairs > max(_WASTEFUL_BLOCK, self.pairs / 2):
+            warn(cause)

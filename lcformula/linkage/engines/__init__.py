@@ -1,0 +1,1 @@
+"""Where the kernel runs: on this machine's threads, or on Spark."""

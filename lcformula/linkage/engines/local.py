@@ -1,0 +1,288 @@
+"""The embedded engine: one process, with a thread for each core."""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from tqdm.auto import tqdm
+
+from lcformula import limits
+from lcformula._typing import Array
+from lcformula.exceptions import DataError, check_count
+from lcformula.linkage.blocking.blocks import Blocks
+from lcformula.linkage.blocking.keys import Rule, bucket_codes, rule_codes
+from lcformula.linkage.clustering import lone_label
+from lcformula.linkage.comparisons.text import as_arrow, as_text
+from lcformula.linkage.engines.interface import (
+    Plan,
+    RuleCount,
+    T,
+    blank_bits,
+    hash_limit,
+    same_id_labels,
+)
+from lcformula.linkage.kernel import Chunk, Kernel, Tally
+from lcformula.linkage.layout import Compared, Layout, file_names
+from lcformula.linkage.records import (
+    Coded,
+    DateOrder,
+    Raw,
+    Records,
+    combine,
+    date_styles,
+    read_ids,
+    repeated_id_error,
+)
+from lcformula.linkage.scoring import (
+    ChunkScorer,
+    Frequencies,
+    Scored,
+    Scorer,
+    own_frequencies,
+    pair_table,
+)
+
+# The patterns of compared pairs take a byte or two each. Past this they go to a temporary file.
+MEMORY_FOR_PAIRS = 256 * 2**20
+
+
+class LocalEngine:
+    most_pairs = limits.CANDIDATE_PAIRS
+
+    def __init__(
+        self,
+        frames: Sequence[pd.DataFrame],
+        layout: Layout,
+        date_order: DateOrder,
+        threads: int | None,
+    ):
+        if threads is not None:
+            check_count("threads", threads, least=1)
+        self.frames, self.layout, self._date_order = frames, layout, date_order
+        self.threads = threads or joblib.cpu_count()
+        self.sizes = [len(frame) for frame in frames]
+        self._blocks: dict[Rule, Blocks] = {}
+        jobs = [partial(self._ids, file) for file in range(len(frames))]
+        jobs += [partial(self._column, own) for own in layout.compared]
+        done = list(self.each(lambda job: job(), jobs))
+        ids, hashes = zip(*done[: len(frames)], strict=True)
+        columns = {
+            own.name: column
+            for own, column in zip(layout.compared, done[len(frames) :], strict=True)
+        }
+        self.records = Records(list(ids), np.concatenate(hashes), columns)
+
+    def each(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """``map`` on the threads. Few items are in hand at once, so an interrupt acts quickly."""
+        items = iter(items)
+        with ThreadPoolExecutor(self.threads) as pool:
+            while batch := list(islice(items, 32 * self.threads)):
+                yield from pool.map(function, batch)
+
+    def _ids(self, file: int) -> tuple[Any, Array]:
+        name, where = self.layout.ids[file], file_names(len(self.frames))[file]
+        ids, hashes = read_ids(self.frames[file][name], name, where)
+        ordered = np.sort(hashes)
+        suspects = ids.filter(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+        for entry in pc.value_counts(suspects):
+            if entry["counts"].as_py() > 1:
+                raise repeated_id_error(name, entry["values"].as_py(), where)
+        return ids, hashes
+
+    def _column(self, compared: Compared) -> Coded:
+        parts = [
+            Raw.read(frame[name], name)
+            for frame, name in zip(self.frames, compared.columns, strict=True)
+        ]
+        styles: Sequence[Any] = [None] * len(parts)
+        if compared.comparator.kind == "date":
+            styles = date_styles(
+                compared, [part.date_evidence() for part in parts], self._date_order
+            )
+        return combine(
+            [part.cleaned(compared, style) for part, style in zip(parts, styles, strict=True)]
+        )
+
+    def blank_sets(self) -> list[pd.Series]:
+        by_file = np.split(blank_bits(self.records, self.layout), np.cumsum(self.sizes)[:-1])
+        return [pd.Series(bits).value_counts() for bits in by_file]
+
+    @cached_property
+    def value_counts(self) -> dict[str, Array]:
+        return {
+            name: np.bincount(own.codes, minlength=len(own.values))
+            for name, own in self.records.columns.items()
+        }
+
+    def frequencies(self, name: str) -> Frequencies:
+        counts = self.value_counts[name][1:]
+        return own_frequencies(int(counts.sum()), int(counts @ counts))
+
+    def on_sample(self, shares: Sequence[float], function: Callable[[Records], T]) -> T:
+        if min(shares) >= 1:
+            return function(self.records)
+        highest = np.repeat(np.array(list(map(hash_limit, shares)), dtype=np.uint64), self.sizes)
+        return function(self.records.take(np.flatnonzero(self.records.hashes >> 1 <= highest)))
+
+    def blocks(self, rules: Sequence[Rule]) -> list[Blocks]:
+        for key in {key for rule in rules for key in rule}:
+            if str(key.column) not in self.records.columns:
+                self.records.columns[str(key.column)] = self._column(self.layout.column(key.column))
+
+        def group(rule: Rule) -> Blocks:
+            return self._blocks.get(rule) or Blocks(
+                rule_codes(self.records, rule), self.records.left_size
+            )
+
+        self._blocks = dict(zip(rules, self.each(group, rules), strict=True))
+        return [self._blocks[rule] for rule in rules]
+
+    def count(self, rules: Sequence[Rule]) -> tuple[list[RuleCount], int]:
+        counts, reached = [], np.zeros(len(self.records), dtype=bool)
+        for rule, blocks in zip(rules, self.blocks(rules), strict=True):
+            reached[blocks.order] = True
+            if not blocks.pairs:
+                counts.append(RuleCount(0))
+                continue
+            record, size, pairs = blocks.largest()
+            columns = [self.records.columns[str(key.column)] for key in rule]
+            parts = [
+                key.of(c.values.text.take(c.codes[[record]]))[0].as_py()
+                for key, c in zip(rule, columns, strict=True)
+            ]
+            counts.append(RuleCount(blocks.pairs, " + ".join(parts), size, pairs))
+        return counts, int((~reached).sum())
+
+    def compare(self, plan: Plan) -> "LocalComparisons":
+        return LocalComparisons(self, plan)
+
+    def table(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame
+
+    def rows(self, file: int, ids: Any) -> Array:
+        """The row of each id in a file, or -1. Ids are matched as text if their types differ."""
+        own, wanted = self.records.ids[file], as_arrow(ids)
+        if own.type != wanted.type:
+            own, wanted = as_text(own, "id"), as_text(wanted, "id")
+        return np.asarray(pc.index_in(wanted, own).fill_null(-1))
+
+    def clusters(self, labels: list[pd.DataFrame]) -> pd.DataFrame:
+        frames = []
+        for file, (ids, linked) in enumerate(zip(self.records.ids, labels, strict=True)):
+            found = pc.index_in(ids, as_arrow(linked["id"]).cast(ids.type))
+            alone = lone_label(ids, file) if self.layout.is_link else ids
+            cluster = pc.coalesce(as_arrow(linked["cluster"]).cast(alone.type).take(found), alone)
+            frames.append(pa.table({"id": ids, "cluster": cluster}).to_pandas())
+        if not self.layout.is_link:
+            return frames[0]
+        return (
+            pd.concat(frames, keys=["left", "right"], names=["file"])
+            .reset_index(0)
+            .reset_index(drop=True)
+        )
+
+    def fetch(self, file: int, ids: pd.Series) -> pd.DataFrame:
+        return self.frames[file][[own.columns[file] for own in self.layout.compared]].iloc[
+            self.rows(file, ids)
+        ]
+
+
+class _Stored(NamedTuple):
+    blocks: Blocks
+    start: int
+    offset: int
+    patterns: int
+    pairs: int
+
+
+class LocalComparisons:
+    """Compares each pair once. Only its pattern is kept: the pair itself is quick to build again."""
+
+    def __init__(self, engine: LocalEngine, plan: Plan):
+        self._engine, records = engine, engine.records
+        self._file = tempfile.SpooledTemporaryFile(MEMORY_FOR_PAIRS)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock, self._stored = threading.Lock(), list[_Stored]()
+        every = engine.blocks([*plan.rules, *plan.training_only])
+        self._blocks = every[: len(plan.rules)]
+        kernel, tallies = Kernel(records, engine.layout), [Tally(), Tally(), Tally()]
+        labels = [blocks.labels for blocks in every[:-1]]
+        passes = [(int(i >= len(plan.rules)), blocks, labels[:i]) for i, blocks in enumerate(every)]
+        if plan.buckets:
+            sample = Blocks(
+                bucket_codes(records.hashes, plan.buckets, plan.seed), records.left_size
+            )
+            passes.append((2, sample, same_id_labels(records, plan)))
+        jobs = [
+            (use, blocks, start, earlier)
+            for use, blocks, earlier in passes
+            for start in blocks.chunks
+        ]
+
+        def compare(job: Any) -> tuple[Chunk, tuple[Array, Array]]:
+            chunk = kernel.compare_chunk(*job[1:])
+            return chunk, chunk.tally()
+
+        done = _progress(engine.each(compare, jobs), len(jobs), "Comparing")
+        for (use, blocks, start, _), (chunk, tally) in zip(jobs, done, strict=True):
+            tallies[use].add(*tally)
+            if use == 0:
+                self._stored.append(_Stored(blocks, start, self._file.tell(), *map(len, chunk)))
+                self._file.write(chunk.patterns.tobytes() + chunk.places.tobytes())
+        self.candidates, self.training_only, self.sample = (tally.total() for tally in tallies)
+
+    def _load(self, stored: _Stored) -> Chunk:
+        dtype = np.min_scalar_type(stored.patterns)
+        with self._lock:
+            self._file.seek(stored.offset)
+            patterns, places = (
+                self._file.read(8 * stored.patterns),
+                self._file.read(dtype.itemsize * stored.pairs),
+            )
+        return Chunk(np.frombuffer(patterns, np.int64), np.frombuffer(places, dtype))
+
+    def map_scored(self, scorer: Scorer, wanted: Array, function: Callable[[Scored], T]) -> list[T]:
+        bound = ChunkScorer(scorer, self._engine.records, self._engine.value_counts, wanted)
+
+        def apply(stored: _Stored) -> T:
+            return function(bound.score(self._load(stored), *stored.blocks.build(stored.start)))
+
+        return list(_progress(self._engine.each(apply, self._stored), len(self._stored), "Scoring"))
+
+    def pairs(self, scorer: Scorer, least_probability: float) -> pd.DataFrame:
+        wanted = scorer.worth(least_probability)
+        advice = "Use pairs_above(), with a probability."
+        limits.enforce(
+            self.candidates[wanted].sum(), limits.PAIRS_IN_ONE_FRAME, "Pairs in one table", advice
+        )
+        tables = self.map_scored(scorer, wanted, partial(pair_table, scorer, least_probability))
+        return (
+            pa.concat_tables(tables)
+            .sort_by([("left_id", "ascending"), ("right_id", "ascending")])
+            .to_pandas()
+        )
+
+    def count_among_candidates(self, scorer: Scorer, pairs: pd.DataFrame) -> int:
+        engine = self._engine
+        left, right = engine.rows(0, pairs["left_id"]), engine.rows(-1, pairs["right_id"])
+        if min(left.min(initial=0), right.min(initial=0)) < 0:
+            raise DataError("The truth names an id that is not among the records.")
+        right = right + (engine.records.left_size or 0)
+        return int(
+            np.any([own.labels[left] == own.labels[right] for own in self._blocks], axis=0).sum()
+        )
+
+
+def _progress(items: Iterable[T], chunks: int, what: str) -> Iterable[T]:
+    shape = "{l_bar}{bar}| {elapsed}<{remaining}"
+    return tqdm(items, what, chunks, delay=2, disable=None, leave=False, bar_format=shape)

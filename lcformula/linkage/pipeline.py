@@ -1,0 +1,256 @@
+"""The steps of a linkage: block, compare, fit and score."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lcformula._typing import Array
+from lcformula.decision.rule import DecisionRule
+from lcformula.decision.thresholds import Targets
+from lcformula.exceptions import DataError, LimitError, check_choice, check_count, listing
+from lcformula.files.reading import as_frame
+from lcformula.linkage.blocking.choice import SAMPLE_RECORDS, all_pairs, choose_rules, pair_budget
+from lcformula.linkage.blocking.keys import Rule, read_rules
+from lcformula.linkage.blocking.report import BlockingReport
+from lcformula.linkage.comparisons.dates import DateStyle
+from lcformula.linkage.engines.interface import Comparisons, Engine, Plan
+from lcformula.linkage.engines.local import LocalEngine
+from lcformula.linkage.fitting import fit_records
+from lcformula.linkage.layout import Name, file_names, read_layout
+from lcformula.linkage.linking import decide
+from lcformula.linkage.records import DateOrder, Raw
+from lcformula.linkage.results import LinkageResults
+from lcformula.linkage.scoring import Frequencies, Scorer, outside_frequencies
+from lcformula.linkage.training import exact_rules, training_table
+from lcformula.patterns.spark import is_spark
+from lcformula.patterns.table import Rows
+from lcformula.results.fitted import LatentClassResults
+
+
+_SAMPLED_PAIRS = (250_000, 1_000_000)
+
+
+@dataclass(frozen=True)
+class ComparedPairs:
+    """The candidates of some blocking rules, reduced to patterns."""
+
+    blocking: BlockingReport
+    plan: Plan
+    comparisons: Comparisons
+
+    def __len__(self) -> int:
+        return int(self.comparisons.candidates.sum())
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} candidate pairs in {len(self.comparisons.candidates):,} patterns>"
+
+
+class Linker:
+    """One file or two, cleaned and ready for the steps that :func:`dedupe` and :func:`link` take.
+
+    Parameters are those of :func:`link`; leave out ``right`` to find duplicates within ``left``.
+    """
+
+    def __init__(
+        self,
+        left: Any,
+        right: Any = None,
+        *,
+        id: Name,
+        compare: Mapping[Name, Any] | None = None,
+        date_order: DateOrder = None,
+        threads: int | None = None,
+        seed: int = 0,
+    ):
+        check_count("seed", seed, least=0)
+        sources = [left] if right is None else [left, right]
+        self.seed, self.paths = seed, [s for s in sources if isinstance(s, str | os.PathLike)]
+        if any(map(is_spark, sources)):
+            from lcformula.linkage.engines.spark import SparkEngine
+
+            if not all(map(is_spark, sources)):
+                raise DataError("Give both files as Spark DataFrames, or neither.")
+            self.layout = read_layout([source.columns for source in sources], id, compare)
+            self.engine: Engine = SparkEngine(sources, self.layout, date_order)
+        else:
+            frames = [as_frame(source, [id] if isinstance(id, str) else id) for source in sources]
+            frames = [frame.rename(columns=str) for frame in frames]
+            self.layout = read_layout([list(frame.columns) for frame in frames], id, compare)
+            self.engine = LocalEngine(frames, self.layout, date_order, threads)
+        if not all_pairs(self.engine.sizes):
+            sizes = zip(self.engine.sizes, file_names(len(sources)), strict=True)
+            raise DataError(
+                f"There are no pairs: {'; '.join(f'{file} has {n} records' for n, file in sizes)}."
+            )
+
+    def _choose(self, budget: float, exact_only: bool = False) -> list[Rule]:
+        sizes = self.engine.sizes
+        share = min(SAMPLE_RECORDS / sum(sizes), 1)
+        # A small file beside a large one would vanish from the sample.
+        shares = [min(max(share, SAMPLE_RECORDS / 4 / size), 1) for size in sizes]
+        scale = 1 / (shares[0] * shares[-1])
+        choose = partial(
+            choose_rules, layout=self.layout, scale=scale, budget=budget, exact_only=exact_only
+        )
+        return self.engine.on_sample(shares, choose)
+
+    def block(self, rules: Any = None, *, max_pairs: int | None = None) -> BlockingReport:
+        """Choose rules, or take those given, and count their pairs without building any."""
+        most = self.engine.most_pairs if max_pairs is None else int(max_pairs)
+        budget = min(pair_budget(sum(self.engine.sizes)), most)
+        if rules is not None:
+            chosen = read_rules(rules, self.layout)
+        else:
+            chosen = [()] if all_pairs(self.engine.sizes) <= budget else self._choose(0.95 * budget)
+            if not chosen:
+                raise LimitError(
+                    f"No rule on these fields makes fewer than {budget:,} pairs. Compare fields "
+                    "that tell people apart better, or give block=."
+                )
+        counts, unreachable = self.engine.count(chosen)
+        if rules is None and any(count.pairs for count in counts):
+            chosen, counts = map(
+                list,
+                zip(*((r, c) for r, c in zip(chosen, counts, strict=True) if c.pairs), strict=True),
+            )
+        report = BlockingReport(tuple(chosen), tuple(counts), unreachable, automatic=rules is None)
+        report.check(most)
+        return report
+
+    def compare(self, blocking: BlockingReport, *, for_training: bool = True) -> ComparedPairs:
+        """Compare the candidates and, for training, further exact rules and a random sample."""
+        plan = Plan(blocking.rules)
+        if for_training and () not in blocking.rules:
+            records = sum(self.engine.sizes)
+            sampled = int(np.clip(10 * records, *_SAMPLED_PAIRS))
+            buckets = max(all_pairs(self.engine.sizes) // sampled, 1)
+            exact = [set(rule) for rule in exact_rules(blocking.rules, self.layout)]
+            further: list[Rule] = []
+            # A field that every exact rule requires would never be seen to disagree among matches.
+            if buckets > 1 and (not exact or set.intersection(*exact)):
+                further = self._choose(100_000 + 3 * records, exact_only=True)
+            known = set(map(frozenset, blocking.rules))
+            further = [rule for rule in further if frozenset(rule) not in known]
+            plan = Plan(blocking.rules, tuple(further), buckets, self.seed)
+        return ComparedPairs(blocking, plan, self.engine.compare(plan))
+
+    def fit(self, pairs: ComparedPairs, formula: str | None = None) -> LatentClassResults:
+        """Fit one model, with the blocking in its likelihood."""
+        if not pairs.plan.buckets and () not in pairs.plan.rules:
+            raise DataError("These pairs were compared with for_training=False.")
+        table = training_table(self.layout, pairs.plan, pairs.comparisons, self.engine.blank_sets())
+        fit = fit_records(table, self.layout, formula, self.seed)
+        fit._results.linkage = {
+            "compare": [[own.columns, own.comparator.to_json()] for own in self.layout.compared],
+            "block": None
+            if pairs.blocking.automatic
+            else [[k.to_json() for k in r] for r in pairs.plan.rules],
+        }
+        return fit
+
+    def score(
+        self,
+        pairs: ComparedPairs,
+        fit: LatentClassResults,
+        *,
+        rule: Any = None,
+        one_to_one: bool = False,
+        term_frequency: Any = True,
+    ) -> LinkageResults:
+        """Score the candidates, and decide on links and clusters."""
+        if one_to_one and not self.layout.is_link:
+            raise DataError("one_to_one needs two files.")
+        scorer = self._scorer(pairs, fit, self._frequencies(term_frequency))
+        decided = decide(
+            pairs.comparisons, scorer, _targets(rule), one_to_one, fit.has_second_class
+        )
+        again = partial(
+            self.score, pairs, rule=rule, one_to_one=one_to_one, term_frequency=term_frequency
+        )
+        return LinkageResults(
+            self.engine,
+            pairs.blocking,
+            pairs.comparisons,
+            fit,
+            scorer,
+            decided,
+            one_to_one,
+            self.paths,
+            again,
+        )
+
+    def _frequencies(self, given: Any) -> dict[str, Frequencies]:
+        if isinstance(given, bool):
+            given = [own.name for own in self.layout.compared] * given
+        if isinstance(given, str) or not isinstance(given, Mapping | Sequence):
+            raise DataError(
+                "term_frequency= takes True, False, a list of fields, or tables by field."
+            )
+        if isinstance(given, Mapping):
+            tables = dict.fromkeys((own.name for own in self.layout.compared), True) | dict(given)
+        else:
+            tables = dict.fromkeys(given, True)
+        frequencies, fields = {}, {own.name: own for own in self.layout.compared}
+        for name, table in tables.items():
+            check_choice("term_frequency", name, fields)
+            if table is True:
+                frequencies[name] = self.engine.frequencies(name)
+            elif table is not False:
+                style = DateStyle() if fields[name].comparator.kind == "date" else None
+                raw = Raw.read(pd.Series(table).index.to_series(), name).cleaned(
+                    fields[name], style
+                )
+                frequencies[name] = outside_frequencies(table, raw.values.take(raw.codes), name)
+        return frequencies
+
+    def _scorer(
+        self, pairs: ComparedPairs, fit: LatentClassResults, frequencies: dict[str, Frequencies]
+    ) -> Scorer:
+        fitted, own = fit.model.table.fields, self.layout.fields
+        if fit.model.classes != 2 or not set(fitted) <= set(own):
+            lacking = listing(field.name for field in fitted if field not in own)
+            raise DataError(
+                f"The model was not fitted to these comparisons. It differs in {lacking}."
+            )
+        places = [own.index(field) for field in fitted]
+        patterns = pairs.comparisons.candidates.index.to_numpy()
+        rows = Rows(self.layout.levels_of(patterns)[:, places], np.ones((len(patterns), 1)))
+        joint = fit.estimate.component_log_joint(rows, floored=True)
+        is_match = fit.model.structure.class_indicator[1] > 0
+        log_odds = joint[~is_match] - np.logaddexp.reduce(joint[is_match], axis=0)
+        reach = np.zeros((len(log_odds), len(own)))
+        reach[:, places] = _frequency_reach(fit)
+        if not fit.has_second_class:
+            log_odds = np.maximum(log_odds, 700)
+        return Scorer(self.layout, patterns, log_odds, reach, frequencies, fit.estimate.prior_bits)
+
+
+def _frequency_reach(fit: LatentClassResults) -> Array:
+    """For each component of the non-matches and each field, 1 if its value's frequency applies.
+
+    Frequency matters where agreement is by chance, as it is not for a household's own surname.
+    """
+    structure = fit.model.structure
+    components = [component for component in structure.components if component.klass == 0]
+    reach = np.zeros((len(components), len(structure.fields)))
+    for own, component in zip(reach, components, strict=True):
+        for factor in set(component.factors) & set(components[0].factors):
+            own[list(factor.fields)] = 1
+    return reach
+
+
+def _targets(rule: Any) -> Targets:
+    if isinstance(rule, DecisionRule):
+        return Targets(score=(rule.lower, rule.upper), randomize=rule.targets.randomize)
+    if rule is not None and not isinstance(rule, Mapping):
+        raise DataError(
+            'rule= takes a decision rule, or its targets, as in {"false_discovery": 0.01}.'
+        )
+    for name in rule or {}:
+        check_choice("rule", name, Targets.__dataclass_fields__)
+    return Targets(**(rule or {}))

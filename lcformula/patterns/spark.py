@@ -1,0 +1,2 @@
+def is_spark(data):
+    return False
