@@ -30,7 +30,7 @@ _HOMES = {
     "patterns.adapters": ["from_splink", "from_recordlinkage"],
     "decision.closed_forms": ["frequency_weights", "three_field_estimate"],
     "tables.document": ["Summary"],
-    "files.reading": ["read_table"],
+    "files.reading": ["read_table", "read_output"],
     "exceptions": [
         "LcformulaError",
         "FormulaError",

@@ -25,7 +25,6 @@ from lcformula.exceptions import (
     suggestion,
     warn,
 )
-from lcformula.files.reading import as_frame
 from lcformula.formula.description import Formula, describe
 from lcformula.inference.checks import choose
 from lcformula.patterns.building import build_table
@@ -127,7 +126,7 @@ class LatentClassModel(GenericLikelihoodModel):
         ----------
         formula : str
             Such as ``"zip:tel | M==1"``, or ``"1"`` for conditional independence.
-        data : DataFrame, Arrow table or path
+        data : DataFrame, Arrow table, path or Spark DataFrame
             A row for each pair, or for each pattern with a count.
         freq_weights : str or array, optional
             How many pairs each row stands for.
@@ -153,10 +152,9 @@ class LatentClassModel(GenericLikelihoodModel):
         """
         check_count("classes", classes, least=1)
         limits.enforce(classes, limits.CLASSES, "Classes")
-        expect = [freq_weights] if isinstance(freq_weights, str) else []
         table, description = build_table(
             formula,
-            as_frame(data, expect),
+            data,
             freq_weights=freq_weights,
             fields=fields,
             missing=missing,

@@ -46,3 +46,11 @@ def fit(formula, table, **options):
     if isinstance(table, str):
         table = lcf.datasets.load(table).data
     return lcf.lca(formula, table, freq_weights="count", **options).fit()
+
+
+def link_set(out):
+    return set(zip(out.links["left_id"], out.links["right_id"], strict=True))
+
+
+def entities(records):
+    return records.set_index("id")["person"]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from lcformula import __version__
-from lcformula.exceptions import FormulaError, LcformulaError
+from lcformula.exceptions import FormulaError, LcformulaError, LcformulaWarning
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,6 +24,10 @@ def _assignment(text: str) -> tuple[str, str]:
     if not sign:
         raise argparse.ArgumentTypeError(f"{text!r} should have the form NAME=VALUE")
     return name.strip(), value.strip()
+
+
+def _assignments(text: str) -> list[tuple[str, str]]:
+    return [_assignment(part) for part in text.split(",")]
 
 
 def _fixed_value(text: str) -> tuple[str, float]:
@@ -80,11 +84,67 @@ def _add_fit(commands: Any) -> None:
     _add_shared(fit)
 
 
+def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
+    command = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+    command.add_argument("files", nargs=files, metavar="FILE", help="CSV, Parquet or Excel")
+    pair = " Write LEFT/RIGHT where the files name a column differently." * (name == "link")
+    command.add_argument(
+        "--id", required=True, metavar="COLUMN", help=f"identifies a record.{pair}"
+    )
+    command.add_argument(
+        "--out",
+        required=True,
+        metavar="DIR",
+        help="for links.csv, review.csv, clusters.csv, model.json and report.html",
+    )
+    command.add_argument(
+        "--compare",
+        type=_assignments,
+        action="extend",
+        metavar="COLUMN=KIND,...",
+        help="kinds: given_name, surname, date, sex, address, postcode, place, phone, email, "
+        "identifier, text, category (default: columns with recognised names)",
+    )
+    command.add_argument(
+        "--block",
+        type=_names,
+        action="append",
+        metavar="KEY,KEY",
+        help="once for each rule. A key is a column, COLUMN:3 for a prefix, or COLUMN:phonetic "
+        "(default: chosen from the data)",
+    )
+    command.add_argument("--formula", help="(default: one that allows for households)")
+    command.add_argument(
+        "--model", metavar="FILE", help="score with a saved model.json; do not fit"
+    )
+    if name == "link":
+        command.add_argument("--one-to-one", action="store_true", help="link a record at most once")
+    command.add_argument("--no-term-frequency", action="store_true", help="treat all values alike")
+    command.add_argument(
+        "--sample", type=int, metavar="N", help="also write sample.csv, for review"
+    )
+    command.add_argument(
+        "--reviewed", metavar="FILE", help="a filled-in sample.csv, to evaluate on"
+    )
+    command.add_argument("--refit", action="store_true", help="fit again with --reviewed as labels")
+    command.add_argument(
+        "--date-order",
+        type=_names,
+        metavar="ORDER",
+        help="dmy, mdy or ymd" + "; or LEFT,RIGHT" * (name == "link"),
+    )
+    command.add_argument("--max-pairs", type=int, metavar="N")
+    command.add_argument("--threads", type=int, metavar="N")
+    _add_shared(command)
+
+
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="lcformula", description="Record linkage and latent class models.")
     top.add_argument("--version", action="version", version=f"lcformula {__version__}")
     commands = top.add_subparsers(dest="command", required=True)
     _add_fit(commands)
+    _add_linkage(commands, "dedupe", "find the duplicates in a file of records", files=1)
+    _add_linkage(commands, "link", "link the records of two files", files=2)
     return top
 
 
@@ -100,6 +160,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from lcformula.cli import commands
 
         with warnings.catch_warnings():
+            warnings.simplefilter("default", LcformulaWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             print(getattr(commands, options.command)(options), flush=True)
     except BrokenPipeError:

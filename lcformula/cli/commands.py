@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import lcformula as lcf
+from lcformula.exceptions import DataError
 from lcformula.files.writing import refuse_overwriting
 
 
@@ -26,7 +27,7 @@ def _targets(options: Namespace) -> dict[str, float]:
 
 
 def fit(options: Namespace) -> str:
-    refuse_overwriting(filter(None, [options.report, options.save]), [options.table])
+    refuse_overwriting([options.report, options.save], [options.table])
     counts = options.counts
     if options.table in lcf.datasets.NAMES and not Path(options.table).exists():
         table, counts = lcf.datasets.load(options.table).data, counts or "count"
@@ -61,3 +62,55 @@ def fit(options: Namespace) -> str:
         results.to_json(options.save)
     summaries = [summary, *([rule.summary()] if rule else [])]
     return "\n\n".join(getattr(each, f"as_{options.format}")() for each in summaries)
+
+
+def link(options: Namespace) -> str:
+    from lcformula.linkage.results import OUTPUTS
+
+    sample = Path(options.out, "sample.csv")
+    inputs = [*options.files, *filter(None, [options.reviewed, options.model])]
+    refuse_overwriting([Path(options.out, name) for name in OUTPUTS], inputs)
+    if options.sample and sample.exists():
+        raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")
+    if options.refit and not options.reviewed:
+        raise DataError("--refit needs --reviewed.")
+    frames = [_read(path, options, [options.id, *options.id.split("/")]) for path in options.files]
+
+    def column(name: str) -> Any:
+        is_pair = len(frames) == 2 and name.count("/") == 1 and name not in frames[0].columns
+        return tuple(name.split("/")) if is_pair else name
+
+    orders = options.date_order or [None]
+    out = lcf.link(
+        frames[0],
+        frames[1] if len(frames) == 2 else None,
+        id=column(options.id),
+        compare={column(name): kind for name, kind in options.compare} if options.compare else None,
+        block=options.block and [list(map(column, rule)) for rule in options.block],
+        formula=options.formula,
+        rule=_targets(options),
+        one_to_one=getattr(options, "one_to_one", False),
+        term_frequency=not options.no_term_frequency,
+        model=options.model,
+        date_order=orders[0] if len(orders) == 1 else orders,
+        max_pairs=options.max_pairs,
+        threads=options.threads,
+        seed=options.seed,
+    )
+    evaluation, texts = None, []
+    if options.reviewed:
+        reviewed = lcf.read_table(options.reviewed, encoding=options.encoding, expect=["code"])
+        evaluation = out.evaluate(reviewed)
+        texts.append(
+            f"{evaluation}" + "\nNote: This describes the links before the refit." * options.refit
+        )
+        if options.refit:
+            out, evaluation = out.refit(reviewed), None
+    out.save(options.out, evaluation=evaluation)
+    if options.sample:
+        out.review_sample(options.sample, sample, seed=options.seed)
+    written = ", ".join([*OUTPUTS, *["sample.csv"] * bool(options.sample)])
+    return "\n\n".join([str(out), *texts, f"Wrote {written} to {options.out}"])
+
+
+dedupe = link

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from lcformula.exceptions import DataError, EstimationError
-from lcformula.files.reading import as_frame
 from lcformula.patterns.building import build_table
 
 
@@ -66,9 +65,7 @@ def three_field_estimate(
     With prevalence p and d = m - u, each covariance is p (1 - p) d d' and the third central
     moment is p (1 - p) (1 - 2p) d d' d''. These four equations are solved for p and the d's.
     """
-    table, _ = build_table(
-        "1", as_frame(data), freq_weights=freq_weights, fields=fields, missing="raise"
-    )
+    table, _ = build_table("1", data, freq_weights=freq_weights, fields=fields, missing="raise")
     if [field.size for field in table.fields] != [2, 2, 2]:
         raise DataError(
             "The closed form needs exactly three binary fields. Choose them with fields=."

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from lcformula._typing import Array
 from lcformula.components.probit import ROUGH
@@ -16,6 +17,8 @@ from lcformula.estimation.penalty import Penalty
 LARGEST_LOADING = 70.0
 _LARGEST_ROUGH_LOADING = 5.0
 _BATCH_NUMBERS = 1_500_000
+# NumPy and SciPy each bring BLAS threads, which fight over the cores on matrices this small.
+_BLAS = ThreadpoolController()
 
 
 class Objective:
@@ -130,6 +133,7 @@ class Objective:
             maxiter=100,
         ).params
 
+    @_BLAS.wrap(limits=1, user_api="blas")
     def maximise(
         self,
         starts: Array,

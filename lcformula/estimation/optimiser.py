@@ -89,7 +89,9 @@ def ascend(
         accepted = (gain >= -rounding) & np.isfinite(trial.hessian.sum(axis=(1, 2)))
         ratio = (gain + rounding) / np.maximum(promised, 1e-300)
         change = _DAMPING_CHANGES[_GAIN_RATIOS.searchsorted(ratio)]
-        change = np.where(accepted, change, 5 * np.maximum(longest / _LONGEST_STEP, 1))
+        # A step that had to be shortened needs more damping, or one loose direction holds up all.
+        excess = longest / _LONGEST_STEP
+        change = np.where(accepted, np.where(excess > 2, 2, change), 5 * np.maximum(excess, 1))
         dampings[active] = np.maximum(used * change, _LEAST_DAMPING)
         winners = active[accepted]
         for kept, new in zip((params, *state), (moved, *trial), strict=True):

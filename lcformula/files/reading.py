@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from lcformula._typing import FilePath
 from lcformula.exceptions import DataError, listing, suggestion, warn
+from lcformula.files.writing import GUARDED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,12 +78,35 @@ def read_table(
     )
 
 
+def read_output(path: FilePath) -> "pd.DataFrame":
+    """Read a CSV file that this package wrote, with its ids exactly as they were given."""
+    import pandas as pd
+
+    frame = pd.read_csv(path, dtype=str, keep_default_na=False)
+    numbers = {name: float for name in ("score", "probability", "weight") if name in frame}
+    return frame.replace(GUARDED, r"\1", regex=True).astype(numbers)
+
+
+def files_among(sources: Sequence[Any]) -> tuple[Path, ...]:
+    return tuple(
+        Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)
+    )
+
+
+def is_spark(data: Any) -> bool:
+    return type(data).__module__.startswith("pyspark.sql")
+
+
 def as_frame(data: Any, expect: Sequence[str] = ()) -> "pd.DataFrame":
     """A DataFrame from a DataFrame, a path, an Arrow-compatible table or a dictionary of columns."""
     import pandas as pd
 
     if isinstance(data, pd.DataFrame):
         return data
+    if is_spark(data):
+        raise DataError(
+            "This takes no Spark DataFrame. If the table is small, give its toPandas()."
+        )
     if isinstance(data, str | os.PathLike):
         return read_table(data, expect=expect)
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
@@ -171,7 +195,25 @@ def _read_text(
             f"others have {width}. Quote values that hold {separator!r}, remove notes below the "
             "table, or name the separator with separator= (--separator)."
         ) from None
+    _refuse_runaway_quotes(table.columns, separator, header, path)
     return _tidy(table.columns, rows[header], header, path)
+
+
+def _refuse_runaway_quotes(
+    columns: list[Any], separator: str, header_place: int, path: Path
+) -> None:
+    """A quote that is not closed swallows the rows after it into one value."""
+    import pyarrow.compute as pc
+
+    for column in columns:
+        spans_lines = pc.match_substring(column, "\n")
+        for place in pc.indices_nonzero(spans_lines).to_pylist():
+            value = column[place].as_py().strip()
+            if value.count(separator) >= max(len(columns) - 1, 1) * max(value.count("\n"), 1) > 1:
+                raise DataError(
+                    f"A quote in row {header_place + place + 2} of {path} is not closed, so the rows "
+                    "after it would be read as one value. Close or remove it."
+                )
 
 
 def _head_rows(head: str, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -232,7 +274,9 @@ def _read_workbook(
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     except CalamineError as error:
         raise DataError(f"{path} cannot be read as a workbook: {error}") from None
     if sheet is None:

@@ -12,6 +12,7 @@ from lcformula.exceptions import DataError
 
 # A cell that already starts with apostrophes gets one more, so that the guard can be undone.
 _RISKY = r"^('*\s*[=+\-@]|'*[\t\r])"
+GUARDED = "^'" + _RISKY[1:]
 _NUMBER = r"^-[0-9][0-9,]*(\.[0-9]+)?(e[+-]?[0-9]+)?$"
 
 
@@ -20,9 +21,9 @@ def guard_cell(text: str) -> str:
     return f"'{text}" if re.match(_RISKY, text) and not re.match(_NUMBER, text) else text
 
 
-def refuse_overwriting(outputs: Iterable[FilePath], inputs: Iterable[FilePath]) -> None:
+def refuse_overwriting(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath]) -> None:
     sources = [Path(path) for path in inputs if Path(path).exists()]
-    for output in map(Path, outputs):
+    for output in (Path(path) for path in outputs if path is not None):
         if output.exists() and any(output.samefile(source) for source in sources):
             raise DataError(
                 f"{output} is an input, and will not be overwritten. Choose another name."

@@ -33,6 +33,14 @@ class _CovariateExpander(Expander):
         return name
 
 
+def covariate_terms(text: str, columns: Sequence[str]) -> tuple[dict[str, bool], tuple[Term, ...]]:
+    """The columns used, each with whether C() makes it categorical; and the terms."""
+    tree, expander = parse(text), _CovariateExpander(text, columns)
+    summands = tree.children if tree.kind == "sum" else (tree,)
+    terms = expander.terms([node for node in summands if (node.kind, node.text) != ("number", "1")])
+    return {name: name in expander.categorical for term in terms for name in term}, tuple(terms)
+
+
 @dataclass(frozen=True)
 class Covariates:
     """The terms of a prevalence formula, and the categories of its categorical columns."""
@@ -43,16 +51,10 @@ class Covariates:
 
     @classmethod
     def from_formula(cls, text: str, data: pd.DataFrame) -> "Covariates":
-        tree = parse(text)
-        expander = _CovariateExpander(text, list(data.columns))
-        summands = tree.children if tree.kind == "sum" else (tree,)
-        terms = expander.terms([n for n in summands if (n.kind, n.text) != ("number", "1")])
-        categories = {
-            name: _categories(data[name], name in expander.categorical)
-            for name in expander.mentioned
-            if any(name in term for term in terms)
-        }
-        return cls(text, tuple(terms), categories)
+        forced, terms = covariate_terms(text, list(data.columns))
+        return cls(
+            text, terms, {name: _categories(data[name], own) for name, own in forced.items()}
+        )
 
     def values(self, data: pd.DataFrame) -> pd.DataFrame:
         """The covariates of ``data`` as numbers or category codes, NaN where blank."""

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from patsy import ModelDesc, PatsyError
 
@@ -79,7 +80,14 @@ class Expander:
         if node.kind == "power":
             return f"({parts[0]}**{node.text})"
         if node.kind == "sum":
-            return "(" + " + ".join(parts).replace("+ -", "-") + ")"
+            # patsy recurses once for each summand, so long runs are put in parentheses.
+            runs = [list(run) for _, run in groupby(parts, lambda part: part.startswith("-"))]
+            sums = [
+                part
+                for run in runs
+                for part in (run if run[0].startswith("-") else _in_fifties(run))
+            ]
+            return "(" + " + ".join(sums).replace("+ -", "-") + ")"
         return "(" + "".join(map("".join, zip(["", *node.text], parts, strict=True))) + ")"
 
     def _advice(self, node: Node) -> str:
@@ -87,6 +95,10 @@ class Expander:
             if quote(name) != name and self.formula.startswith(name, node.span[0]):
                 return f"Write {quote(name)}."
         return suggestion(node.text, self.columns)
+
+
+def _in_fifties(parts: list[str]) -> list[str]:
+    return [f"({' + '.join(parts[at : at + 50])})" for at in range(0, len(parts), 50)]
 
 
 def find_column(name: str, columns: Sequence[str]) -> str | None:

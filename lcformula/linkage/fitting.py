@@ -12,14 +12,13 @@ from lcformula.estimation.structure import Structure, build_structure
 from lcformula.exceptions import quietly, warn
 from lcformula.formula.description import describe
 from lcformula.formula.syntax import quote
-from lcformula.linkage.layout import Layout
+from lcformula.linkage.layout import HOME_KINDS, Layout
 from lcformula.model import LatentClassModel
 from lcformula.patterns.fields import MISSING
 from lcformula.patterns.table import PatternTable, Rows
 from lcformula.results.fitted import LatentClassResults
 
 
-HOME_KINDS = ("address", "postcode", "place", "phone")
 _MOST_HOME_FIELDS = 4
 _RIDGE = 0.02
 # A match is expected to agree exactly about 20 times as often as it differs outright.
@@ -169,13 +168,20 @@ def _has_households(fit: LatentClassResults, layout: Layout) -> bool:
     """Whether the subclass is there, is identified, and is neither matches nor mere neighbours."""
     estimate = fit.estimate
     size = estimate.class_sizes[0] * expit(estimate.params[estimate.structure.shares(0)[0]])
-    if size < _FEWEST_RELATIVES or not fit.converged or (fit.has_second_class and not fit.identified):
+    if (
+        size < _FEWEST_RELATIVES
+        or not fit.converged
+        or (fit.has_second_class and not fit.identified)
+    ):
         return False
     names = fit.model.table.names
     agreement = dict(zip(names, _agreement_by_component(fit, names)[1], strict=True))
 
     def most(*kinds: str) -> float:
-        return max((agreement[name] for name in layout.of_kind(*kinds) if name in agreement), default=np.nan)
+        return max(
+            (agreement[name] for name in layout.of_kind(*kinds) if name in agreement),
+            default=np.nan,
+        )
 
     is_personal = any(most(kind) > limit for kind, limit in _MOST_SHARED_AMONG_RELATIVES.items())
     return bool(most(*HOME_KINDS) > 0.5 and not most("surname") < 0.2 and not is_personal)
@@ -195,10 +201,13 @@ def _shows_relatives(table: PatternTable, layout: Layout) -> bool:
         return True
     agrees = table.codes == [field.top for field in table.fields]
     at_home = agrees[:, homes].sum(axis=1) >= min(len(homes), 2)
-    at_home &= agrees[:, surname[:1]].all(axis=1) & (table.codes[:, [given[0], date[0]]] >= 0).all(axis=1)
+    at_home &= agrees[:, surname[:1]].all(axis=1) & (table.codes[:, [given[0], date[0]]] >= 0).all(
+        axis=1
+    )
     differs = table.codes[at_home][:, [given[0], date[0]]] <= 1
     neither, date_only, given_only, both = np.bincount(differs @ [2, 1], table.counts[at_home], 4)
-    return bool(both >= _FEWEST_RELATIVES and both * neither >= 4 * date_only * given_only)
+    in_excess = both > neither / 4 or both * neither > 4 * date_only * given_only
+    return bool(both >= _FEWEST_RELATIVES and in_excess)
 
 
 def _looks_like_matches(fit: LatentClassResults, layout: Layout) -> bool:

@@ -10,7 +10,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import JaroWinkler
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.blocks import Blocks
+from lcformula.linkage.blocking.blocks import Blocks, Pairs
 from lcformula.linkage.comparisons.kinds import SWAPPED_NAME_LEVEL, Kind
 from lcformula.linkage.comparisons.values import SLACK, ValuePairs
 from lcformula.linkage.layout import Layout
@@ -34,6 +34,8 @@ class Kernel:
     def __init__(self, records: Records, layout: Layout):
         self.records, self.layout = records, layout
         self._dtype = np.int32 if layout.radices.astype(float).prod() < 2**31 else np.int64
+        # A record's fields lie side by side, so that one fetch from memory brings them all.
+        self._codes = np.column_stack([records.columns[own.name].codes for own in layout.compared])
         defaults = [own for own in layout.compared if isinstance(own.comparator, Kind)]
         names = [
             [own.name for own in defaults if own.comparator.kind == kind]
@@ -47,37 +49,36 @@ class Kernel:
 
     def compare_chunk(self, blocks: Blocks, start: int, earlier: Sequence[Array]) -> Chunk:
         """A pair belongs to the first rule that it meets. ``earlier`` has the others' block labels."""
-        left, right = blocks.build(start)
-        size, fresh = len(left), slice(None)
+        pairs = blocks.build(start)
+        size, fresh = len(pairs.left), np.arange(len(pairs.left))
         if earlier:
-            fresh = np.flatnonzero(
-                np.logical_and.reduce([own.take(left) != own.take(right) for own in earlier])
-            )
-            left, right = left[fresh], right[fresh]
-        found, patterns = pd.factorize(self.patterns(left, right), size_hint=4096)
+            apart = [np.not_equal(*pairs.ends(labels.take(pairs.rows))) for labels in earlier]
+            fresh = np.flatnonzero(np.logical_and.reduce(apart))
+            pairs = pairs.take(fresh)
+        found, patterns = pd.factorize(self.patterns(pairs), size_hint=4096)
         places = np.full(size, len(patterns), dtype=np.min_scalar_type(len(patterns)))
         places[fresh] = found
         return Chunk(patterns.astype(np.int64), places)
 
-    def patterns(self, left: Array, right: Array) -> Array:
-        """The pattern of each pair of records, as one number."""
-        pairs, digits = {}, {}
-        for own in self.layout.compared:
-            codes, values = self.records.columns[own.name]
-            first, second = codes.take(left, mode="clip"), codes.take(right, mode="clip")
+    def patterns(self, pairs: Pairs) -> Array:
+        """The pattern of each pair, as one number."""
+        ends, digits = {}, {}
+        by_field = np.ascontiguousarray(self._codes.take(pairs.rows, axis=0).T)
+        for own, codes in zip(self.layout.compared, by_field, strict=True):
+            first, second = ends[own.name] = pairs.ends(codes)
             present, equal = np.minimum(first, second) > 0, first == second
             levels = equal * np.int8(len(own.comparator.levels) - 1)
             if own.comparator.partial and (unequal := present & ~equal).any():
-                value_pairs = ValuePairs(
-                    values, first.astype(np.intp), second.astype(np.intp), unequal
+                values = self.records.columns[own.name].values
+                levels = np.maximum(
+                    levels, own.comparator.grade(ValuePairs(values, codes, pairs, unequal))
                 )
-                levels = np.maximum(levels, own.comparator.grade(value_pairs))
-            pairs[own.name], digits[own.name] = (first, second), (levels + np.int8(1)) * present
+            digits[own.name] = (levels + np.int8(1)) * present
         if self._names:
-            swapped = self._swapped_names(*pairs[self._names[0]], *pairs[self._names[1]])
+            swapped = self._swapped_names(*ends[self._names[0]], *ends[self._names[1]])
             for name in self._names:
                 digits[name][swapped] = np.maximum(digits[name][swapped], SWAPPED_NAME_LEVEL + 1)
-        patterns = np.zeros(len(left), dtype=self._dtype)
+        patterns = np.zeros(len(pairs.left), dtype=self._dtype)
         for radix, own_digits in zip(self.layout.radices.tolist(), digits.values(), strict=True):
             patterns *= radix
             patterns += own_digits

@@ -19,6 +19,7 @@ from lcformula.patterns.fields import Field
 
 Name = str | tuple[str, str]
 
+HOME_KINDS = ("address", "postcode", "place", "phone")
 _OUTPUT_COLUMNS = ("left_id", "right_id", "score", "probability")
 # What a column is, its kind, and its names without case, spaces or punctuation.
 _RECOGNISED = [

@@ -27,7 +27,7 @@ from lcformula.linkage.scoring import Scored, Scorer, in_id_order
 
 _BINS_PER_BIT = 64
 # Pairs that no value frequency could lift to this probability keep their pattern's score.
-_NEGLIGIBLE = 1e-4
+_NEGLIGIBLE = 0.01
 
 
 class Histogram(NamedTuple):

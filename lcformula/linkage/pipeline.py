@@ -1,8 +1,7 @@
 """The steps of a linkage: block, compare, fit and score."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,21 +12,20 @@ from lcformula._typing import Array
 from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Targets
 from lcformula.exceptions import DataError, LimitError, check_choice, check_count, listing
-from lcformula.files.reading import as_frame
+from lcformula.files.reading import as_frame, files_among, is_spark
 from lcformula.linkage.blocking.choice import SAMPLE_RECORDS, all_pairs, choose_rules, pair_budget
-from lcformula.linkage.blocking.keys import Rule, read_rules
+from lcformula.linkage.blocking.keys import Key, Rule, read_rules
 from lcformula.linkage.blocking.report import BlockingReport
 from lcformula.linkage.comparisons.dates import DateStyle
 from lcformula.linkage.engines.interface import Comparisons, Engine, Plan
 from lcformula.linkage.engines.local import LocalEngine
 from lcformula.linkage.fitting import fit_records
-from lcformula.linkage.layout import Name, file_names, read_layout
+from lcformula.linkage.layout import HOME_KINDS, Name, file_names, read_layout
 from lcformula.linkage.linking import decide
 from lcformula.linkage.records import DateOrder, Raw
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.scoring import Frequencies, Scorer, outside_frequencies
 from lcformula.linkage.training import exact_rules, training_table
-from lcformula.patterns.spark import is_spark
 from lcformula.patterns.table import Rows
 from lcformula.results.fitted import LatentClassResults
 
@@ -69,7 +67,7 @@ class Linker:
     ):
         check_count("seed", seed, least=0)
         sources = [left] if right is None else [left, right]
-        self.seed, self.paths = seed, [s for s in sources if isinstance(s, str | os.PathLike)]
+        self.seed, self.paths = seed, files_among(sources)
         if any(map(is_spark, sources)):
             from lcformula.linkage.engines.spark import SparkEngine
 
@@ -129,22 +127,31 @@ class Linker:
             records = sum(self.engine.sizes)
             sampled = int(np.clip(10 * records, *_SAMPLED_PAIRS))
             buckets = max(all_pairs(self.engine.sizes) // sampled, 1)
-            exact = [set(rule) for rule in exact_rules(blocking.rules, self.layout)]
-            further: list[Rule] = []
-            # A field that every exact rule requires would never be seen to disagree among matches.
-            if buckets > 1 and (not exact or set.intersection(*exact)):
-                further = self._choose(100_000 + 3 * records, exact_only=True)
-            known = set(map(frozenset, blocking.rules))
-            further = [rule for rule in further if frozenset(rule) not in known]
+            further = self._training_rules(blocking.rules) if buckets > 1 else []
             plan = Plan(blocking.rules, tuple(further), buckets, self.seed)
         return ComparedPairs(blocking, plan, self.engine.compare(plan))
+
+    def _training_rules(self, rules: Sequence[Rule]) -> list[Rule]:
+        """Exact rules that the fit needs besides ``rules``, since the sample holds few related pairs."""
+        budget = 100_000 + 3 * sum(self.engine.sizes)
+        exact = [set(rule) for rule in exact_rules(rules, self.layout)]
+        further = []
+        # A field that every exact rule requires would never be seen to disagree among matches.
+        if not exact or set.intersection(*exact):
+            further = self._choose(budget, exact_only=True)
+        home = self.layout.of_kind("surname")[:1] + self.layout.of_kind(*HOME_KINDS)
+        household = tuple(map(Key, home[:3]))
+        sees_relatives = any(set(rule) <= set(map(Key, home)) for rule in [*rules, *further])
+        if len(household) > 1 and not sees_relatives:
+            further += [household] * (self.engine.count([*rules, household])[0][-1].pairs <= budget)
+        return [rule for rule in further if not any(set(other) <= set(rule) for other in rules)]
 
     def fit(self, pairs: ComparedPairs, formula: str | None = None) -> LatentClassResults:
         """Fit one model, with the blocking in its likelihood."""
         if not pairs.plan.buckets and () not in pairs.plan.rules:
             raise DataError("These pairs were compared with for_training=False.")
         table = training_table(self.layout, pairs.plan, pairs.comparisons, self.engine.blank_sets())
-        fit = fit_records(table, self.layout, formula, self.seed)
+        fit = fit_records(replace(table, source_files=self.paths), self.layout, formula, self.seed)
         fit._results.linkage = {
             "compare": [[own.columns, own.comparator.to_json()] for own in self.layout.compared],
             "block": None

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from lcformula._typing import FilePath
-from lcformula.diagnostics.evaluation import Evaluation
+from lcformula.tables.document import Summarised
 from lcformula.reporting import fit_report, plots
 from lcformula.reporting.page import Part, picture, render
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def linkage_report(
-    out: "LinkageResults", path: FilePath | None, evaluation: Evaluation | None
+    out: "LinkageResults", path: FilePath | None, evaluation: Summarised | None
 ) -> str:
     summary = out.summary()
     summary.notes = [note for note in summary.notes if note not in out.fit.notes]

@@ -148,14 +148,14 @@ class LinkageResults(Summarised):
         )
         return Summary("Record linkage", tables, notes)
 
-    def report(self, path: FilePath | None = None, *, evaluation: Evaluation | None = None) -> str:
+    def report(self, path: FilePath | None = None, *, evaluation: Summarised | None = None) -> str:
         """One self-contained HTML page, with no personal values."""
         from lcformula.linkage.report import linkage_report
 
-        refuse_overwriting([path] if path else [], self._inputs)
+        refuse_overwriting([path], self._inputs)
         return linkage_report(self, path, evaluation)
 
-    def save(self, directory: FilePath) -> None:
+    def save(self, directory: FilePath, *, evaluation: Summarised | None = None) -> None:
         """Write links.csv, review.csv, clusters.csv, model.json and report.html: all, or none."""
         if not isinstance(self.clusters, pd.DataFrame):
             raise DataError(
@@ -172,7 +172,7 @@ class LinkageResults(Summarised):
             ):
                 write_csv(table, path)
             self.fit.to_json(model)
-            self.report(report)
+            self.report(report, evaluation=evaluation)
 
     def review_sample(
         self, n: int = 300, path: FilePath | None = None, *, seed: int = 0

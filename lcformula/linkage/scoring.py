@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
+from lcformula.linkage.blocking.blocks import Pairs
 from lcformula.linkage.comparisons.text import Text
 from lcformula.linkage.kernel import Chunk
 from lcformula.linkage.layout import Layout
@@ -45,8 +46,8 @@ class Frequencies(NamedTuple):
         return np.log(np.maximum(own_counts, self.least) / self.typical)
 
 
-def own_frequencies(total: float, squares: float) -> Frequencies:
-    return Frequencies(squares / total if total else 1.0, least=1.0)
+def own_frequencies(total: int, squares: int, least_shared: int | None) -> Frequencies:
+    return Frequencies(squares / total if total else 1.0, float(least_shared or 1))
 
 
 def outside_frequencies(table: Any, cleaned: Text, name: str) -> Frequencies:
@@ -69,7 +70,7 @@ class Scorer(NamedTuple):
     log_odds : (components, patterns) array
         Of each component of the non-matches against the matches.
     reach : (components, fields) array
-        How far a field's value frequency applies to each of those components.
+        1 where a field's value frequency applies to one of those components.
     """
 
     layout: Layout
@@ -86,7 +87,7 @@ class Scorer(NamedTuple):
         ).T
 
     def bits(self, log_odds: Array) -> Array:
-        return -np.logaddexp.reduce(log_odds, axis=0) / math.log(2) - self.prior_bits
+        return -np.log2(np.exp(log_odds.clip(-700, 700)).sum(axis=0)) - self.prior_bits
 
     def probability(self, bits: Array) -> Array:
         return expit((bits + self.prior_bits) * math.log(2))
@@ -151,20 +152,22 @@ class ChunkScorer:
         self, scorer: Scorer, records: Records, counts: Mapping[str, Array], wanted: Array
     ):
         self.scorer, self.records, self.wanted = scorer, records, wanted
-        self._agrees = scorer.agrees()
+        self._agrees = np.ascontiguousarray(scorer.agrees())
         self._relative = {
             name: own.log_relative(records.columns[name].values.text, counts[name])
             for name, own in scorer.frequencies.items()
         }
 
-    def score(self, chunk: Chunk, left: Array, right: Array) -> Scored:
+    def score(self, chunk: Chunk, pairs: Pairs) -> Scored:
         """Those of a chunk's pairs whose pattern is wanted."""
         known = np.searchsorted(self.scorer.patterns, chunk.patterns)
         at = np.flatnonzero(np.append(self.wanted[known], False).take(chunk.places))
-        left, right, place = left[at], right[at], known[chunk.places[at]]
-        log_odds = self.scorer.log_odds[:, place]
+        (left, right), place = pairs.take(at).ends(pairs.rows), known[chunk.places[at]]
+        log_odds = self.scorer.log_odds.take(place, axis=1)
         for j, field in enumerate(self.scorer.layout.fields):
             if field.name in self._relative:
-                relative = self._relative[field.name][self.records.columns[field.name].codes[left]]
-                log_odds += self.scorer.reach[:, j, None] * (relative * self._agrees[j, place])
+                agreeing = np.flatnonzero(self._agrees[j].take(place))
+                values = self.records.columns[field.name].codes.take(left[agreeing])
+                for component in np.flatnonzero(self.scorer.reach[:, j]):
+                    log_odds[component][agreeing] += self._relative[field.name].take(values)
         return Scored(self.records, left, right, place, self.scorer.bits(log_odds))

@@ -10,7 +10,9 @@ import pandas as pd
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice, listing, warn
-from lcformula.formula.covariates import Covariates
+from lcformula.files.reading import as_frame, files_among, is_spark
+from lcformula.patterns import spark
+from lcformula.formula.covariates import Covariates, covariate_terms
 from lcformula.formula.description import Formula, describe
 from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.counts import (
@@ -24,18 +26,20 @@ from lcformula.patterns.distinct import distinct_rows
 from lcformula.patterns.fields import MISSING, MISSING_MODES, Column, Field
 from lcformula.patterns.table import (
     PatternTable,
+    column_name,
     column_of,
     refuse_blank_covariates,
     refuse_blanks,
 )
 
+_ROWS = "(rows)"
 _COUNT_NAME = re.compile(r"(?i)(counts?|freq|frequency|n|total|pairs|n_pairs|weights?)")
 _ID_NAME = re.compile(r"(?i)(.*[_ ])?id([_ ].*)?|index|row|unnamed.*")
 
 
 def build_table(
     formula: str,
-    data: pd.DataFrame,
+    data: Any,
     *,
     freq_weights: Any = None,
     fields: Sequence[str] | None = None,
@@ -48,7 +52,12 @@ def build_table(
 ) -> tuple[PatternTable, Formula]:
     """Check a table and a formula against each other, and collapse the rows to patterns."""
     check_choice("missing", missing, MISSING_MODES)
-    data = _checked_frame(data)
+    files = files_among([data])
+    if is_spark(data):
+        data, freq_weights = _counted_on_spark(
+            formula, data, freq_weights, fields, labels, label_weights, classes, prevalence_formula
+        )
+    data = _checked_frame(as_frame(data, [freq_weights] if isinstance(freq_weights, str) else []))
     counts = read_counts(data, freq_weights, "freq_weights")
     covariates = None
     if prevalence_formula is not None:
@@ -59,7 +68,11 @@ def build_table(
         named.append(freq_weights.name)
     reserved = {column_of(data, name).name for name in named + label_columns(labels)}
     reserved |= set(covariates.categories if covariates else ())
-    columns, description = _choose_fields(formula, data, fields, reserved, classes)
+    names, description = _field_names(formula, list(data.columns), fields, reserved, classes)
+    columns = [Column(data[name]) for name in names]
+    for column in columns:
+        if fields is None and column.name not in description.mentioned:
+            _refuse_id_or_count(column)
 
     found = [column.field(missing) for column in columns]
     codes = [field.encode(column, missing) for field, column in zip(found, columns, strict=True)]
@@ -107,6 +120,7 @@ def build_table(
         ignored=ignored,
         source_index=data.index,
         source_pattern=source_pattern,
+        source_files=files,
     )
     _refuse_unblocked_rows(table)
     _refuse_collinear_covariates(table)
@@ -138,26 +152,49 @@ def _checked_frame(data: pd.DataFrame) -> pd.DataFrame:
     return data
 
 
-def _choose_fields(
-    formula: str, data: pd.DataFrame, fields: Sequence[str] | None, reserved: set[str], classes: int
-) -> tuple[list[Column], Formula]:
+def _field_names(
+    formula: str,
+    columns: Sequence[str],
+    fields: Sequence[str] | None,
+    reserved: set[str],
+    classes: int,
+) -> tuple[list[str], Formula]:
     if isinstance(fields, str):
         raise DataError(f"fields= takes a list of names, such as [{fields!r}, ...].")
-    listed = [column_of(data, name).name for name in ([] if fields is None else fields)]
+    listed = [column_name(columns, name) for name in ([] if fields is None else fields)]
     if reserved.intersection(listed):
         clash = listing(sorted(reserved.intersection(listed)))
         raise DataError(f"{clash} cannot be both a field and a count, label or covariate.")
-    available = [name for name in data.columns if name not in reserved]
+    available = [name for name in columns if name not in reserved]
     description = describe(formula, available, classes)
     chosen = list(dict.fromkeys([*listed, *description.mentioned]))
     names = chosen if fields is not None or description.lists_fields else available
     if not names:
         raise DataError("The table has no fields.")
-    columns = [Column(data[name]) for name in names]
-    for column in columns:
-        if column.name not in chosen:
-            _refuse_id_or_count(column)
-    return columns, description
+    return names, description
+
+
+def _counted_on_spark(
+    formula: str,
+    data: Any,
+    counts: Any,
+    fields: Sequence[str] | None,
+    labels: Labels | None,
+    label_weights: Any,
+    classes: int,
+    prevalence_formula: str | None,
+) -> tuple[pd.DataFrame, str]:
+    """The distinct rows of the columns that the model uses, and the name of their counts."""
+    labels = label_columns(labels)
+    if not all(isinstance(own, str | None) for own in (counts, label_weights)):
+        raise DataError("With a Spark DataFrame, give counts and weights as names of columns.")
+    sums = [counts, *(labels if len(labels) == 2 else [])]
+    keys = [label_weights, *(labels if len(labels) == 1 else [])]
+    if prevalence_formula is not None:
+        keys += covariate_terms(prevalence_formula, data.columns)[0]
+    sums, keys = ([column_name(data.columns, name) for name in own if name] for own in (sums, keys))
+    names, _ = _field_names(formula, data.columns, fields, {*sums, *keys}, classes)
+    return spark.collapse(data, names + keys, sums, None if counts else _ROWS), counts or _ROWS
 
 
 def _refuse_id_or_count(column: Column) -> None:

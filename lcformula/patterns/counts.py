@@ -1,6 +1,5 @@
 """Columns of counts, sampling weights and labels."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +12,6 @@ from lcformula.patterns.fields import Column, Field
 from lcformula.patterns.table import column_of
 
 Labels = str | Sequence[str]
-
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s])\d{3}(?:\1\d{3})*")
 
 
 def read_counts(data: pd.DataFrame, source: Any, option: str, blank_is_zero: bool = False) -> Array:
@@ -33,7 +30,7 @@ def read_counts(data: pd.DataFrame, source: Any, option: str, blank_is_zero: boo
         counts = column.to_numpy(dtype=float, na_value=np.nan)
         blank = np.isnan(counts)
     else:
-        text = column.astype("string").str.strip().fillna("")
+        text = column.astype("string[python]").str.strip().fillna("")
         counts, blank = _parse_numbers(text), (text == "").to_numpy(dtype=bool)
     if blank_is_zero:
         counts = np.where(blank, 0.0, counts)
@@ -50,23 +47,23 @@ def read_counts(data: pd.DataFrame, source: Any, option: str, blank_is_zero: boo
 
 def _parse_numbers(text: pd.Series) -> Array:
     """Numbers as spreadsheets write them, with thousands separators or a decimal comma."""
-    separator = text.str.extract(f"^{_GROUPED.pattern}$", expand=False)
-    for mark in ".,":
-        holders = text.str.contains(mark, regex=False)
-        if (holders & (separator != mark).fillna(True)).any():
-            # Some value can only be a fraction, so the mark is this column's decimal mark.
-            if mark == "," and text.str.contains(".", regex=False).any():
-                text = text.str.replace(r",(?=\d{3}(\D|$))", "", regex=True)
-            text = text.str.replace(mark, ".", regex=False)
-            separator = separator.mask((separator == mark).fillna(False))
-    dotted = (separator == ".").fillna(False)
-    if dotted.any() and not text[dotted].str.count(r"\.").gt(1).any():
+    readings = []
+    for point, group in (".,", ",."):
+        grouped = rf"[1-9]\d{{0,2}}(?:[{group}'\u2019\s]\d{{3}})+"
+        fits = text.str.fullmatch(rf"[-+]?(?:{grouped}|\d*)(?:[{point}]\d*)?(?:[eE][-+]?\d+)?")
+        plain = text.str.replace(rf"[{group}'\u2019\s]", "", regex=True).str.replace(point, ".")
+        readings.append(
+            pd.to_numeric(plain.where(fits), errors="coerce").to_numpy(float, na_value=np.nan)
+        )
+    with_point, with_comma = readings
+    unread = np.isnan(readings).sum(axis=1)
+    # 48,981 is taken for thousands, but 48.981 could well be either.
+    if unread[0] == unread[1] and (doubt := with_comma > with_point).any():
         raise DataError(
-            f"Column {text.name!r} has {text[dotted].iloc[0]!r} in row {text[dotted].index[0]}, "
+            f"Column {text.name!r} has {text[doubt].iloc[0]!r} in row {text.index[doubt][0]}, "
             "where the point could mark thousands or decimals. Save it without separators."
         )
-    text = text.mask(separator.notna(), text.str.replace(r"\D", "", regex=True))
-    return pd.to_numeric(text, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    return readings[unread.argmin()]
 
 
 def label_columns(labels: Labels | None) -> list[str]:

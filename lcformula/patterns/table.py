@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,8 @@ class PatternTable:
         Fields that never vary, and so carry no weight.
     source_index, source_pattern
         The labels of the rows that were given, and the pattern of each (-1 if dropped).
+    source_files
+        The files that were read, which no output may replace.
     """
 
     fields: tuple[Field, ...]
@@ -70,6 +73,7 @@ class PatternTable:
     ignored: tuple[str, ...] = ()
     source_index: pd.Index | None = None
     source_pattern: Array | None = None
+    source_files: tuple[Path, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -204,12 +208,17 @@ def _coded(values: pd.DataFrame) -> list[Array]:
     return [pd.factorize(column)[0] for _, column in values.items()]
 
 
-def column_of(data: pd.DataFrame, name: str) -> pd.Series:
-    """A column by name, with an error that offers the nearest one."""
-    labels = {str(label): label for label in data.columns}
-    found = find_column(str(name), list(labels))
+def column_name(columns: Sequence[str], name: str) -> str:
+    """A column's name as the table spells it, or an error that offers the nearest one."""
+    found = find_column(str(name), columns)
     if found is None:
-        raise DataError(f"The table has no column {name!r}. {suggestion(name, labels)}")
+        raise DataError(f"The table has no column {name!r}. {suggestion(name, columns)}")
+    return found
+
+
+def column_of(data: pd.DataFrame, name: str) -> pd.Series:
+    labels = {str(label): label for label in data.columns}
+    found = column_name(list(labels), name)
     column = data[labels[found]]
     if column.ndim > 1:
         raise DataError(f"The column name {found!r} is repeated.")

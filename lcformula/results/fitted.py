@@ -19,6 +19,7 @@ from lcformula.diagnostics.labelled import read_labelled
 from lcformula.diagnostics.residuals import pattern_residuals
 from lcformula.estimation.estimate import Estimate
 from lcformula.exceptions import DataError, IdentificationWarning, SplitOnFieldWarning
+from lcformula.files.writing import refuse_overwriting
 from lcformula.inference import checks
 from lcformula.inference.bootstrap import off_the_boundary
 from lcformula.inference.probabilities import Probabilities
@@ -201,7 +202,8 @@ class LatentClassResults(CountedResults):
         Parameters
         ----------
         exog : DataFrame, optional
-            With the model's fields and covariates, in any order.
+            With the model's fields and covariates, in any order. A Spark DataFrame comes back
+            with the predictions as further columns.
         which : {"probability", "score", "posterior", "class"}
             P(M==1 | pattern); log2(m/u); a column for every class's probability, which is also
             what "probability" gives unless there are two classes; or the likeliest class.
@@ -367,12 +369,14 @@ class LatentClassResults(CountedResults):
         """One self-contained HTML page. It is returned, and written to ``path`` if one is given."""
         from lcformula.reporting.fit_report import fit_report
 
+        refuse_overwriting([path], self.model.table.source_files)
         return fit_report(self, path, rule, evaluation, title)
 
     def to_json(self, path: FilePath | None = None) -> str:
         """The fit as JSON for :func:`read_json`, also written to ``path`` if one is given."""
         from lcformula.persistence import to_json
 
+        refuse_overwriting([path], self.model.table.source_files)
         return to_json(self, path)
 
     def __repr__(self) -> str:

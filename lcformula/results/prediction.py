@@ -1,5 +1,6 @@
 """Rows in and rows out: predictions for comparisons, and simulated comparisons."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.sampling import Sampler
 from lcformula.estimation.totals import in_each_class
 from lcformula.exceptions import DataError, check_choice, check_count
+from lcformula.estimation.likelihood import Likelihood
+from lcformula.files.reading import from_arrow, is_spark
+from lcformula.patterns.spark import with_columns
 from lcformula.inference.covariance import Covariance
 from lcformula.patterns.fields import MISSING, decode_patterns
 from lcformula.patterns.table import Rows
@@ -25,6 +29,8 @@ def require_two_classes(estimate: Estimate, what: str) -> None:
 def predict(estimate: Estimate, data: Any, which: str, has_second_class: bool = True) -> Any:
     check_choice("which", which, ("probability", "score", "posterior", "class"))
     classes = estimate.structure.classes
+    if is_spark(data):
+        return _predict_on_spark(estimate, data, which, has_second_class)
     rows, pattern, index = estimate.table.rows_of(data, which != "score")
     is_void = classes == 2 and not has_second_class
     if which == "score":
@@ -38,6 +44,18 @@ def predict(estimate: Estimate, data: Any, which: str, has_second_class: bool = 
         return pd.Series(posterior[1][pattern], index=index, name="probability")
     return pd.DataFrame(
         posterior.T[pattern], index=index, columns=[f"M=={k}" for k in range(classes)]
+    )
+
+
+def _predict_on_spark(estimate: Estimate, data: Any, which: str, has_second_class: bool) -> Any:
+    """The Spark DataFrame with the predictions as further columns."""
+    # A trial on no rows checks the request here, and gives the columns' names.
+    trial = predict(estimate, from_arrow(data.limit(0).toArrow()), which, has_second_class)
+    table = estimate.table.take(np.arange(len(estimate.table.counts)))
+    light = Estimate(estimate.objective.on(Likelihood(estimate.structure, table)), estimate.params)
+    compute = partial(predict, light, which=which, has_second_class=has_second_class)
+    return with_columns(
+        data, list(pd.DataFrame(trial)), "long" if which == "class" else "double", compute
     )
 
 

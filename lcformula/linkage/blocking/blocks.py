@@ -1,13 +1,32 @@
 """The pairs of one rule: counted at once, and built a chunk at a time."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
 
-CHUNK = 1 << 16
+CHUNK = 1 << 17
+
+
+class Pairs(NamedTuple):
+    """Pairs as places in a short list of records.
+
+    Whatever is looked up once for ``rows`` then stays in the processor's cache for all the pairs.
+    """
+
+    rows: Array
+    left: Array
+    right: Array
+
+    def ends(self, by_row: Array) -> tuple[Array, Array]:
+        """Each pair's two entries of an array that has one for each of ``rows``."""
+        return by_row.take(self.left, mode="wrap"), by_row.take(self.right, mode="wrap")
+
+    def take(self, chosen: Array) -> "Pairs":
+        return Pairs(self.rows, self.left.take(chosen), self.right.take(chosen))
 
 
 class Blocks:
@@ -25,23 +44,29 @@ class Blocks:
     def __init__(self, keys: Array, left_size: int | None):
         self.records, self._left_size = len(keys), left_size
         bits = self.records.bit_length()
-        rows = np.flatnonzero(keys >= 0)
+        self.has_key = keys >= 0
+        rows = np.flatnonzero(self.has_key)
         own = keys[rows]
         if own.max(initial=0) >> (63 - bits):
             own = pd.factorize(own)[0]
         # Sorting key and row as one number is several times faster than an argsort.
         packed = own << bits | rows
         packed.sort()
-        self.order = (packed & ((1 << bits) - 1)).astype(np.int32)
+        order = (packed & ((1 << bits) - 1)).astype(np.int32)
         packed >>= bits
         starts = np.flatnonzero(np.diff(packed, prepend=-1, append=-1))
-        self._starts, self.sizes = starts[:-1].astype(np.int32), np.diff(starts).astype(np.int32)
+        sizes = np.diff(starts)
         if left_size is None:
-            self.block_pairs = self.sizes * (self.sizes - np.int64(1)) // 2
+            lefts, pairs = sizes, sizes * (sizes - 1) // 2
         else:
-            self._lefts = np.diff(np.append(0, np.cumsum(self.order < left_size))[starts])
-            self.block_pairs = self._lefts * (self.sizes - self._lefts)
-        self.pairs = int(self.block_pairs.sum())
+            lefts = np.diff(np.append(0, np.cumsum(order < left_size))[starts])
+            pairs = lefts * (sizes - lefts)
+        # Only blocks with pairs are kept.
+        kept = pairs > 0
+        self.order, self.block_pairs = order[np.repeat(kept, sizes)], pairs[kept]
+        self.sizes, self._lefts = sizes[kept].astype(np.int32), lefts[kept].astype(np.int32)
+        self._starts = np.cumsum(self.sizes, dtype=np.int32) - self.sizes
+        self.pairs = int(pairs.sum())
 
     def largest(self) -> tuple[int, int, int]:
         """A record of the block with most pairs, that block's records, and its pairs."""
@@ -77,13 +102,14 @@ class Blocks:
         """The number of each chunk's first pair."""
         return range(0, self.pairs, CHUNK)
 
-    def build(self, start: int) -> tuple[Array, Array]:
-        """The two records of each pair in a chunk."""
+    def build(self, start: int) -> Pairs:
+        """The pairs of the chunk that begins with pair number ``start``."""
         leads, firsts, begins = self._runs
         stop = min(start + CHUNK, self.pairs)
         low, high = firsts.searchsorted(start, "right") - 1, firsts.searchsorted(stop)
         lengths = np.diff(firsts[low : high + 1].clip(start, stop))
         places = np.repeat(begins[low:high] - firsts[low:high], lengths) + np.arange(start, stop)
-        return np.repeat(leads[low:high].astype(np.intp), lengths), self.order.take(places).astype(
-            np.intp
-        )
+        nearest, furthest = places.min(), places.max()
+        rows = np.concatenate([leads[low:high], self.order[nearest : furthest + 1]])
+        places += high - low - nearest
+        return Pairs(rows.astype(np.intp), np.repeat(np.arange(high - low), lengths), places)

@@ -9,7 +9,7 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.keys import Key, Phonetic, Prefix, Rule, key_codes, rule_codes
-from lcformula.linkage.layout import Layout
+from lcformula.linkage.layout import HOME_KINDS, Layout
 from lcformula.linkage.records import Records
 
 SAMPLE_RECORDS = 20_000
@@ -17,7 +17,6 @@ _IMAGINED_MATCHES = 8192
 _MOST_RULES = 16
 _MOST_COUNTED = 150
 _LEAST_GAIN = 0.0005
-_HOUSEHOLD_KINDS = ("address", "postcode", "place", "phone")
 _ERROR_RATES = {"sex": 0.03, "category": 0.1}
 _USUAL_ERROR_RATE = 0.2
 _MOVERS = 0.15
@@ -59,7 +58,7 @@ def _imagined_agreement(records: Records, layout: Layout, exact_only: bool) -> d
     severity = rng.choice([0.5, 1, 3], _IMAGINED_MATCHES)
     for own in sorted(layout.compared, key=lambda own: own.comparator.kind):
         kind, blank = own.comparator.kind, blanks[own.name]
-        usable = ~(blank[left] | blank[right] | (moved & (kind in _HOUSEHOLD_KINDS)))
+        usable = ~(blank[left] | blank[right] | (moved & (kind in HOME_KINDS)))
         damage = (
             rng.random(_IMAGINED_MATCHES) / severity / _ERROR_RATES.get(kind, _USUAL_ERROR_RATE)
         )

@@ -10,7 +10,7 @@ from lcformula.linkage.engines.interface import RuleCount
 from lcformula.tables.document import Summarised, Summary
 
 # A key that this many records share is a placeholder or a common value, and names nobody.
-_ANONYMOUS_BLOCK = 500
+ANONYMOUS_BLOCK = 500
 _WASTEFUL_BLOCK = 20_000_000
 
 
@@ -62,7 +62,7 @@ class BlockingReport(Summarised):
         rule, worst = max(zip(self.rules, self.counts, strict=True), key=lambda both: both[1].pairs)
         key = (
             f" with the key {worst.largest_key!r}"
-            if rule and worst.largest_records >= _ANONYMOUS_BLOCK
+            if rule and worst.largest_records >= ANONYMOUS_BLOCK
             else ""
         )
         cause = (

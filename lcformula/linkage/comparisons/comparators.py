@@ -42,7 +42,7 @@ class Comparator:
 
     def grade(self, pairs: ValuePairs) -> Array:
         """A level for each pair. It is ignored where the values are equal or blank."""
-        return np.zeros(len(pairs.left), dtype=np.int8)
+        return np.zeros(len(pairs), dtype=np.int8)
 
     def to_json(self) -> Any:
         return {
@@ -187,7 +187,8 @@ class Custom(Comparator):
 
     def grade(self, pairs: ValuePairs) -> Array:
         levels, size = super().grade(pairs), len(pairs.values)
-        keys = pairs.left[pairs.unequal].astype(np.int64) * size + pairs.right[pairs.unequal]
+        left, right = pairs.numbers(np.flatnonzero(pairs.unequal))
+        keys = left.astype(np.int64) * size + right
         distinct, inverse = np.unique(keys, return_inverse=True)
         found = [
             self.function(*sorted(both))

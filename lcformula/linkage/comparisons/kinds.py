@@ -26,10 +26,10 @@ def _name(pairs: ValuePairs) -> Array:
 def _date(pairs: ValuePairs) -> Array:
     left, right = pairs.both(pairs.values.date_digits)
     apart = left ^ right
-    differing = (apart | apart >> 1 | apart >> 2 | apart >> 3) & 0x11111111
     levels = (apart < 0x10000).view(np.int8)
-    at = np.flatnonzero(np.bitwise_count(differing) <= 2 + 2 * levels)
-    left, right, differing = left[at], right[at], differing[at]
+    at = np.flatnonzero(levels | (apart & 0xFFFF == 0))
+    left, right, apart = left[at], right[at], apart[at]
+    differing = (apart | apart >> 1 | apart >> 2 | apart >> 3) & 0x11111111
     parts = (differing > 0xFFFF).view(np.int8) + (differing & 0xFF00 > 0) + (differing & 0xFF > 0)
     swapped = left == (right & 0xFFFF0000 | (right & 0xFF) << 8 | (right >> 8) & 0xFF)
     levels[at[parts == 1]] = 2
@@ -38,12 +38,11 @@ def _date(pairs: ValuePairs) -> Array:
 
 
 def _typo(most: int) -> Callable[[ValuePairs], Array]:
-    """Up to ``most`` edits, and no more than one in each five characters, rounded up."""
+    """Up to ``most`` edits; short values are allowed fewer."""
 
     def grade(pairs: ValuePairs) -> Array:
-        levels = np.zeros(len(pairs.left), dtype=np.int8)
-        longest = pairs.longest()
-        levels[pairs.edits(np.minimum((longest + 3) // 5, most))[0]] = 1
+        levels = np.zeros(len(pairs), dtype=np.int8)
+        levels[pairs.edits(most, characters_each=5)[0]] = 1
         return levels
 
     return grade
@@ -56,14 +55,14 @@ def _postcode(pairs: ValuePairs) -> Array:
 
 
 def _identifier(pairs: ValuePairs) -> Array:
-    levels = np.zeros(len(pairs.left), dtype=np.int8)
-    at, edits = pairs.edits(np.minimum((pairs.longest() + 2) // 4, 2))
+    levels = np.zeros(len(pairs), dtype=np.int8)
+    at, edits = pairs.edits(2, characters_each=4)
     levels[at] = 3 - edits
     return levels
 
 
 def _text(pairs: ValuePairs) -> Array:
-    levels = np.zeros(len(pairs.left), dtype=np.int8)
+    levels = np.zeros(len(pairs), dtype=np.int8)
     at, similarity = pairs.jaro_winkler(0.85)
     levels[at] = 1 + (similarity >= 0.94)
     return levels

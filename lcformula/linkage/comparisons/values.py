@@ -11,6 +11,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA, JaroWinkler
 
 from lcformula._typing import Array
+from lcformula.linkage.blocking.blocks import Pairs
 from lcformula.linkage.comparisons.text import Text, characters, each, replace_where
 
 SLACK = 1e-9
@@ -41,11 +42,6 @@ class Values:
             bit, own = bits.take(byte), bags[rows]
             bags[rows] = own | bit | ((own & bit) << 32)
         return bags
-
-    @cached_property
-    def spare(self) -> Array:
-        """How many of a value's characters its bag leaves out."""
-        return self.lengths - np.bitwise_count(self.bags)
 
     def starts(self, length: int) -> Array:
         """A number for each value's first characters."""
@@ -78,37 +74,53 @@ class Values:
         return self.text.take(codes).to_numpy(zero_copy_only=False)
 
 
+def _most_in_common(bag: Array, other_bag: Array, length: Array, other_length: Array) -> Array:
+    """A bit in one bag and not in the other is a character without a partner."""
+    shared = bag & other_bag
+    return np.minimum(
+        length - np.bitwise_count(bag ^ shared), other_length - np.bitwise_count(other_bag ^ shared)
+    )
+
+
 class ValuePairs:
-    """Pairs of values by number. Only those that are ``unequal`` and not blank need a grade."""
+    """Pairs of records, and the number of each record's value.
 
-    def __init__(self, values: Values, left: Array, right: Array, unequal: Array):
-        self.values, self.left, self.right, self.unequal = values, left, right, unequal
-        self._bound: tuple[Array, Array, Array] | None = None
+    Only the pairs whose values are ``unequal`` and not blank need a grade.
+    """
 
-    def both(self, feature: Array, at: Any = slice(None)) -> tuple[Array, Array]:
-        return feature.take(self.left[at], mode="clip"), feature.take(self.right[at], mode="clip")
+    def __init__(self, values: Values, codes: Array, pairs: Pairs, unequal: Array):
+        self.values, self.codes, self.pairs, self.unequal = values, codes, pairs, unequal
+        self._bags: tuple[Array, Array] | None = None
+
+    def __len__(self) -> int:
+        return len(self.unequal)
+
+    def numbers(self, at: Array) -> tuple[Array, Array]:
+        """Of the two values of some pairs."""
+        return self.pairs.take(at).ends(self.codes)
+
+    def both(self, feature: Array, at: Array | None = None) -> tuple[Array, Array]:
+        """A feature of the two values of all pairs, or of some."""
+        if at is None:
+            return self.pairs.ends(feature.take(self.codes))
+        left, right = self.numbers(at)
+        return feature.take(left), feature.take(right)
 
     def same_start(self, length: int) -> Array:
         return np.equal(*self.both(self.values.starts(length)))
 
-    def bound(self) -> tuple[Array, Array, Array]:
-        """The most characters that the two values can have in common, and their lengths.
-
-        A bit in one bag and not in the other is a character without a partner.
-        """
-        if self._bound is None:
-            shared = np.bitwise_count(np.bitwise_and(*self.both(self.values.bags)))
-            common = shared + np.minimum(*self.both(self.values.spare))
-            self._bound = (common, *self.both(self.values.lengths))
-        return self._bound
+    def bags(self) -> tuple[Array, Array]:
+        self._bags = self._bags or self.both(self.values.bags)
+        return self._bags
 
     def _measure(self, at: Array, scorer: Any, dtype: Any, cutoff: float) -> Array:
-        left, right = self.values.strings(self.left[at]), self.values.strings(self.right[at])
+        left, right = map(self.values.strings, self.numbers(at))
         return process.cpdist(left, right, scorer=scorer, dtype=dtype, score_cutoff=cutoff)
 
     def jaro_winkler(self, least: float) -> tuple[Array, Array]:
         """The places of the pairs with at least this similarity, and their similarities."""
-        common, left, right = self.bound()
+        left, right = self.both(self.values.lengths)
+        common = _most_in_common(*self.bags(), left, right)
         # Jaro's is at most (c/l + c/r + 1) / 3. A common start adds up to 0.4 of what it lacks.
         lowest_jaro = max((least - 0.4) / 0.6, min(least, 0.7))
         reach = common * (left + right).astype(np.float32)
@@ -121,13 +133,21 @@ class ValuePairs:
         )
         return at[similarity >= least], similarity[similarity >= least]
 
-    def edits(self, most: int | Array) -> tuple[Array, Array]:
-        """The places of the pairs within so many edits, a transposition being one; and the edits."""
-        common, left, right = self.bound()
-        at = np.flatnonzero((np.maximum(left, right) - common <= most) & self.unequal)
-        allowed = most[at] if isinstance(most, np.ndarray) else most
-        distance = self._measure(at, OSA.distance, np.int32, int(np.max(allowed, initial=0)))
-        return at[distance <= allowed], distance[distance <= allowed]
+    def edits(self, most: int, characters_each: int | None = None) -> tuple[Array, Array]:
+        """The places of the pairs within ``most`` edits, and their edits. A transposition is one.
 
-    def longest(self) -> Array:
-        return np.maximum(*self.bound()[1:])
+        ``characters_each`` allows an edit only for each so many characters after the first.
+        """
+        at = np.flatnonzero(
+            (np.bitwise_count(np.bitwise_xor(*self.bags())) <= 2 * min(most, 32)) & self.unequal
+        )
+        left, right = self.both(self.values.lengths, at)
+        first, second = (own[at] for own in self.bags())
+        allowed = np.full(len(at), most)
+        if characters_each:
+            allowed = np.minimum(allowed, (np.maximum(left, right) - 2) // characters_each + 1)
+        common = _most_in_common(first, second, left, right)
+        possible = np.maximum(left, right) - common <= allowed
+        at, allowed = at[possible], allowed[possible]
+        distance = self._measure(at, OSA.distance, np.int32, most)
+        return at[distance <= allowed], distance[distance <= allowed]

@@ -35,6 +35,10 @@ class Plan(NamedTuple):
     buckets: int = 0
     seed: int = 0
 
+    def use(self, step: int) -> int:
+        """Steps run through the rules and then the sample: 0 for candidates, 1 training, 2 sample."""
+        return (step >= len(self.rules)) + (step >= len(self.rules) + len(self.training_only))
+
 
 class Comparisons(Protocol):
     """The compared pairs of a plan. Its counts are Series indexed by pattern."""

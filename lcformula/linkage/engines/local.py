@@ -126,7 +126,10 @@ class LocalEngine:
 
     def frequencies(self, name: str) -> Frequencies:
         counts = self.value_counts[name][1:]
-        return own_frequencies(int(counts.sum()), int(counts @ counts))
+        shared = counts[counts > 1]
+        return own_frequencies(
+            int(counts.sum()), int(counts @ counts), shared.min() if len(shared) else None
+        )
 
     def on_sample(self, shares: Sequence[float], function: Callable[[Records], T]) -> T:
         if min(shares) >= 1:
@@ -150,7 +153,7 @@ class LocalEngine:
     def count(self, rules: Sequence[Rule]) -> tuple[list[RuleCount], int]:
         counts, reached = [], np.zeros(len(self.records), dtype=bool)
         for rule, blocks in zip(rules, self.blocks(rules), strict=True):
-            reached[blocks.order] = True
+            reached |= blocks.has_key
             if not blocks.pairs:
                 counts.append(RuleCount(0))
                 continue
@@ -217,12 +220,12 @@ class LocalComparisons:
         self._blocks = every[: len(plan.rules)]
         kernel, tallies = Kernel(records, engine.layout), [Tally(), Tally(), Tally()]
         labels = [blocks.labels for blocks in every[:-1]]
-        passes = [(int(i >= len(plan.rules)), blocks, labels[:i]) for i, blocks in enumerate(every)]
+        passes = [(plan.use(i), blocks, labels[:i]) for i, blocks in enumerate(every)]
         if plan.buckets:
             sample = Blocks(
                 bucket_codes(records.hashes, plan.buckets, plan.seed), records.left_size
             )
-            passes.append((2, sample, same_id_labels(records, plan)))
+            passes.append((plan.use(len(every)), sample, same_id_labels(records, plan)))
         jobs = [
             (use, blocks, start, earlier)
             for use, blocks, earlier in passes
@@ -255,7 +258,7 @@ class LocalComparisons:
         bound = ChunkScorer(scorer, self._engine.records, self._engine.value_counts, wanted)
 
         def apply(stored: _Stored) -> T:
-            return function(bound.score(self._load(stored), *stored.blocks.build(stored.start)))
+            return function(bound.score(self._load(stored), stored.blocks.build(stored.start)))
 
         return list(_progress(self._engine.each(apply, self._stored), len(self._stored), "Scoring"))
 

@@ -1,0 +1,133 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lcformula as lcf
+from lcformula.cli import main
+from tests.support import entities, table_t
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        try:
+            status = main(arguments)
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_fit(run, tmp_path):
+    lcf.datasets.load("hospital_ssn").data.to_csv("t.csv", index=False)
+    status, out, _ = run(
+        "fit",
+        "t.csv",
+        "zip:tel | M==1",
+        "--counts",
+        "count",
+        "--false-match",
+        ".001",
+        "--save",
+        "m.json",
+        "--report",
+        "r.html",
+    )
+    assert status == 0 and "2,956.77" in out and "False match" in out
+    assert lcf.read_json("m.json").prevalence == pytest.approx(0.8588, abs=1e-4)
+    assert "Methods" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_fit_options(run):
+    assert (
+        "1,615.24"
+        in run("fit", "inventors_2", "--blocked-on", "first_name", "--blocked-on", "last_name")[1]
+    )
+    assert "first_name:sex | M==0" in run("fit", "cancer_dob", "--select")[1]
+    assert (
+        r"\toprule"
+        in run("fit", "cancer_dob", "--fixed", "u(sex)=0.5", "--accuracy", "--format", "latex")[1]
+    )
+    assert run("fit", "inventors_2")[2].startswith("lcformula: warning: The maximum merely splits")
+
+
+def test_from_records_to_reviewed_links(run, people, deduped, tmp_path):
+    people.to_csv("people.csv", index=False)
+    assert run("dedupe", "people.csv", "--id", "id", "--out", "out", "--sample", "100")[0] == 0
+    assert {"links.csv", "clusters.csv", "model.json", "report.html"} < {
+        p.name for p in (tmp_path / "out").iterdir()
+    }
+    np.testing.assert_allclose(
+        np.sort(pd.read_csv("out/links.csv")["score"]), np.sort(deduped.links["score"])
+    )
+    sample, truth = pd.read_csv("out/sample.csv"), entities(people)
+    sample.assign(
+        match=truth[sample["left_id"]].to_numpy() == truth[sample["right_id"]].to_numpy()
+    ).to_csv("done.csv", index=False)
+    status, out, _ = run(
+        "dedupe", "people.csv", "--id", "id", "--out", "out", "--reviewed", "done.csv", "--refit"
+    )
+    assert status == 0 and "precision" in out
+    assert (
+        run("dedupe", "people.csv", "--id", "id", "--out", "again", "--model", "out/model.json")[0]
+        == 0
+    )
+    assert (tmp_path / "again/links.csv").read_text() == (tmp_path / "out/links.csv").read_text()
+
+
+def test_link(run, two_files):
+    two_files[0].to_csv("a.csv", index=False)
+    two_files[1].rename(columns={"id": "key", "last": "nom"}).to_csv("b.csv", index=False, sep=";")
+    compare = "first=given_name,last/nom=surname,dob=date,zip=postcode"
+    status, out, _ = run(
+        "link",
+        "a.csv",
+        "b.csv",
+        "--id",
+        "id/key",
+        "--out",
+        "out",
+        "--compare",
+        compare,
+        "--block",
+        "dob",
+        "--block",
+        "last:3,zip",
+        "--one-to-one",
+    )
+    assert status == 0 and "last:3 + zip" in out
+    assert pd.read_csv("out/links.csv")["right_id"].is_unique
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit nowhere.csv", "no file"),
+        ("fit t.csv", "--counts"),
+        ("fit t.csv --counts cuont", "Did you mean 'count'"),
+        ("fit t.csv --counts count --save t.csv", "is an input"),
+        ("fit t.csv --counts count --report no/r.html", "no folder"),
+        ("fit t.csv --counts count --fixed a", "NAME=VALUE"),
+        ("fit t.csv --counts count --encoding klingon", "klingon"),
+        ("fit . --counts count", "directory"),
+        ("dedupe t.csv --id a --out o", "--compare"),
+        ("dedupe t.csv --out o", "--id"),
+        ("dedupe t.csv --id a --out o --model t.csv", "damaged"),
+    ],
+)
+def test_mistakes_get_one_line(run, arguments, message):
+    table_t().to_csv("t.csv", index=False)
+    status, out, error = run(*arguments.split())
+    assert status and not out
+    assert error.startswith("lcformula: error:") and error.count("\n") == 1 and message in error
+
+
+def test_help_and_import_load_nothing_heavy():
+    script = "import sys, lcformula.cli.arguments as a; a.parser().format_help(); print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

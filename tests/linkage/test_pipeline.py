@@ -1,0 +1,210 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import lcformula as lcf
+from tests.benchmarks.records import DATASETS
+from tests.support import DATA, entities, link_set
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("febrl3", 0.9963), ("historical_50k", 0.872), ("rldata500", 0.97), ("households_20k", 0.97)],
+)
+def test_accuracy_and_estimated_false_links(name, least):
+    case = DATASETS[name]()
+    out = lcf.dedupe(case.records, id="id", compare=case.compare)
+    found = out.evaluate(case.truth)
+    false = found.links - found.true_links
+    assert found.f1 >= least
+    assert false <= 50 or 0.5 < out.errors["false_links"] / false < 2
+
+
+def test_independence_takes_relatives_for_matches(people, deduped):
+    independent = lcf.dedupe(people, id="id", formula="1")
+    errors = [1 - out.evaluate(entities(people)).f1 for out in (deduped, independent)]
+    assert errors[0] < errors[1] / 2
+    assert "subclass" in deduped.fit.model.formula
+    assert deduped.fit.identified
+
+
+def test_row_order_threads_and_input_type_do_not_matter(people, deduped, tmp_path):
+    shuffled = people.sample(frac=1, random_state=0)
+    pd.testing.assert_frame_equal(lcf.dedupe(shuffled, id="id", threads=1).links, deduped.links)
+    pd.testing.assert_frame_equal(
+        lcf.dedupe(pa.table(people), id="id", threads=3).links, deduped.links
+    )
+    shuffled.to_csv(tmp_path / "people.csv", index=False)
+    from_file = lcf.dedupe(tmp_path / "people.csv", id="id")
+    assert {tuple(sorted(map(int, pair))) for pair in link_set(from_file)} == link_set(deduped)
+    assert (
+        lcf.dedupe(shuffled, id="id")
+        .clusters.sort_values("id", ignore_index=True)
+        .equals(deduped.clusters)
+    )
+
+
+def test_column_order_and_names_do_not_matter(people, deduped):
+    other = people.iloc[:, ::-1].rename(columns={"first": "Given Name", "zip": "Post-code"})
+    out = lcf.dedupe(other, id="ID")
+    assert link_set(out) == link_set(deduped)
+    np.testing.assert_allclose(out.links["score"], deduped.links["score"], atol=1e-3)
+
+
+def test_two_files_either_way_round(two_files):
+    left, right = two_files
+    out = lcf.link(
+        left,
+        right.rename(columns={"last": "family_name", "id": "key"}),
+        id=("id", "key"),
+        one_to_one=True,
+    )
+    assert out.evaluate([entities(left), entities(right)]).f1 > 0.97
+    assert out.links["left_id"].is_unique and out.links["right_id"].is_unique
+    assert {
+        (b, a) for a, b in link_set(lcf.link(right, left, id="id", one_to_one=True))
+    } == link_set(out)
+    assert len(out.clusters) - out.clusters["cluster"].nunique() == len(out.links)
+    assert "last / family_name" in str(out) and "not compared: 'person'" in str(out)
+
+
+def test_a_one_to_one_tie_goes_to_review(two_files):
+    left, right = two_files
+    first = lcf.link(left, right, id="id").links.nlargest(1, "score").iloc[0]
+    twin = right[right["id"] == first["right_id"]].assign(id=99_999)
+    out = lcf.link(left, pd.concat([right, twin]), id="id", one_to_one=True)
+    assert first["left_id"] not in set(out.links["left_id"])
+    assert set(out.review.query(f"left_id == {first['left_id']}")["right_id"]) == {
+        first["right_id"],
+        99_999,
+    }
+
+
+def test_ids(people, tmp_path):
+    with pytest.raises(lcf.DataError, match="The id 7 occurs more than once"):
+        lcf.dedupe(people[:3].assign(id=[7, 7, 8]), id="id")
+    with pytest.raises(lcf.DataError, match="'id' is blank in row 1"):
+        lcf.dedupe(people[:3].assign(id=["a", " ", "b"]), id="id")
+    ids = [
+        "9007199254740992",
+        "9007199254740993",
+        "007",
+        "7",
+        "-5",
+        'a,"b"',
+        "=1+1",
+        "'=x",
+        *range(100, 392),
+    ]
+    records = people[:300].assign(id=list(map(str, ids)))
+    records.to_csv(tmp_path / "in.csv", index=False)
+    lcf.dedupe(tmp_path / "in.csv", id="id").save(tmp_path)
+    written = pd.read_csv(tmp_path / "clusters.csv", dtype=str)["id"].tolist()
+    assert written[:8] == [*ids[:6], "'=1+1", "''=x"]
+    assert lcf.read_output(tmp_path / "clusters.csv")["id"].tolist() == records["id"].tolist()
+
+
+@pytest.mark.parametrize("n", [300, 6000])
+def test_a_file_without_duplicates(n):
+    out = lcf.dedupe(lcf.datasets.people(n, duplicates=0), id="id")
+    assert out.links.empty
+    assert "the file shows no duplicates" in str(out) and "shows no duplicates" in out.report()
+    assert out.clusters["cluster"].is_unique
+
+
+@pytest.mark.parametrize("n", [5, 50, 3000])
+def test_a_single_duplicate_is_found(n):
+    records = lcf.datasets.people(n, duplicates=0, noise=0, twins=0)
+    assert link_set(lcf.dedupe(pd.concat([records, records[:1].assign(id=0)]), id="id")) == {(0, 1)}
+
+
+def test_blank_and_constant_columns(people, deduped):
+    compare = {own.name: own.comparator for own in deduped._engine.layout.compared}
+    with pytest.warns(lcf.DataWarning, match="'email', 'country'"):
+        out = lcf.dedupe(
+            people.assign(email=None, country="nz"),
+            id="id",
+            compare=compare | {"email": "email", "country": "category"},
+        )
+    assert len(link_set(out) ^ link_set(deduped)) < 5
+
+
+@pytest.mark.parametrize("table", [True, {"Aa": 50, "Bb": 25, "Cc": 25}])
+def test_term_frequency(people, table):
+    surnames = np.resize(["Aa", "Aa", "Bb", "Cc"] if table is True else ["Aa", "Bb", "Cc"], 600)
+    linker = lcf.Linker(people[:600].assign(last=surnames), id="id")
+    pairs = linker.compare(linker.block())
+    fit = linker.fit(pairs, "1")
+    plain = linker.score(pairs, fit, term_frequency=False).pairs
+    only_last = dict.fromkeys(fit.model.table.names, False) | {"last": table}
+    adjusted = linker.score(pairs, fit, term_frequency=only_last).pairs
+    np.testing.assert_allclose(plain["score"], fit.predict(plain, which="score"), atol=1e-9)
+    change = (adjusted["score"] - plain["score"])[plain["last"] == "exact"]
+    by_name = change.groupby(surnames[plain.loc[change.index, "left_id"] - 1]).mean()
+    assert by_name.tolist() == pytest.approx([-0.415, 0.585, 0.585], abs=5e-4)
+
+
+def test_decision_rules(deduped, people):
+    strict = lcf.dedupe(people, id="id", rule={"false_discovery": 0.002, "false_nonmatch": 0.005})
+    assert 0.001 < strict.errors["false_links"] / len(strict.links) <= 0.002
+    assert link_set(strict) < link_set(deduped)
+    assert len(strict.review) == strict.pairs["score"].between(*strict.thresholds[:2]).sum() > 0
+    by_fit = lcf.dedupe(people, id="id", rule=deduped.fit.decision_rule(probability=0.9))
+    assert link_set(by_fit) == set(map(tuple, deduped.pairs_above(0.9).iloc[:, :2].to_numpy()))
+
+
+def test_the_fit_has_every_diagnostic(deduped):
+    fit = deduped.fit
+    assert fit.prevalence == pytest.approx(fit.predict(deduped.pairs).mean(), rel=0.01)
+    assert fit.decision_rule(false_discovery=0.01).rates().loc[
+        "review", "denominator"
+    ] == pytest.approx(len(deduped.pairs))
+    assert fit.dependence()["residual"].abs().max() < 0.1
+    assert len(fit.simulate(100)) == 100
+    assert "treat pairs as independent" in str(deduped)
+
+
+def test_a_saved_model_scores_new_files(people, deduped, tmp_path):
+    deduped.fit.to_json(tmp_path / "model.json")
+    again = lcf.dedupe(people, id="id", model=tmp_path / "model.json")
+    pd.testing.assert_frame_equal(again.links, deduped.links, rtol=1e-12)
+    new = lcf.datasets.people(3000, seed=12)
+    for model in (tmp_path / "model.json", DATA / "linkage-v1.json"):
+        assert lcf.dedupe(new, id="id", model=model).evaluate(entities(new)).f1 > 0.95
+
+
+def test_own_comparators_and_rules_are_saved(people):
+    compare = {
+        "first": lcf.JaroWinkler(0.9),
+        "last": lcf.EditDistance(1, kind="surname"),
+        "dob": lcf.DateDifference(31),
+        "zip": lcf.Exact(),
+    }
+    out = lcf.dedupe(people, id="id", compare=compare, block=[[lcf.Prefix("last", 4)], ["phone"]])
+    again = lcf.dedupe(people, id="id", model=lcf.read_json(out.fit.to_json()))
+    pd.testing.assert_frame_equal(again.pairs, out.pairs, rtol=1e-12)
+
+
+def test_no_personal_value_leaves_in_report_model_or_summary(people, deduped):
+    text = (deduped.report() + deduped.fit.to_json() + str(deduped)).lower()
+    values = pd.concat([people[name].dropna().str.lower() for name in ("last", "street", "dob")])
+    assert not [value for value in set(values[values.str.len() > 7]) if value in text]
+
+
+def test_recall_is_labelled(two_files):
+    left, right = two_files
+    out = lcf.link(left, right, id="id", block=[["dob"]])
+    ids = ["left_id", "right_id"]
+    unlinked = out.pairs.query("probability < 0.5")[ids][:4]
+    beyond = pd.DataFrame(
+        {
+            "left_id": left["id"].iloc[0],
+            "right_id": right["id"][right["dob"] != left["dob"].iloc[0]][:20],
+        }
+    )
+    found = out.evaluate(pd.concat([out.links[ids][:76], unlinked, beyond]))
+    assert (found.recall_among_candidates, found.recall) == (0.95, 0.76)
+    assert "Recall among candidates  0.9500" in str(
+        found
+    ) and "Recall overall           0.7600" in str(found)

@@ -1,0 +1,128 @@
+"""Spark against the embedded engine. LCFORMULA_SPARK_MASTER chooses where Spark runs."""
+
+import os
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import lcformula as lcf
+from tests.support import ROOT, fit, one_row_each, table_t
+
+pyspark = pytest.importorskip("pyspark", reason='Spark is an extra: pip install ".[spark]"')
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java 17"),
+    pytest.mark.spark,
+]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    from pyspark.sql import SparkSession
+
+    os.environ |= {
+        "PYSPARK_PYTHON": sys.executable,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_HOSTNAME": "localhost",
+    }
+    os.environ.setdefault("SPARK_HOME", pyspark.__path__[0])
+    settings = {
+        "spark.master": os.environ.get("LCFORMULA_SPARK_MASTER", "local[2]"),
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.executorEnv.PYTHONPATH": str(ROOT),
+    }
+    session = SparkSession.builder.config(map=settings).getOrCreate()
+    yield lambda frame: session.createDataFrame(
+        pa.Table.from_pandas(frame, preserve_index=False)
+    ).repartition(3)
+    session.stop()
+
+
+@pytest.fixture(scope="module")
+def people():
+    records = lcf.datasets.people(2500, seed=5)
+    records["last"] = (
+        records["last"].str.replace("a", "ä").str.replace("k", "ж").str.replace("m", "木")
+    )
+    records["dob"] = records["dob"].str.replace(r"(\d+)-(\d+)-(\d+)", r"\3/\2/\1", regex=True)
+    return records.assign(first=records["first"].mask(records.index % 50 == 0, " "), region="north")
+
+
+def assert_same(distributed, local):
+    found = distributed.toPandas()
+    keys = [name for name in found.columns if name in ("file", "id", "left_id", "right_id")]
+    found, local = (own.sort_values(keys, ignore_index=True) for own in (found, local))
+    for name, column in local.items():
+        if name in ("score", "probability"):
+            np.testing.assert_allclose(found[name], column, rtol=1e-9)
+        else:
+            assert found[name].fillna("").tolist() == column.astype(object).fillna("").tolist()
+
+
+def assert_same_linkage(on_spark, local):
+    assert on_spark.blocking.table["pairs"].equals(local.blocking.table["pairs"])
+    assert on_spark.blocking.unreachable == local.blocking.unreachable
+    pd.testing.assert_series_equal(on_spark.fit.params, local.fit.params, rtol=1e-9)
+    pd.testing.assert_series_equal(on_spark.errors, local.errors, rtol=1e-9)
+    assert len(local.links) > 100
+    assert_same(on_spark.links, local.links)
+    assert_same(on_spark.clusters, local.clusters)
+
+
+def test_dedupe_with_automatic_blocking(spark, people):
+    on_spark, local = lcf.dedupe(spark(people), id="id"), lcf.dedupe(people, id="id")
+    assert_same_linkage(on_spark, local)
+    assert_same(on_spark.pairs_above(0.001), local.pairs_above(0.001))
+    assert on_spark.review_sample(40)["code"].tolist() == local.review_sample(40)["code"].tolist()
+
+
+def test_one_giant_block_is_tiled(spark, people, monkeypatch):
+    monkeypatch.setattr("lcformula.linkage.engines.spark.TILE_RECORDS", 700)
+    options = {"id": "id", "block": [["dob"], ["region"]]}
+    on_spark, local = lcf.dedupe(spark(people), **options), lcf.dedupe(people, **options)
+    assert_same_linkage(on_spark, local)
+    assert on_spark._comparisons.candidates.sum() == 2500 * 2499 // 2
+
+
+def test_link_one_to_one(spark, people, monkeypatch):
+    monkeypatch.setattr("lcformula.linkage.engines.spark.TILE_RECORDS", 700)
+    left, right = people[:1400], people[1400:].assign(id=[f"r{i}" for i in range(1100)])
+    left = left.assign(id=left["id"].astype(str))
+    options = {
+        "id": "id",
+        "one_to_one": True,
+        "block": [["dob"], ["sex", lcf.Phonetic("last")], ["sex"]],
+    }
+    on_spark, local = (
+        lcf.link(spark(left), spark(right), **options),
+        lcf.link(left, right, **options),
+    )
+    assert_same_linkage(on_spark, local)
+    truth = [own.set_index("id")["person"] for own in (left, right)]
+    assert vars(on_spark.evaluate(truth)) == vars(local.evaluate(truth))
+
+
+def test_bad_ids(spark, people):
+    with pytest.raises(lcf.DataError, match="The id 7 occurs"):
+        lcf.dedupe(spark(people.assign(id=people["id"].replace(8, 7))), id="id")
+    with pytest.raises(lcf.DataError, match="'id' is blank"):
+        lcf.dedupe(spark(people.assign(id=people["id"].astype("Int64").replace(8, None))), id="id")
+
+
+def test_lca_and_predict(spark):
+    table = pd.concat([table_t(), table_t().assign(a=np.nan)]).rename(columns={"d": "d.x"})
+    rows = one_row_each(table.reset_index(drop=True)).reset_index(names="pair_id")
+    local, comparisons = fit("a:b | M", table), spark(rows)
+    res = lcf.lca("a + b + c + d.x + (a:b | M)", comparisons).fit()
+    pd.testing.assert_series_equal(res.bse, local.bse, rtol=1e-6)
+    assert fit("a:b | M", spark(table)).bic == pytest.approx(local.bic)
+    scored = res.predict(comparisons, which="score").toPandas().sort_values("pair_id")
+    np.testing.assert_allclose(scored["score"], local.predict(rows, which="score"), atol=1e-6)
+    with pytest.raises(lcf.DataError, match="'count' has -1"):
+        fit("1", spark(pd.concat([table, table.assign(count=-1)])))
