@@ -195,7 +195,7 @@ class LatentClassModel(GenericLikelihoodModel):
             Parameters in order or by name (the rest start at 0), or a dictionary of
             ``prevalence``, ``m`` and ``u``. It is the only start unless ``starts`` is given.
         starts : int, optional
-            The number of random starts: by default 8 to 24, according to the model.
+            The number of random starts: by default 8 to 48, according to the model.
         seed : int
             For the starts and the bootstrap.
         mode : {"default", "maximum"}

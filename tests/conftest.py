@@ -1,10 +1,16 @@
+import contextlib
+import os
+import shutil
+import sys
+
 import matplotlib
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 import lcformula as lcf
-from tests.support import fit, table_t
+from tests.support import ROOT, fit, table_t
 
 matplotlib.use("Agg")
 # The tests already run in a process for each core.
@@ -48,3 +54,34 @@ def two_files(people):
     return [
         own.assign(id=range(1, len(own) + 1)) for own in (left, right.drop_duplicates("person"))
     ]
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """Makes Spark DataFrames. LCFORMULA_SPARK_MASTER chooses where Spark runs."""
+    pyspark = pytest.importorskip("pyspark", reason='Spark is an extra: pip install ".[spark]"')
+    if not shutil.which("java"):
+        pytest.skip("Spark needs Java 17")
+    from pyspark.sql import SparkSession
+
+    os.environ |= {
+        "PYSPARK_PYTHON": sys.executable,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_HOSTNAME": "localhost",
+    }
+    os.environ.setdefault("SPARK_HOME", pyspark.__path__[0])
+    settings = {
+        "spark.master": os.environ.get("LCFORMULA_SPARK_MASTER", "local[2]"),
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.executorEnv.PYTHONPATH": str(ROOT),
+    }
+    # Spark resolves relative paths against the folder that it starts in.
+    with contextlib.chdir(tmp_path_factory.mktemp("spark")):
+        session = SparkSession.builder.config(map=settings).getOrCreate()
+    yield lambda frame: session.createDataFrame(
+        pa.Table.from_pandas(frame, preserve_index=False)
+    ).repartition(3)
+    session.stop()

@@ -8,8 +8,37 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_count
 
-_ONSETS = "b c d f g h j k l m n p r s t v w z br ch cl dr fr gr sh st th tr".split()
-_VOWELS = "a e i o u a e i o ia ou ee".split()
+_ONSETS = [
+    "b",
+    "c",
+    "d",
+    "f",
+    "g",
+    "h",
+    "j",
+    "k",
+    "l",
+    "m",
+    "n",
+    "p",
+    "r",
+    "s",
+    "t",
+    "v",
+    "w",
+    "z",
+    "br",
+    "ch",
+    "cl",
+    "dr",
+    "fr",
+    "gr",
+    "sh",
+    "st",
+    "th",
+    "tr",
+]
+_VOWELS = ["a", "e", "i", "o", "u", "a", "e", "i", "o", "ia", "ou", "ee"]
 _CODAS = ["", "", "", "n", "l", "r", "s", "m", "t", "ck", "nd"]
 _STREET_KINDS = [" street", " road", " avenue", " lane", " drive"]
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"

@@ -36,7 +36,7 @@ def default_starts(objective: Objective) -> int:
     structure = objective.structure
     if structure.classes == 1:
         return 1 if len(structure.with_role("loading", "share")) == 0 else 6
-    wanted = 12 if structure.is_independent and structure.classes == 2 else 24
+    wanted = 48 if structure.classes > 2 else 12 if structure.is_independent else 24
     rows = min(len(objective.likelihood.pattern), 2 * _ROUGH_PATTERNS)
     work = objective.likelihood.mixture.work * rows // len(objective.likelihood.pattern)
     return int(np.clip(20_000_000 // work, 8, wanted))

@@ -9,7 +9,8 @@ from lcformula.components.probit import threshold_params
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.structure import Factor, Structure
 
-_EM_STEPS = 24
+_EM_CYCLES = 10
+_LONGEST_LEAP = 16
 
 
 class Starts(NamedTuple):
@@ -51,6 +52,17 @@ class _Levels:
         joint *= self.counts / joint.sum(axis=1, keepdims=True)
         return self.estimate(joint)
 
+    def em_leap(self, shares: Array, probabilities: Array) -> tuple[Array, Array]:
+        """Two EM steps, a leap along their curve, and a third: Varadhan and Roland's SQUAREM."""
+        once = self.em_step(shares, probabilities)
+        points = (shares, probabilities), once, self.em_step(*once)
+        start, middle, end = (np.sqrt(own[:, :, None] * chances) for own, chances in points)
+        step, bend = middle - start, end - 2 * middle + start
+        ratio = (step**2).sum(axis=(1, 2)) / ((bend**2).sum(axis=(1, 2)) + 1e-300)
+        reach = np.sqrt(ratio).clip(1, _LONGEST_LEAP)[:, None, None]
+        joint = (start + 2 * reach * step + reach**2 * bend).clip(end / 3, end * 3) ** 2
+        return self.em_step(joint.sum(axis=2), self.normalised(joint))
+
     def in_order(self, shares: Array, probabilities: Array) -> tuple[Array, Array]:
         """With the classes from least to most agreement, unless labels say which is which."""
         if self.known is not None:
@@ -79,18 +91,18 @@ def draw_starts(likelihood: Likelihood, number: int, rng: np.random.Generator) -
     # EM under independence draws every guess towards the same few optima. Those may be far from
     # the optima of a model with dependence or blocking, so there most guesses take few steps.
     is_truncated = likelihood.table.blocking is not None and likelihood.table.population is None
-    is_plain = structure.is_independent and not is_truncated
-    schedule = [0, 1] if is_truncated else [_EM_STEPS] if is_plain else [6, 1, 0, 1]
-    steps = np.resize(schedule, number)
-    for step in range(1, steps.max() + 1):
-        going = slice(None) if is_plain else steps >= step
-        shares[going], probabilities[going] = levels.em_step(shares[going], probabilities[going])
-        if is_plain and step % 3 == 0:
-            shares, probabilities = levels.in_order(shares, probabilities)
+    if structure.is_independent and not is_truncated:
+        for _ in range(_EM_CYCLES):
+            shares, probabilities = levels.in_order(*levels.em_leap(shares, probabilities))
             kept, drawn = _distinct(np.log(shares[:, :, None] * probabilities), drawn)
             shares, probabilities = shares[kept], probabilities[kept]
             if len(drawn) == 1:
                 break
+    else:
+        steps = np.resize([0, 1] if is_truncated else [6, 1, 0, 1], number)
+        for step in range(steps.max()):
+            at = steps > step
+            shares[at], probabilities[at] = levels.em_step(shares[at], probabilities[at])
     shares, probabilities = levels.in_order(shares, probabilities)
     return Starts(_parameters(structure, levels, shares, probabilities, rng), drawn)
 
@@ -99,8 +111,8 @@ def _distinct(positions: Array, drawn: Array) -> tuple[Array, Array]:
     """The guesses that are not within a tenth of an earlier one, and how many each stands for."""
     flat = positions.reshape(len(positions), -1)
     leader = (np.abs(flat[:, None] - flat).max(axis=2) < 0.1).argmax(axis=1)
-    kept, merged = np.unique(leader[leader], return_inverse=True)
-    return kept, np.bincount(merged, drawn).astype(int)
+    merged = np.bincount(leader[leader], drawn).astype(int)
+    return np.flatnonzero(merged), merged[merged > 0]
 
 
 def _guesses(

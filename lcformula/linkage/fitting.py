@@ -18,7 +18,6 @@ from lcformula.patterns.fields import MISSING
 from lcformula.patterns.table import PatternTable, Rows
 from lcformula.results.fitted import LatentClassResults
 
-
 _MOST_HOME_FIELDS = 4
 _RIDGE = 0.02
 # A match is expected to agree exactly about 20 times as often as it differs outright.

@@ -6,29 +6,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from lcformula._typing import Array
 from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Targets
-from lcformula.exceptions import DataError, LimitError, check_choice, check_count, listing
+from lcformula.exceptions import DataError, LimitError, check_choice, check_count
 from lcformula.files.reading import as_frame, files_among, is_spark
 from lcformula.linkage.blocking.choice import SAMPLE_RECORDS, all_pairs, choose_rules, pair_budget
 from lcformula.linkage.blocking.keys import Key, Rule, read_rules
 from lcformula.linkage.blocking.report import BlockingReport
-from lcformula.linkage.comparisons.dates import DateStyle
 from lcformula.linkage.engines.interface import Comparisons, Engine, Plan
 from lcformula.linkage.engines.local import LocalEngine
 from lcformula.linkage.fitting import fit_records
 from lcformula.linkage.layout import HOME_KINDS, Name, file_names, read_layout
 from lcformula.linkage.linking import decide
-from lcformula.linkage.records import DateOrder, Raw
+from lcformula.linkage.records import DateOrder
 from lcformula.linkage.results import LinkageResults
-from lcformula.linkage.scoring import Frequencies, Scorer, outside_frequencies
 from lcformula.linkage.training import exact_rules, training_table
-from lcformula.patterns.table import Rows
+from lcformula.linkage.weighing import make_scorer, read_frequencies
 from lcformula.results.fitted import LatentClassResults
-
 
 _SAMPLED_PAIRS = (250_000, 1_000_000)
 
@@ -172,7 +167,12 @@ class Linker:
         """Score the candidates, and decide on links and clusters."""
         if one_to_one and not self.layout.is_link:
             raise DataError("one_to_one needs two files.")
-        scorer = self._scorer(pairs, fit, self._frequencies(term_frequency))
+        scorer = make_scorer(
+            fit,
+            self.layout,
+            pairs.comparisons.candidates.index.to_numpy(),
+            read_frequencies(term_frequency, self.engine),
+        )
         decided = decide(
             pairs.comparisons, scorer, _targets(rule), one_to_one, fit.has_second_class
         )
@@ -190,65 +190,6 @@ class Linker:
             self.paths,
             again,
         )
-
-    def _frequencies(self, given: Any) -> dict[str, Frequencies]:
-        if isinstance(given, bool):
-            given = [own.name for own in self.layout.compared] * given
-        if isinstance(given, str) or not isinstance(given, Mapping | Sequence):
-            raise DataError(
-                "term_frequency= takes True, False, a list of fields, or tables by field."
-            )
-        if isinstance(given, Mapping):
-            tables = dict.fromkeys((own.name for own in self.layout.compared), True) | dict(given)
-        else:
-            tables = dict.fromkeys(given, True)
-        frequencies, fields = {}, {own.name: own for own in self.layout.compared}
-        for name, table in tables.items():
-            check_choice("term_frequency", name, fields)
-            if table is True:
-                frequencies[name] = self.engine.frequencies(name)
-            elif table is not False:
-                style = DateStyle() if fields[name].comparator.kind == "date" else None
-                raw = Raw.read(pd.Series(table).index.to_series(), name).cleaned(
-                    fields[name], style
-                )
-                frequencies[name] = outside_frequencies(table, raw.values.take(raw.codes), name)
-        return frequencies
-
-    def _scorer(
-        self, pairs: ComparedPairs, fit: LatentClassResults, frequencies: dict[str, Frequencies]
-    ) -> Scorer:
-        fitted, own = fit.model.table.fields, self.layout.fields
-        if fit.model.classes != 2 or not set(fitted) <= set(own):
-            lacking = listing(field.name for field in fitted if field not in own)
-            raise DataError(
-                f"The model was not fitted to these comparisons. It differs in {lacking}."
-            )
-        places = [own.index(field) for field in fitted]
-        patterns = pairs.comparisons.candidates.index.to_numpy()
-        rows = Rows(self.layout.levels_of(patterns)[:, places], np.ones((len(patterns), 1)))
-        joint = fit.estimate.component_log_joint(rows, floored=True)
-        is_match = fit.model.structure.class_indicator[1] > 0
-        log_odds = joint[~is_match] - np.logaddexp.reduce(joint[is_match], axis=0)
-        reach = np.zeros((len(log_odds), len(own)))
-        reach[:, places] = _frequency_reach(fit)
-        if not fit.has_second_class:
-            log_odds = np.maximum(log_odds, 700)
-        return Scorer(self.layout, patterns, log_odds, reach, frequencies, fit.estimate.prior_bits)
-
-
-def _frequency_reach(fit: LatentClassResults) -> Array:
-    """For each component of the non-matches and each field, 1 if its value's frequency applies.
-
-    Frequency matters where agreement is by chance, as it is not for a household's own surname.
-    """
-    structure = fit.model.structure
-    components = [component for component in structure.components if component.klass == 0]
-    reach = np.zeros((len(components), len(structure.fields)))
-    for own, component in zip(reach, components, strict=True):
-        for factor in set(component.factors) & set(components[0].factors):
-            own[list(factor.fields)] = 1
-    return reach
 
 
 def _targets(rule: Any) -> Targets:

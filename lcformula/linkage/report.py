@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from lcformula._typing import FilePath
-from lcformula.tables.document import Summarised
 from lcformula.reporting import fit_report, plots
 from lcformula.reporting.page import Part, picture, render
+from lcformula.tables.document import Summarised
 
 if TYPE_CHECKING:
     from lcformula.linkage.results import LinkageResults

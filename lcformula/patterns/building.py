@@ -11,9 +11,9 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice, listing, warn
 from lcformula.files.reading import as_frame, files_among, is_spark
-from lcformula.patterns import spark
 from lcformula.formula.covariates import Covariates, covariate_terms
 from lcformula.formula.description import Formula, describe
+from lcformula.patterns import spark
 from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.counts import (
     Labels,

@@ -31,8 +31,13 @@ def picture(description: str, draw: Callable[[Any], object], rows: int = 10) -> 
     style: Any = {"svg.fonttype": "none", "svg.hashsalt": "lcformula"}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure, out = Figure(figsize=figure_size(rows), layout="constrained"), io.BytesIO()
-        draw(figure.subplots())
+        figure, out = Figure(figsize=figure_size(rows)), io.BytesIO()
+        ax, (width, height) = figure.subplots(), figure_size(rows)
+        draw(ax)
+        # Margins by the labels' length: a layout engine would double the time.
+        longest = max((len(str(label.get_text())) for label in ax.get_yticklabels()), default=0)
+        left = 0.8 if ax.get_ylabel() else min(0.3 + 0.08 * longest, width / 2)
+        figure.subplots_adjust(left / width, 0.5 / height, 0.98, 1 - 0.35 / height)
         figure.savefig(out, format="svg", metadata={"Date": None})
     return Picture(description, base64.b64encode(out.getvalue()).decode())
 

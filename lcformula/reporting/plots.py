@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
+_PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", GREY)
 _MOST_PAIRS = 21
 
 
@@ -58,13 +59,10 @@ def dependence(
     ax, handles = _axes(ax, len(pairs)), []
     for place, table in enumerate(tables.values()):
         residuals = table["residual"].reindex(pairs)
-        marker = "osD^v"[place % 5]
-        handles += ax.plot(
-            residuals, range(len(pairs)), marker, markersize=5, color=None if place else BLUE
-        )
+        marker, colour = "osD^v"[place % 5], _PALETTE[place % 5]
+        handles += ax.plot(residuals, range(len(pairs)), marker, color=colour, markersize=5)
         ax.hlines(range(len(pairs)), 0, residuals, color="#cccccc", linewidth=0.8, zorder=0)
     if len(tables) > 1:
-        handles[1].set_color(ORANGE)
         _legend(ax, handles, tables)
     _label_rows(ax, pairs)
     ax.set_xlabel("Correlation residual: observed less expected")

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from lcformula.estimation.estimate import Estimate
+from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.sampling import Sampler
 from lcformula.estimation.totals import in_each_class
 from lcformula.exceptions import DataError, check_choice, check_count
-from lcformula.estimation.likelihood import Likelihood
 from lcformula.files.reading import from_arrow, is_spark
-from lcformula.patterns.spark import with_columns
 from lcformula.inference.covariance import Covariance
 from lcformula.patterns.fields import MISSING, decode_patterns
+from lcformula.patterns.spark import with_columns
 from lcformula.patterns.table import Rows
 
 

@@ -72,6 +72,8 @@ def _overview(results: "LatentClassResults", alpha: float) -> dict[str, str]:
     elif model.classes > 2:
         lines |= {f"Share of M=={k} [{level}]": with_interval(row) for k, row in shares.iterrows()}
     p = "" if np.isnan(results.deviance_pvalue) else f", p = {results.deviance_pvalue:.3f}"
+    if results.df_resid > 2 * (table.counts > 0).sum():
+        p = "; too sparse for a test"
     optima = len(results.choice.optima)
     return lines | {
         "Deviance": f"{number(results.deviance, 2)} on {results.df_resid:,} df{p}".replace(

@@ -40,7 +40,8 @@ class _Term(NamedTuple):
 
 class _Trial(NamedTuple):
     margin: float
-    model: LatentClassModel
+    shift: float
+    terms: list[_Term]
     params: Array
 
 
@@ -159,12 +160,13 @@ class _Stepper:
             return None
         start = self._carried_over(fit, model)[None]
         best = Search(model.objective, 60, 1e-3).run(0, np.random.default_rng(0), start)[0]
-        gain = 2 * (model.loglike(best.params) - fit.llf)
-        return _Trial(gain - math.copysign(self._price(abs(change)), change), model, best.params)
+        found = Estimate(model.objective, best.params)
+        margin = 2 * (found.llf - fit.llf) - math.copysign(self._price(abs(change)), change)
+        return _Trial(margin, _shift(fit, found), terms, best.params)
 
     def _refit(self, trial: _Trial) -> LatentClassResults | None:
         try:
-            fit = trial.model.fit(trial.params, **self.settings)
+            fit = self._model(trial.terms).fit(trial.params, **self.settings)
         except EstimationError:
             return None
         return fit if fit.identified and fit.converged else None
@@ -193,8 +195,7 @@ class _Stepper:
 
         def merit(move: tuple[_Term, ...]) -> float:
             # Different terms can fit exactly alike. Then the one that moves the classes least wins.
-            margin, model, params = worthwhile[move]
-            return margin - min(20 * _shift(fit, Estimate(model.objective, params)), 2)
+            return worthwhile[move].margin - min(20 * worthwhile[move].shift, 2)
 
         for move in sorted(worthwhile, key=merit, reverse=True):
             better = self._refit(worthwhile[move])

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import lcformula as lcf
@@ -47,13 +48,20 @@ def _halves(case):
 
 def _quality(case, links, two_files=False, estimate=None):
     entity = case.truth.to_numpy()
-    true = (entity[links["left_id"].astype(int)] == entity[links["right_id"].astype(int)]).sum()
+    links = links.sort_values("score", ascending=False)
+    found = (entity[links["left_id"].astype(int)] == entity[links["right_id"].astype(int)]).cumsum()
     if two_files:
         pairs = case.truth[::2].value_counts().mul(case.truth[1::2].value_counts()).sum()
     else:
         pairs = case.truth.value_counts().pipe(lambda sizes: sizes * (sizes - 1) // 2).sum()
-    estimated = "" if estimate is None else f" (estimated {estimate:,.0f})"
-    return f"F1 {2 * true / (len(links) + pairs):.4f}, {len(links) - true:,} false{estimated}"
+    f1 = 2 * found / (np.arange(len(found)) + 1 + pairs)
+    best = f1[~links["score"].duplicated(keep="last")].max()
+    aside = (
+        f"{best:.4f} at its best higher threshold"
+        if estimate is None
+        else f"{estimate:,.0f} estimated"
+    )
+    return f"F1 {f1[-1]:.4f}, {len(links) - found[-1]:,} false ({aside})"
 
 
 def ours(name, own_blocking, two_files=False):

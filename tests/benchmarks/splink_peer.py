@@ -28,12 +28,13 @@ def _rule(keys):
     )
 
 
-def trained(case, frames=None):
+def trained(case, frames=None, keep_levels=True):
     """On the case's records, or on ``frames`` for a link of two files."""
     frames = frames or [case.records]
     settings = SettingsCreator(
         link_type="dedupe_only" if len(frames) == 1 else "link_only",
         unique_id_column_name="id",
+        retain_matching_columns=keep_levels,
         comparisons=[_comparison(name, kind, case.records) for name, kind in case.compare.items()],
         blocking_rules_to_generate_predictions=list(map(_rule, case.block)),
     )
@@ -43,9 +44,12 @@ def trained(case, frames=None):
     )
     names = list(case.compare)[:2]
     birth = next(name for name, kind in case.compare.items() if kind == "date")
-    linker.training.estimate_probability_two_random_records_match(
-        [_rule([*names, birth])], recall=0.6
+    sure = (
+        [_rule([name, birth]) for name in names]
+        if len(case.records) < 1000
+        else [_rule([*names, birth])]
     )
+    linker.training.estimate_probability_two_random_records_match(sure, recall=0.6)
     linker.training.estimate_u_using_random_sampling(max_pairs=SAMPLED_PAIRS, seed=1)
     for keys in case.training:
         sampled = {"max_pairs": SAMPLED_PAIRS} if len(case.records) > 100_000 else {}
@@ -57,8 +61,10 @@ def trained(case, frames=None):
 
 def links(case, frames=None):
     """From records to clusters. Returns the links at probability 0.5."""
-    linker = trained(case, frames)
+    linker = trained(case, frames, keep_levels=False)
     predictions = linker.inference.predict(threshold_match_probability=0.5)
     linker.clustering.cluster_pairwise_predictions_at_threshold(predictions, 0.5)
-    table = predictions.as_duckdbpyrelation().select("id_l as left_id, id_r as right_id")
+    table = predictions.as_duckdbpyrelation().select(
+        "id_l as left_id, id_r as right_id, match_weight as score"
+    )
     return table.df()

@@ -96,6 +96,8 @@ def _stepmix(data, classes=2, starts=1):
 
 def stepmix_fit(name, classes=2, starts=1):
     data = table(name)
+    if "x1" not in data:
+        data = data.groupby(list(_fields(data)), dropna=False, as_index=False).sum()
     model, arguments = _stepmix(data, classes, starts)
     return lambda: f"llf {model.fit(**arguments).lower_bound_ * data['count'].sum():,.2f}"
 
@@ -162,7 +164,7 @@ def stepmix_predict(name):
     model, arguments = _stepmix(table("ssn"))
     model.fit(**arguments)
     rows = _fields(table(name)).to_numpy()
-    return lambda: f"mean {model.predict_proba(rows).mean(axis=0).min():.3f}"
+    return lambda: f"mean {model.predict_proba(rows)[:, model.weights_.argmin()].mean():.3f}"
 
 
 def our_select(name):

@@ -1,47 +1,11 @@
-"""Spark against the embedded engine. LCFORMULA_SPARK_MASTER chooses where Spark runs."""
-
-import os
-import shutil
-import sys
+"""Spark against the embedded engine."""
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 import lcformula as lcf
-from tests.support import ROOT, fit, one_row_each, table_t
-
-pyspark = pytest.importorskip("pyspark", reason='Spark is an extra: pip install ".[spark]"')
-pytestmark = [
-    pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java 17"),
-    pytest.mark.spark,
-]
-
-
-@pytest.fixture(scope="module")
-def spark():
-    from pyspark.sql import SparkSession
-
-    os.environ |= {
-        "PYSPARK_PYTHON": sys.executable,
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "SPARK_LOCAL_HOSTNAME": "localhost",
-    }
-    os.environ.setdefault("SPARK_HOME", pyspark.__path__[0])
-    settings = {
-        "spark.master": os.environ.get("LCFORMULA_SPARK_MASTER", "local[2]"),
-        "spark.driver.host": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.sql.shuffle.partitions": "3",
-        "spark.executorEnv.PYTHONPATH": str(ROOT),
-    }
-    session = SparkSession.builder.config(map=settings).getOrCreate()
-    yield lambda frame: session.createDataFrame(
-        pa.Table.from_pandas(frame, preserve_index=False)
-    ).repartition(3)
-    session.stop()
+from tests.support import fit, one_row_each, table_t
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from lcformula.linkage.comparisons.text import Text, each, fold, replace_where
 
 ORDERS = ("dmy", "mdy", "ymd")
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _ISO = r"^\d{4}-\d\d-\d\d$"
 _TIME = re.compile(r"[ t]+\d{1,2}:\d\d.*$")
 _WEEKDAY_OR_FILLER = re.compile(
