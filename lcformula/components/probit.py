@@ -93,7 +93,7 @@ class _Cells:
         self.log_prob = (np.log(total) + peak)[:, :, 0]
 
     def _level_probabilities(self) -> Array:
-        """(batch, levels, nodes). Whole ones and tails are kept apart, to keep small differences."""
+        """(batch, levels, nodes). Ones and tails are summed apart, to keep the small ones."""
         model, positive = self._model, self._z > 0
         tail = ndtr(-np.abs(self._z))
         difference = np.zeros((model.has_level.shape[1], model.cuts))

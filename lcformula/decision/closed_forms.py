@@ -10,7 +10,7 @@ from lcformula.patterns.building import build_table
 
 
 class FrequencyWeights(NamedTuple):
-    """Weights in bits. ``values`` has each value's share, weight, and adjustment to ``agreement``."""
+    """Weights in bits. ``values`` has each one's share, weight and adjustment to the mean."""
 
     values: pd.DataFrame
     agreement: float

@@ -162,9 +162,10 @@ class _Ladder:
         whole, part = math.floor(position), position % 1
         below = float(self.highest[whole]) + 3 * TIE if whole < self.size else -math.inf
         cut = min(max(self.even_score, below), self._top(whole))
-        return Thresholds(
-            cut, cut, (float(self.lowest[whole]), part) if part else (math.nan, 0.0)
-        )._replace(reject_lot=(float(self.lowest[whole]), 1 - part) if part else (math.nan, 0.0))
+        if not part:
+            return Thresholds(cut, cut)
+        by_lot = float(self.lowest[whole])
+        return Thresholds(cut, cut, (by_lot, part), (by_lot, 1 - part))
 
     def double(self, links: float, kept: float) -> Thresholds:
         last = math.ceil(kept)

@@ -52,7 +52,7 @@ def level_odds(structure: Structure, levels: Sequence[Level]) -> Odds:
 
 
 def candidate_rows(likelihood: Likelihood, params: Array) -> tuple[Rows, Array]:
-    """The patterns of a linkage's candidates, and weights that turn probabilities into their counts."""
+    """A linkage's candidate patterns, and weights that turn their probabilities into counts."""
     table = likelihood.table
     present = np.flatnonzero(table.candidates)
     rows = table.rows.take(present)

@@ -93,7 +93,7 @@ class Ordering:
         return renumbered
 
     def _make_subclasses_smaller(self, params: Array) -> None:
-        """A lone subclass and the rest of its class can be exchanged; the subclass is the smaller."""
+        """A lone subclass can change places with the rest of its class. Make it the smaller."""
         for klass in range(self.structure.classes):
             main, *others = [c for c in self.structure.components if c.klass == klass and c.factors]
             if len(others) != 1 or others[0].share is None:

@@ -98,7 +98,7 @@ def is_spark(data: Any) -> bool:
 
 
 def as_frame(data: Any, expect: Sequence[str] = ()) -> "pd.DataFrame":
-    """A DataFrame from a DataFrame, a path, an Arrow-compatible table or a dictionary of columns."""
+    """From a DataFrame, a path, an Arrow-compatible table or a dictionary of columns."""
     import pandas as pd
 
     if isinstance(data, pd.DataFrame):
@@ -211,8 +211,8 @@ def _refuse_runaway_quotes(
             value = column[place].as_py().strip()
             if value.count(separator) >= max(len(columns) - 1, 1) * max(value.count("\n"), 1) > 1:
                 raise DataError(
-                    f"A quote in row {header_place + place + 2} of {path} is not closed, so the rows "
-                    "after it would be read as one value. Close or remove it."
+                    f"A quote in row {header_place + place + 2} of {path} is not closed, so the "
+                    "rows after it would be read as one value. Close or remove it."
                 )
 
 

@@ -15,7 +15,7 @@ _MOST_NUMBERS = 4_000_000
 
 
 def refit_replicates(objective: Objective, counts: Array, start: Array) -> tuple[Array, Array]:
-    """Fit each row of ``counts`` from one start. Return the parameters, and which fits are sound."""
+    """Fit each row of ``counts`` from one start. Return the parameters, and which are sound."""
     ordering, params, sound = Ordering(objective), [], []
     batch = max(1, _MOST_NUMBERS // (objective.size**2 + counts.shape[1]))
     for first in range(0, len(counts), batch):

@@ -71,8 +71,8 @@ def choose(
     second = labelled or _improves_on_one_class(best, formula, baseline, independent)
     if second and not optima[0].in_order:
         raise EstimationError(
-            "At every optimum found, the class that the formula or fixed= calls M==1 is not the one "
-            "with more agreement. Put the terms in the other class, or in each (| M)."
+            "At every optimum found, the class that the formula or fixed= calls M==1 is not the "
+            "one with more agreement. Put the terms in the other class, or in each (| M)."
         )
     splits = _split_fields(search, optima) if second and not labelled else [None] * len(optima)
     chosen = 0
@@ -163,7 +163,7 @@ def findings(
         found.append(Note(ConvergenceWarning, message))
     if choice.chosen:
         message = (
-            f"The maximum merely splits the pairs on {choice.splits[0]!r} and fits the table badly, "
+            f"The maximum merely splits the pairs on {choice.splits[0]!r} and fits badly, "
             'so this is the best optimum that does not. See modes, or fit(mode="maximum").'
         )
         found.append(Note(SplitOnFieldWarning, message))

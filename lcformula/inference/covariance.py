@@ -51,7 +51,7 @@ class Covariance:
     on_boundary: Array
 
     def undetermined(self, gradients: Array) -> Array:
-        """Which functions, given by (parameters, functions) gradients, move along a flat direction."""
+        """Which of these (parameters, functions) gradients have a part in a flat direction."""
         return np.linalg.norm(self.flat.T @ gradients, axis=0) > 0.01
 
     def of(self, gradients: Array, others: Array | None = None) -> Array:

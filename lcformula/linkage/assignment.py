@@ -20,7 +20,7 @@ def assign(left: Array, right: Array, log_odds: Array) -> tuple[Array, Array]:
         best assignments treat differently.
     """
     if not len(left):
-        return np.zeros((2, 0), dtype=bool)
+        return np.zeros(0, dtype=bool), np.zeros(0, dtype=bool)
     # A threshold below even odds admits links that would otherwise never be worth taking.
     gains = log_odds - min(log_odds.min() - 1e-3, 0)
     right = right + left.max() + 1

@@ -25,7 +25,7 @@ _EXACT_LOG_ODDS = 3.0
 _TWINS = (-4.6, 1.0)
 _FEWEST_RELATIVES = 5
 _WEAK, _FIRM = 0.3, 1e7
-# Relatives seldom share a birth date or a given name. A subclass that often does is made of matches.
+# Relatives seldom share a birth date or a given name. A subclass that does holds matches.
 _MOST_SHARED_AMONG_RELATIVES = {"date": 0.15, "given_name": 0.25}
 
 
@@ -94,7 +94,7 @@ def _typical_match(size: int) -> Array:
 def _match_priors(structure: Structure, precision: float) -> dict[str, tuple[float, float]]:
     """Priors that say what a match is. Without them a file with few duplicates defines no class."""
     centres = np.zeros((1, len(structure.parameters)))
-    priors = {}
+    priors: dict[str, tuple[float, float]] = {}
     for factor in next(c for c in structure.components if c.klass == 1).factors:
         set_margins(centres, factor, [_typical_match(size)[None] for size in factor.shape])
         held = factor.params if precision == _FIRM else sum(factor.main_params, ())

@@ -48,7 +48,7 @@ class Kernel:
             self._given_as_surname[0] = -1
 
     def compare_chunk(self, blocks: Blocks, start: int, earlier: Sequence[Array]) -> Chunk:
-        """A pair belongs to the first rule that it meets. ``earlier`` has the others' block labels."""
+        """A pair belongs to the first rule that it meets. ``earlier`` has those rules' labels."""
         pairs = blocks.build(start)
         size, fresh = len(pairs.left), np.arange(len(pairs.left))
         if earlier:
@@ -78,7 +78,7 @@ class Kernel:
             swapped = self._swapped_names(*ends[self._names[0]], *ends[self._names[1]])
             for name in self._names:
                 digits[name][swapped] = np.maximum(digits[name][swapped], SWAPPED_NAME_LEVEL + 1)
-        patterns = np.zeros(len(pairs.left), dtype=self._dtype)
+        patterns: Array = np.zeros(len(pairs.left), dtype=self._dtype)
         for radix, own_digits in zip(self.layout.radices.tolist(), digits.values(), strict=True):
             patterns *= radix
             patterns += own_digits

@@ -17,7 +17,7 @@ from lcformula.linkage.comparisons.comparators import Comparator
 from lcformula.linkage.comparisons.kinds import KINDS, Kind, as_comparator
 from lcformula.patterns.fields import Field
 
-Name = str | tuple[str, str]
+Name = str | tuple[str, ...]
 
 HOME_KINDS = ("address", "postcode", "place", "phone")
 _OUTPUT_COLUMNS = ("left_id", "right_id", "score", "probability")
@@ -95,7 +95,7 @@ class Layout:
 
     @cached_property
     def radices(self) -> Array:
-        """A pattern is one number, with a digit for each field: 0 if blank, else its level plus 1."""
+        """A pattern is one number, with a digit for each field: 0 if blank, else level + 1."""
         return np.array([field.size + 1 for field in self.fields])
 
     def levels_of(self, patterns: Array) -> Array:

@@ -58,9 +58,10 @@ def decide(
     )
     if thresholds is None:
         histogram = _sweep(comparisons, scorer, np.inf)[0]
-        ends = choose_thresholds(*histogram, targets, scorer.prior_bits)[:2]
+        ends = np.array(choose_thresholds(*histogram, targets, scorer.prior_bits)[:2])
+        # A bin is taken whole or not at all.
         thresholds = Thresholds(
-            *(float(np.ceil((end - 2 * TIE) * _BINS_PER_BIT)) / _BINS_PER_BIT for end in ends)
+            *(np.ceil((ends - 2 * TIE) * _BINS_PER_BIT) / _BINS_PER_BIT).tolist()
         )
     histogram, kept = _sweep(comparisons, scorer, thresholds.lower - TIE)
     is_link = scorer.layout.is_link

@@ -127,7 +127,7 @@ class Linker:
         return ComparedPairs(blocking, plan, self.engine.compare(plan))
 
     def _training_rules(self, rules: Sequence[Rule]) -> list[Rule]:
-        """Exact rules that the fit needs besides ``rules``, since the sample holds few related pairs."""
+        """Further exact rules that the fit needs, since the sample holds few related pairs."""
         budget = 100_000 + 3 * sum(self.engine.sizes)
         exact = [set(rule) for rule in exact_rules(rules, self.layout)]
         further = []

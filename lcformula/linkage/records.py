@@ -13,7 +13,7 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.comparisons.dates import DateStyle, clean_dates, date_evidence, date_style
-from lcformula.linkage.comparisons.text import Text, as_arrow, as_text, hash_text
+from lcformula.linkage.comparisons.text import Text, as_arrow, as_text, hash_text, replace_where
 from lcformula.linkage.comparisons.values import Values
 from lcformula.linkage.layout import Compared, file_names
 
@@ -30,6 +30,10 @@ class Coded(NamedTuple):
         return self.values.text.take(self.codes)
 
 
+def _without_point_zero(values: Text) -> Text:
+    return pc.replace_substring_regex(values, r"^(\d+)\.0$", r"\1")
+
+
 class Raw(NamedTuple):
     """A column of one file before cleaning."""
 
@@ -43,6 +47,8 @@ class Raw(NamedTuple):
             array = as_text(array, name)
         encoded = array.dictionary_encode(null_encoding="encode")
         values = as_text(encoded.dictionary, name).fill_null("")
+        # A column that once had blanks often comes back from another program as 731.0.
+        values = replace_where(values, pc.ends_with(values, ".0"), _without_point_zero)
         longest = pc.max(pc.utf8_length(values)).as_py() or 0
         limits.enforce(longest, limits.VALUE_LENGTH, f"Characters in a value of {name!r}")
         return cls(np.asarray(encoded.indices), values)

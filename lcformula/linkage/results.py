@@ -82,18 +82,16 @@ class LinkageResults(Summarised):
         """The model's estimates of false links, missed links, and matches lost to blocking."""
         links, among_candidates = self._decided.links, self.histogram.masses[1].sum()
         true = links["probability"].sum()
-        # A saved model's share of matches is carried over to these files.
-        matches = self.fit.estimate.population_shares[1] * self.fit.has_second_class
-        caught = self.fit.prevalence * self.fit.model.table.candidates.sum()
-        lost_share = (
-            max(1 - caught / max(self.fit.estimate.class_sizes[1], 1e-300), 0) if matches else 0
-        )
+        # Matches lost for each one caught: a ratio, so that a saved model carries it to new files.
+        fit, lost_each = self.fit, 0.0
+        if fit.has_second_class:
+            matches, lost = fit.population[["matches", "matches_lost_to_blocking"]]
+            lost_each = lost / max(matches - lost, 1e-12)
+        queued = self._decided.review["probability"].sum()
         values = {
             "false_links": len(links) - true,
-            "missed_among_candidates": max(
-                among_candidates - true - self._decided.review["probability"].sum(), 0
-            ),
-            "lost_to_blocking": among_candidates * lost_share / max(1 - lost_share, 1e-12),
+            "missed_among_candidates": max(among_candidates - true - queued, 0),
+            "lost_to_blocking": among_candidates * lost_each,
         }
         return pd.Series(values, name="expected pairs")
 
@@ -143,8 +141,8 @@ class LinkageResults(Summarised):
         if layout.ignored:
             notes.append(f"Columns not compared: {listing(layout.ignored, 30)}.")
         notes.append(
-            "Errors are what the model expects. Its intervals treat pairs as independent, which pairs "
-            "that share a record are not, so they are too narrow. Check both with review_sample()."
+            "Errors are what the model expects. Its intervals treat pairs as independent, which "
+            "pairs that share a record are not, so they are too narrow. Check by clerical review."
         )
         return Summary("Record linkage", tables, notes)
 

@@ -25,8 +25,11 @@ from lcformula.results.fitted import LatentClassResults
 
 _EDGES = np.array([0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999])
 _STRATA = len(_EDGES) + 1
-# All that is read back is one code, which a spreadsheet leaves alone as it does not ids and decimals.
-_CODE = r"^s(?P<stratum>\d)n(?P<size>\d{1,15})p(?P<pattern>\d{1,19})l(?P<linked>[01])b(?P<microbits>-?\d{1,12})$"
+# One code holds all that is read back, since a spreadsheet may alter ids and decimals.
+_CODE = (
+    r"^s(?P<stratum>\d)n(?P<size>\d{1,15})p(?P<pattern>\d{1,19})"
+    r"l(?P<linked>[01])b(?P<microbits>-?\d{1,12})$"
+)
 
 
 def _lowest(strata: Array, lots: Array, quotas: Array) -> Array:

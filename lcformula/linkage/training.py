@@ -28,7 +28,7 @@ def exact_rules(rules: Sequence[Rule], layout: Layout) -> list[tuple[int, ...]]:
 def training_table(
     layout: Layout, plan: Plan, comparisons: Comparisons, blank_sets: list[pd.Series]
 ) -> PatternTable:
-    """Count every pair whose pattern implies an exact rule, and other patterns in the sample alone."""
+    """Count all pairs whose pattern implies an exact rule, and others in the sample alone."""
     tallies = [comparisons.candidates, comparisons.training_only, comparisons.sample]
     patterns = np.unique(np.concatenate([tally.index.to_numpy() for tally in tallies]))
     tallied = np.array([tally.reindex(patterns, fill_value=0) for tally in tallies], dtype=float)

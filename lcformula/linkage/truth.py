@@ -44,10 +44,10 @@ class TruthEvaluation(Summarised):
         return _share(2 * self.true_links, self.links + self.true_pairs)
 
     def summary(self) -> Summary:
-        found = f"{self.true_links:,} of"
+        found, among = f"{self.true_links:,} of", self.recall_among_candidates
         lines = {
             "Precision": f"{self.precision:.4f} ({found} {self.links:,} links)",
-            "Recall among candidates": f"{self.recall_among_candidates:.4f} ({found} {self.true_candidates:,})",
+            "Recall among candidates": f"{among:.4f} ({found} {self.true_candidates:,})",
             "Recall overall": f"{self.recall:.4f} ({found} {self.true_pairs:,} true pairs)",
             "F1 overall": f"{self.f1:.4f}",
         }

@@ -24,7 +24,7 @@ def from_splink(comparisons: Any, prefix: str = "gamma_") -> pd.DataFrame:
     names = [name for name in frame.columns if str(name).startswith(prefix)]
     if not names:
         raise DataError(
-            f"No column starts with {prefix!r}. Splink keeps them with retain_matching_columns=True."
+            f"No column starts with {prefix!r}. Set Splink's retain_matching_columns=True."
         )
     levels = {}
     for name in names:

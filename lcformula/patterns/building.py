@@ -59,6 +59,7 @@ def build_table(
         )
     data = _checked_frame(as_frame(data, [freq_weights] if isinstance(freq_weights, str) else []))
     counts = read_counts(data, freq_weights, "freq_weights")
+    _refuse_total_row(data, counts)
     covariates = None
     if prevalence_formula is not None:
         covariates = Covariates.from_formula(prevalence_formula, data)
@@ -150,6 +151,15 @@ def _checked_frame(data: pd.DataFrame) -> pd.DataFrame:
     if data.empty:
         raise DataError("The table is empty: it has no rows or no columns.")
     return data
+
+
+def _refuse_total_row(data: pd.DataFrame, counts: Array) -> None:
+    if len(counts) < 4 or not np.isclose(2 * counts[-1], counts.sum(), rtol=1e-9) or not counts[-1]:
+        return
+    # A pattern can hold half the counts by chance, but then its levels occur in other rows too.
+    is_new = [not own.iloc[:-1].isin(own.iloc[-1:]).any() for _, own in data.items()]
+    if 2 * sum(is_new) > len(is_new):
+        raise DataError(f"Row {data.index[-1]} holds the totals of the others. Remove it.")
 
 
 def _field_names(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, listing, warn
+from lcformula.exceptions import DataError, listing
 
 MISSING = -1
 MISSING_MODES = ("marginalize", "disagree", "level", "drop", "raise")
@@ -143,13 +143,19 @@ class Column:
                     f"{self.name!r} has Splink's -1 for missing. Use from_splink first."
                 )
             return sorted(set(whole)), True
-        if {0, 1} <= set(whole):
-            other = [text for key, text in spellings.items() if _TRUTH.get(key, key) not in whole]
-            warn(
-                f"Field {self.name!r} is read as nominal because it holds {listing(other)}. "
-                "Leave missing values blank, or give an ordered categorical."
-            )
+        if not isinstance(dtype, pd.CategoricalDtype):
+            self._refuse_stray_text(among_digits={0, 1} <= set(spellings))
         return sorted(spellings.values(), key=str.casefold), False
+
+    def _refuse_stray_text(self, among_digits: bool) -> None:
+        """One bad cell would otherwise make the whole field nominal."""
+        for place, key in enumerate(self.keys):
+            if isinstance(key, str) and (among_digits or key.startswith("#")):
+                row = self.first_row(place)
+                raise DataError(
+                    f"Field {self.name!r} has {self.values[place]!r} in row {row}. "
+                    "Correct it or leave it blank; or, if it is a level, give a categorical."
+                )
 
 
 def _factorize(series: pd.Series) -> tuple[Array, Any]:

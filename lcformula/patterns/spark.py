@@ -35,7 +35,7 @@ def own_errors() -> Iterator[None]:
 def collapse(
     data: Any, keys: Sequence[str], sums: Sequence[str], count: str | None
 ) -> pd.DataFrame:
-    """The distinct rows of ``keys``, with the ``sums``, and a count of rows under the name ``count``.
+    """The distinct rows of ``keys``, with the ``sums``, and a count of rows named ``count``.
 
     A group with a negative number sums to it, so that the usual checks see the fault.
     """

@@ -98,7 +98,7 @@ def diagnosis(fit: LatentClassResults) -> list[Part]:
         path = fit.path.drop(columns="formula")
         tables["Search for terms"] = path.assign(**path[["deviance", "bic"]].map(number, digits=1))
     return [
-        "A correlation residual is the observed correlation of two fields less the one that the model "
+        "A correlation residual is the observed correlation of two fields less what the model "
         "expects. A bivariate residual above about 4 is more than chance; with many observations "
         "even harmless ones are, so judge by the correlations.",
         picture(
@@ -127,7 +127,7 @@ def methods_paragraph(fit: LatentClassResults) -> str:
     )
     if kinds:
         dependence = (
-            f"Dependence within the classes was modelled by {' and '.join(kinds)} (Xu et al. 2019), "
+            f"Dependence within classes was modelled by {' and '.join(kinds)} (Xu et al. 2019), "
             f"with the formula {model.formula}."
         )
     sentences = [
@@ -163,9 +163,9 @@ def methods_paragraph(fit: LatentClassResults) -> str:
     )
     sentences.append(
         f"The likelihood was maximised{ridge} by Newton's method {origin}, giving a deviance of "
-        f"{number(fit.deviance, 1)} on {fit.df_resid:,} degrees of freedom. Standard errors come from "
-        f"{_COVARIANCES[fit.cov_type]}, and treat the observations as independent; intervals for "
-        "probabilities use the delta method on the logit scale."
+        f"{number(fit.deviance, 1)} on {fit.df_resid:,} degrees of freedom. Standard errors "
+        f"come from {_COVARIANCES[fit.cov_type]}, and treat the observations as independent; "
+        "intervals for probabilities use the delta method on the logit scale."
     )
     return " ".join(sentences)
 

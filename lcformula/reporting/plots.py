@@ -49,7 +49,7 @@ def _legend(ax: "Axes", handles: list[Any], labels: Iterable[str], **options: An
 def dependence(
     fits: LatentClassResults | pd.DataFrame | Mapping[str, Any], ax: "Axes | None" = None
 ) -> "Axes":
-    """The largest correlation residuals of a fit, of a ``dependence()`` table, or of several by name."""
+    """The largest correlation residuals of a fit, a ``dependence()`` table, or several by name."""
     named = fits if isinstance(fits, Mapping) else {"": fits}
     tables = {
         name: own if isinstance(own, pd.DataFrame) else own.dependence()
@@ -70,7 +70,7 @@ def dependence(
 
 
 def roc(evaluations: Evaluation | Mapping[str, Evaluation], ax: "Axes | None" = None) -> "Axes":
-    """ROC curves of one evaluation, with its other rulings on disputed labels, or of several by name."""
+    """The ROC curve of an evaluation and of its other rulings, or of several by name."""
     if isinstance(evaluations, Evaluation):
         evaluations = {"as labelled": evaluations, **evaluations.rulings}
     ax, handles = _axes(ax), []
@@ -110,7 +110,7 @@ def weights(fit: LatentClassResults, ax: "Axes | None" = None, alpha: float = 0.
 def scores(
     fit: LatentClassResults, rule: DecisionRule | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """The fitted pairs by score, divided by their probability of matching, with a rule's thresholds."""
+    """The fitted pairs by score, as expected matches and non-matches, with a rule's thresholds."""
     table, thresholds = fit.model.table, (rule or fit.decision_rule()).thresholds
     return score_histogram(
         fit.estimate.score(table.rows),

@@ -185,7 +185,9 @@ class _Stepper:
         }
         worst = sorted(misfits, key=lambda term: -misfits[term])[:_SHORTLIST]
         closest = max(seen, key=lambda pair: association(seen[pair].sum(axis=0)))
-        moves = [(term,) for term in misfits if term in worst or term.pair == closest]
+        moves: list[tuple[_Term, ...]] = [
+            (term,) for term in misfits if term in worst or term.pair == closest
+        ]
         together = tuple(term for term in misfits if term.pair == closest)
         return [*moves, together] if fit.choice.splits[fit.choice.chosen] and together else moves
 

@@ -68,7 +68,7 @@ def run_study(
     -------
     DataFrame
         A row for each setting, model and replicate: whether it converged, its AUC and deviance,
-        and each estimate with its error (``"prevalence"``, ``"prevalence error"``, ``"m(y1)"``, ...).
+        and each estimate with its error, such as ``"m(y1)"`` and ``"m(y1) error"``.
     """
     check_choice("optimum", optimum, ("near_truth", "maximum"))
     check_count("replicates", replicates, least=1)

@@ -173,9 +173,10 @@ def main(groups):
         ours = run(*job)
         for name, *theirs in peers or [[None]]:
             peer = run(*theirs) if name else (None, None, "none")
+            label = f"{name}: " if name else ""
             ratio = f"{peer[0] / ours[0]:.1f}" if peer[0] and ours[0] else ""
             print(
-                f"| {title} | {describe(*ours)} | {f'{name}: ' * bool(name)}{describe(*peer)} | {ratio} |",
+                f"| {title} | {describe(*ours)} | {label}{describe(*peer)} | {ratio} |",
                 flush=True,
             )
 

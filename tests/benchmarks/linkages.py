@@ -130,7 +130,8 @@ from types import SimpleNamespace
 import pandas as pd
 from tests.benchmarks import splink_peer
 records = pd.read_csv({str(_path(f"{name}.csv"))!r}, dtype=str)
-case = SimpleNamespace(records=records, compare={case.compare}, block={case.block}, training={case.training})
+case = SimpleNamespace(records=records, compare={case.compare},
+    block={case.block}, training={case.training})
 splink_peer.links(case).to_csv({str(out)!r})"""
     return _scored(case, out, process("-c", script))
 

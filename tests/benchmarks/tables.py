@@ -109,7 +109,8 @@ def polca_fit(name, classes, starts):
     script = f"""
         suppressMessages(library(poLCA)); set.seed(1); d <- read.csv(commandArgs(TRUE)[1])
         f <- cbind({", ".join(answers)}) ~ {"x1 + x2" if "x1" in data else "1"}
-        t <- system.time(r <- poLCA(f, d, nclass={classes}, nrep={starts}, na.rm=FALSE, verbose=FALSE))
+        t <- system.time(r <- poLCA(f, d, nclass={classes},
+            nrep={starts}, na.rm=FALSE, verbose=FALSE))
         cat(t[["elapsed"]], sprintf("%.2f", r$llik))"""
 
     def work():
@@ -150,9 +151,8 @@ def our_bootstrap(name, replicates, classes):
 def stepmix_bootstrap(name, replicates, classes):
     model, arguments = _stepmix(table(name), classes)
     model.fit(**arguments)
-    return lambda: (
-        f"{len(model.bootstrap(**arguments, n_repetitions=replicates, progress_bar=False)[1])} refits"
-    )
+    arguments |= {"n_repetitions": replicates, "progress_bar": False}
+    return lambda: f"{len(model.bootstrap(**arguments)[1])} refits"
 
 
 def our_predict(name):

@@ -54,6 +54,8 @@ def test_pattern_tables_as_people_save_them(form, t_fit, tmp_path):
         (CLEAN.replace("a,", "\xe4,").encode("cp1252"), "encoding="),
         (CLEAN.replace("0,0,1,0,6570", "0,0,1,0,6,570").encode(), "Row 4 .* has 6 values"),
         ((CLEAN + "Source: a registry\n").encode(), "Row 18 .* has 1 values"),
+        ((CLEAN + "Total,,,,100000\n").encode(), "Row 18 holds the totals"),
+        (CLEAN.replace("0,0,1,0", "0,#REF!,1,0").encode(), "'#REF!' in row 4"),
         (CLEAN.replace("a,b", "a,a").encode(), "'a' is repeated"),
         (CLEAN.split("\n", 1)[1].encode(), "not column names"),
         (("Title\n\n" + CLEAN.replace("59050", "-3")).encode(), "'-3' in row 4"),

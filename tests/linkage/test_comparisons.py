@@ -61,6 +61,8 @@ def level_of(linker, left, right):
         ("address", "12 Main Street", "12 Mian St", "typo"),
         ("postcode", "sw1a 2bj", "SW1A2BJ", "exact"),
         ("postcode", "00731", "731", "different"),
+        ("address", "12\u00a0Main\u00a0Street", "12 main st", "exact"),
+        ("postcode", "46202.0", "46202", "exact"),
         ("postcode", 46202.0, "46202", "exact"),
         ("place", "St. Albans", "st albans", "exact"),
         ("phone", "+44 (20) 7946-0018", "020 7946 0018", "exact"),
@@ -113,6 +115,11 @@ def test_other_values_settle_the_order_of_a_date(right, options):
 def test_an_unsettled_order_is_asked_for(right):
     with pytest.raises(lcf.DataError, match="'v' in the right file.*date_order"):
         levels(["2001-02-03"] * len(right), right, "date")
+
+
+def test_early_day_numbers_are_not_years():
+    dates = ["2001-02-03", "1990-12-25", "1905-05-03"]
+    assert levels(dates, ["36925", "33232", "1950"], "date") == ["exact"] * 3
 
 
 def test_bad_values_and_comparators():

@@ -86,7 +86,7 @@ class Blocks:
 
     @cached_property
     def _runs(self) -> tuple[Array, Array, Array]:
-        """Each record that has partners after it: itself, its first pair, and its partners' place."""
+        """Each record with partners after it: itself, its first pair, and their place."""
         ends = np.repeat(self._starts + self.sizes, self.sizes)
         if self._left_size is None:
             begins = np.arange(1, len(self.order) + 1, dtype=np.int32)

@@ -79,7 +79,7 @@ def read_rules(block: Any, layout: Layout) -> list[Rule]:
         or not all(isinstance(rule, list) for rule in block)
     ):
         raise DataError(
-            'block= takes "all", or a list of rules, each a list of keys: [["dob"], ["last", "zip"]] '
+            'block= takes "all", or a list of rules, each a list: [["dob"], ["last", "zip"]] '
             "makes the pairs that agree on dob, or on both last and zip."
         )
     limits.enforce(len(block), limits.BLOCKING_RULES, "Blocking rules")
@@ -90,20 +90,24 @@ def read_rules(block: Any, layout: Layout) -> list[Rule]:
     )
 
 
-def _read_key(given: Any, layout: Layout) -> Key:
+def _as_key(given: Any, columns: Sequence[str]) -> Key:
+    """From a key, a column, text such as "last:3" or "last:phonetic", or what ``to_json`` saved."""
+    if isinstance(given, Key):
+        return given
     if isinstance(given, dict):
-        options = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
-        given = {"Key": Key, "Prefix": Prefix, "Phonetic": Phonetic}[options.pop("key")](**options)
-    elif isinstance(given, str) and ":" in given and given not in layout.headers[0]:
+        kind = {"Key": Key, "Prefix": Prefix, "Phonetic": Phonetic}[given["key"]]
+        return kind(**{name: value for name, value in given.items() if name != "key"})
+    if isinstance(given, str) and given not in columns:
         column, _, how = given.rpartition(":")
-        given = (
-            Prefix(column, int(how))
-            if how.isdecimal()
-            else Phonetic(column)
-            if how == "phonetic"
-            else given
-        )
-    key = given if isinstance(given, Key) else Key(given)
+        if column and how.isdecimal():
+            return Prefix(column, int(how))
+        if column and how == "phonetic":
+            return Phonetic(column)
+    return Key(given)
+
+
+def _read_key(given: Any, layout: Layout) -> Key:
+    key = _as_key(given, layout.headers[0])
     found = layout.column(key.column)
     is_plain = found in layout.compared or len(set(found.columns)) == 1
     return replace(key, column=found.name if is_plain else found.columns)

@@ -66,9 +66,9 @@ class BlockingReport(Summarised):
             else ""
         )
         cause = (
-            f"The rule {rule_name(rule)} makes {worst.pairs:,} pairs, {worst.largest_pairs:,} of them "
-            f"among the {worst.largest_records:,} records{key or ' of one block'}. Narrow the rule, "
-            "make placeholder values blank, or leave out block= to have rules chosen."
+            f"The rule {rule_name(rule)} makes {worst.pairs:,} pairs, {worst.largest_pairs:,} of "
+            f"them among the {worst.largest_records:,} records{key or ' of one block'}. Narrow "
+            "the rule, make placeholder values blank, or leave out block= to have rules chosen."
         )
         if self.pairs > most_pairs:
             raise LimitError(

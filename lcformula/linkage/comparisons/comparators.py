@@ -196,7 +196,7 @@ class Custom(Comparator):
         ]
         for level in set(found) - set(range(len(self.partial) + 1)):
             raise DataError(
-                f"A comparison function returned {level!r}, not a level from 0 to {len(self.partial)}."
+                f"A function returned {level!r}, not a level from 0 to {len(self.partial)}."
             )
         levels[pairs.unequal] = np.array(found, dtype=np.int8)[inverse]
         return levels

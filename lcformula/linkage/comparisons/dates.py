@@ -31,6 +31,7 @@ class DateStyle(NamedTuple):
 
     order: str = "ymd"
     has_century: bool = True
+    counts_days: bool = False
 
 
 def _readings(value: str) -> dict[str, tuple[str, str, str]]:
@@ -46,8 +47,12 @@ def _readings(value: str) -> dict[str, tuple[str, str, str]]:
     lengths = [len(number) for number in numbers]
     if lengths == [8]:
         (text,) = numbers
+        year_first = (text[:4], text[4:6], text[6:])
+        # With the year last, this would be a date before 1300.
+        if _is_plausible(*year_first) and int(text[:4]) >= 1300:
+            return {"": year_first}
         return {
-            "ymd": (text[:4], text[4:6], text[6:]),
+            "ymd": year_first,
             "dmy": (text[4:], text[2:4], text[:2]),
             "mdy": (text[4:], text[:2], text[2:4]),
         }
@@ -89,6 +94,7 @@ def date_evidence(values: Text, counts: Array) -> Counter[str]:
             continue
         readings = _readings(value.strip())
         evidence["values"] += count
+        evidence["days"] += count * (len(value) == 5 and value.isdigit())
         evidence["unread"] += count * (not readings)
         evidence["short"] += count * any(len(year) <= 2 for year, _, _ in readings.values())
         plausible = {order: parts for order, parts in readings.items() if _is_plausible(*parts)}
@@ -119,27 +125,21 @@ def date_style(evidence: Counter[str], order: str | None, column: str) -> DateSt
                 f"The dates of {column} could be in the order {order} or {second}, and its values "
                 'do not settle which. Give date_order="dmy", "mdy" or "ymd" (--date-order).'
             )
-    return DateStyle(order, has_century=100 * evidence["short"] <= evidence["values"])
+    has_century = 100 * evidence["short"] <= evidence["values"]
+    return DateStyle(order, has_century, counts_days=2 * evidence["days"] > evidence["values"])
 
 
 def clean_dates(values: Text, style: DateStyle) -> Text:
     """Without a century in either file, years are compared by their last two digits."""
 
     def spelled(value: str) -> str:
-        readings = _readings(value.strip())
+        # Among a spreadsheet's day numbers, a short one is a day before 1927 and not a year.
+        readings = _readings(
+            value.zfill(5) if style.counts_days and value.isdigit() else value.strip()
+        )
         if not readings:
             return ""
-        preferred = sorted(readings, key=lambda order: order != style.order)
-        possible = [readings[order] for order in preferred if _is_plausible(*readings[order])]
-        # A value that only another order can read is a typo, unless its year stands elsewhere.
-        year, month, day = readings[preferred[0]]
-        if (
-            len(year) == 4
-            and not 1000 <= int(year) < 2200
-            and len(possible) == 1
-            and style.order != "ymd"
-        ):
-            year, month, day = possible[0]
+        year, month, day = readings.get(style.order, next(iter(readings.values())))
         if len(year) == 2:
             year = ("20" if int(year) < 30 else "19") + year
         return f"{year:0>4}-{month:0>2}-{day:0>2}" if int(year + month + day) else ""

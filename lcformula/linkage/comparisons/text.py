@@ -118,7 +118,7 @@ def _translate(text: Text, table: dict[str, str]) -> Text:
 
 def address(text: Text) -> Text:
     """As :func:`letters_and_digits`, with the usual English words of an address abbreviated."""
-    split = pc.ascii_split_whitespace(text)
+    split = pc.utf8_split_whitespace(text)
     tokens = split.flatten().dictionary_encode()
     short = _translate(letters_and_digits(tokens.dictionary), _STREET_WORDS).take(tokens.indices)
     return pc.binary_join(pa.ListArray.from_arrays(split.offsets, short), _large(""))

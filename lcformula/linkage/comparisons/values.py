@@ -33,7 +33,7 @@ class Values:
 
     @cached_property
     def bags(self) -> Array:
-        """Characters in 32 classes: a bit for each class that occurs, and one if it occurs twice."""
+        """Characters in 32 classes: a bit for each class that occurs, and one for a repeat."""
         one_byte_each = each(lambda value: "".join(chr(ord(c) % 32 + 64) for c in value))
         text = replace_where(self.text, pc.invert(pc.string_is_ascii(self.text)), one_byte_each)
         bags = np.zeros(len(self), dtype=np.uint64)

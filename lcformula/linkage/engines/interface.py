@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     seed: int = 0
 
     def use(self, step: int) -> int:
-        """Steps run through the rules and then the sample: 0 for candidates, 1 training, 2 sample."""
+        """0 for a rule that makes candidates, 1 for a training rule, 2 for the sample."""
         return (step >= len(self.rules)) + (step >= len(self.rules) + len(self.training_only))
 
 

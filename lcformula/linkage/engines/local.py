@@ -72,7 +72,7 @@ class LocalEngine:
         self.threads = threads or joblib.cpu_count()
         self.sizes = [len(frame) for frame in frames]
         self._blocks: dict[Rule, Blocks] = {}
-        jobs = [partial(self._ids, file) for file in range(len(frames))]
+        jobs: list[Callable[[], Any]] = [partial(self._ids, file) for file in range(len(frames))]
         jobs += [partial(self._column, own) for own in layout.compared]
         done = list(self.each(lambda job: job(), jobs))
         ids, hashes = zip(*done[: len(frames)], strict=True)
@@ -209,7 +209,7 @@ class _Stored(NamedTuple):
 
 
 class LocalComparisons:
-    """Compares each pair once. Only its pattern is kept: the pair itself is quick to build again."""
+    """Compares each pair once. Only its pattern is kept: the pair is quick to build again."""
 
     def __init__(self, engine: LocalEngine, plan: Plan):
         self._engine, records = engine, engine.records

@@ -97,7 +97,7 @@ class SparkEngine:
     def _date_styles(self, own: Compared) -> Sequence[Any]:
         if own.comparator.kind != "date":
             return [None] * len(self.sources)
-        evidence = [
+        evidence: list[Counter[str]] = [
             sum(
                 _from_batches(source.select(column(name)), partial(_date_evidence, name)), Counter()
             )
