@@ -160,6 +160,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from lcformula.cli import commands
 
         with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             warnings.simplefilter("default", LcformulaWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             print(getattr(commands, options.command)(options), flush=True)

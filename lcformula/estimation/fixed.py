@@ -26,6 +26,8 @@ class Fixed:
     params: dict[int, float] = field(default_factory=dict)
     levels: dict[Level, float] = field(default_factory=dict)
     prevalence: float | None = None
+    weighed_at: Array | None = None
+    """Parameters at which to weigh the strata of that share, if not at the current ones."""
 
     @property
     def log_odds(self) -> Array:

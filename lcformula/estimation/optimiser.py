@@ -114,15 +114,18 @@ def ascend(
 
 def _steps(at: Derivatives, dampings: Array) -> tuple[Array, Array]:
     """Damped Newton steps, the damping raised where needed to make each one go uphill."""
-    size = at.gradient.shape[1]
-    metric = at.metric + np.eye(size)
+    # Where the model expects far more pairs than there are, the metric understates the curvature.
+    metric = at.metric.copy()
+    diagonal = np.einsum("bii->bi", metric)
+    diagonal[:] = np.maximum(diagonal, np.abs(np.einsum("bii->bi", at.hessian))) + 1
     matrices = dampings[:, None, None] * metric - at.hessian
     steps, used = np.zeros_like(at.gradient), dampings.copy()
     for i, (matrix, gradient) in enumerate(zip(matrices, at.gradient, strict=True)):
         _, step, failed = dposv(matrix, gradient)
         while failed and used[i] < 1e12:
             used[i] *= 4
-            metric[i].flat[:: size + 1] *= 1 + (used[i] > 100)
+            # Weighted labels can make the metric itself indefinite.
+            diagonal[i] *= 1 + (used[i] > 100)
             _, step, failed = dposv(used[i] * metric[i] - at.hessian[i], gradient)
         if not failed and math.isfinite(step[0]):
             steps[i] = step

@@ -1,6 +1,7 @@
 """The profile likelihood interval for prevalence."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
@@ -30,13 +31,16 @@ def profile_interval(
         raise DataError("The prevalence is fixed, so it has no interval.")
     ordering, limit = Ordering(objective), critical_value(alpha)
     centre = float(logit(estimate.shares[1]))
+    # The candidates of a linkage stay as they are, whatever the parameters.
+    reference = None if estimate.table.population is None else estimate.params
     solutions = {centre: start}
 
+    @cache
     def excess(log_odds: float) -> float:
         """The root of the likelihood-ratio statistic, less its critical value."""
         if log_odds == centre:
             return -limit
-        fixed = replace(objective.fixed, prevalence=float(expit(log_odds)))
+        fixed = replace(objective.fixed, prevalence=float(expit(log_odds)), weighed_at=reference)
         held = Objective(estimate.likelihood, fixed, objective.penalty)
         nearest = solutions[min(solutions, key=lambda other: abs(other - log_odds))]
         params = held.maximise(held.feasible(nearest[None]), 200, 1e-7, damping=1e-3).params[0]

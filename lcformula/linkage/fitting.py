@@ -35,24 +35,25 @@ def default_formulas(layout: Layout, names: list[str]) -> Iterator[str]:
     def of(*kinds: str) -> list[str]:
         return [quote(name) for name in layout.of_kind(*kinds) if name in names]
 
-    home, given = of(*HOME_KINDS)[:_MOST_HOME_FIELDS], of("given_name")[:1]
-    # Given names go with sex and, through language and placeholders, with surnames.
-    companions = (of("sex")[:1] + of("surname")[:1]) * len(given)
+    home, given, dates = of(*HOME_KINDS)[:_MOST_HOME_FIELDS], of("given_name")[:1], of("date")
+    shared = of("surname", *HOME_KINDS, "email")
+    # Relatives and matches differ only in personal fields, and it takes two to tell them apart
+    # freely. With one, relatives must behave on it as strangers do.
+    is_free = bool(given and (dates or of("identifier")))
+    # Given names go with sex, with email addresses, and through language with surnames.
+    companions = [name for kind in ("sex", *("surname", "email") * is_free) for name in of(kind)[:1]]
+    companions = companions if given else []
     groups = len(names) - max(len(home) - 1, 0) - len(companions)
     if groups < 3:
-        companions, groups = (
-            of("sex")[:1] * len(given),
-            groups + len(of("surname")[:1] * len(given)),
-        )
+        groups, companions = groups + len(set(companions) - set(of("sex"))), of("sex")[:1] * len(given)
     terms = [f"(({' + '.join(home)})**2 | M)"] if len(home) > 1 else []
-    terms += [f"({' + '.join(f'{given[0]}:{other}' for other in companions)} | M==0)"] * bool(
-        companions
-    )
-    shared = of("surname", *HOME_KINDS, "email")
+    if companions:
+        terms.append(f"({' + '.join(f'{given[0]}:{other}' for other in companions)} | M==0)")
     if of("address", "postcode", "phone") and len(shared) > 1 and groups >= 3:
-        relatives = shared + of("given_name", "sex")
-        for named in dict.fromkeys([(*relatives, *of("date")), tuple(relatives)]):
-            yield " + ".join([f"(subclass({', '.join(named)}) | M==0)", *terms])
+        relatives = shared + of("given_name", "sex") * is_free
+        for named in dict.fromkeys([(*relatives, *dates * is_free), tuple(relatives)]):
+            if len(named) < len(names) or is_free:
+                yield " + ".join([f"(subclass({', '.join(named)}) | M==0)", *terms])
     yield " + ".join(terms) or "1"
 
 
@@ -81,9 +82,9 @@ def _fit(
 ) -> LatentClassResults:
     description = describe(formula, [*table.names, *table.ignored])
     structure = build_structure(description, table.fields)
-    penalty = Penalty(_RIDGE, _match_priors(structure, precision) | _twin_priors(structure, layout))
+    penalty = Penalty(_RIDGE, _match_priors(structure, layout, precision) | _twin_priors(structure, layout))
     model = LatentClassModel(table, description, penalty=penalty)
-    return model.fit(_start(model, layout), seed=seed)
+    return model.fit(_start(model, layout), seed=seed, maxiter=150)
 
 
 def _typical_match(size: int) -> Array:
@@ -91,14 +92,19 @@ def _typical_match(size: int) -> Array:
     return odds / odds.sum()
 
 
-def _match_priors(structure: Structure, precision: float) -> dict[str, tuple[float, float]]:
+def _match_priors(structure: Structure, layout: Layout, precision: float) -> dict[str, tuple[float, float]]:
     """Priors that say what a match is. Without them a file with few duplicates defines no class."""
+    given = layout.of_kind("given_name")
+    stands_alone = bool(structure.shares(0)) and not layout.of_kind("date", "identifier")
     centres = np.zeros((1, len(structure.parameters)))
     priors: dict[str, tuple[float, float]] = {}
     for factor in next(c for c in structure.components if c.klass == 1).factors:
         set_margins(centres, factor, [_typical_match(size)[None] for size in factor.shape])
-        held = factor.params if precision == _FIRM else sum(factor.main_params, ())
-        priors |= {structure.names[i]: (float(centres[0, i]), precision) for i in held}
+        # With no other personal field, matches whose given names differ look just like relatives.
+        is_lone = stands_alone and [structure.fields[j].name for j in factor.fields] == given
+        own = _FIRM if is_lone else precision
+        held = factor.params if own == _FIRM else sum(factor.main_params, ())
+        priors |= {structure.names[i]: (float(centres[0, i]), own) for i in held}
     return priors
 
 

@@ -186,16 +186,16 @@ class CountedResults(GenericLikelihoodModelResults):
         return self._whole(sandwich(self.estimate, self._observed))
 
     def bootstrap(
-        self, nrep: int = 100, *, seed: int | None = 0, store: bool = True
+        self, nrep: int = 100, *, seed: int | None = 0, rng: Any = None, store: bool = True
     ) -> tuple[Array, Array, Array]:
-        """Resample the pairs and refit.
+        """Resample the pairs and refit. As in statsmodels, ``rng`` can stand for ``seed``.
 
         Returns
         -------
         mean, std, results
             Of the parameters; ``results`` has a row for each replicate.
         """
-        draws = bootstrap_params(self.estimate, self._observed, nrep, np.random.default_rng(seed))
+        draws = bootstrap_params(self.estimate, self._observed, nrep, np.random.default_rng(seed if rng is None else rng))
         if store:
             self.bootstrap_results = draws
         return draws.mean(axis=0), draws.std(axis=0, ddof=1), draws

@@ -294,8 +294,8 @@ class LatentClassResults(CountedResults):
     def evaluate(
         self,
         labelled: Any,
-        *,
         labels: Labels | None = None,
+        *,
         weights: Any = None,
         freq_weights: Any = None,
         disputed: Labels | None = None,

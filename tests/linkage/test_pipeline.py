@@ -162,6 +162,8 @@ def test_the_fit_has_every_diagnostic(deduped):
     ] == pytest.approx(len(deduped.pairs))
     assert fit.dependence()["residual"].abs().max() < 0.1
     assert len(fit.simulate(100)) == 100
+    wald = fit.probabilities().iloc[1]
+    assert fit.profile_interval() == pytest.approx((wald["lower"], wald["upper"]), rel=0.01)
     assert "treat pairs as independent" in str(deduped)
 
 
@@ -208,3 +210,16 @@ def test_recall_is_labelled(two_files):
     assert "Recall among candidates  0.9500" in str(
         found
     ) and "Recall overall           0.7600" in str(found)
+
+
+@pytest.mark.parametrize("options", [{"duplicates": 0.6}, {"duplicates": 0.02}, {"twins": 0.1, "noise": 2}])
+def test_other_kinds_of_file(options):
+    records = lcf.datasets.people(8000, seed=4, **options)
+    out = lcf.dedupe(records, id="id")
+    assert out.fit.converged and "dob) | M==0" in out.fit.model.formula
+    assert out.evaluate(entities(records)).f1 > 0.95
+
+
+@pytest.mark.parametrize("lacking", [["dob", "sex"], ["first"], ["street", "phone"]])
+def test_fewer_fields(people, lacking):
+    assert lcf.dedupe(people.drop(columns=lacking), id="id").evaluate(entities(people)).f1 > 0.85

@@ -76,7 +76,7 @@ def read_rules(block: Any, layout: Layout) -> list[Rule]:
     if (
         not isinstance(block, list | tuple)
         or not block
-        or not all(isinstance(rule, list) for rule in block)
+        or not all(isinstance(rule, list | tuple) for rule in block)
     ):
         raise DataError(
             'block= takes "all", or a list of rules, each a list: [["dob"], ["last", "zip"]] '
