@@ -61,7 +61,13 @@ class Objective:
     def _fixed_odds(self, params: Array) -> list[Odds]:
         odds = [level_odds(self.structure, list(self.fixed.levels))] if self.fixed.levels else []
         if self.fixed.prevalence is not None:
-            odds.append(share_odds(self.likelihood, params if self.fixed.weighed_at is None else self.fixed.weighed_at, [1]))
+            odds.append(
+                share_odds(
+                    self.likelihood,
+                    params if self.fixed.weighed_at is None else self.fixed.weighed_at,
+                    [1],
+                )
+            )
         return odds
 
     def _violation(self, odds: list[Odds], params: Array) -> tuple[Array, Array]:

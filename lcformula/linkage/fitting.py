@@ -41,11 +41,16 @@ def default_formulas(layout: Layout, names: list[str]) -> Iterator[str]:
     # freely. With one, relatives must behave on it as strangers do.
     is_free = bool(given and (dates or of("identifier")))
     # Given names go with sex, with email addresses, and through language with surnames.
-    companions = [name for kind in ("sex", *("surname", "email") * is_free) for name in of(kind)[:1]]
+    companions = [
+        name for kind in ("sex", *("surname", "email") * is_free) for name in of(kind)[:1]
+    ]
     companions = companions if given else []
     groups = len(names) - max(len(home) - 1, 0) - len(companions)
     if groups < 3:
-        groups, companions = groups + len(set(companions) - set(of("sex"))), of("sex")[:1] * len(given)
+        groups, companions = (
+            groups + len(set(companions) - set(of("sex"))),
+            of("sex")[:1] * len(given),
+        )
     terms = [f"(({' + '.join(home)})**2 | M)"] if len(home) > 1 else []
     if companions:
         terms.append(f"({' + '.join(f'{given[0]}:{other}' for other in companions)} | M==0)")
@@ -82,7 +87,9 @@ def _fit(
 ) -> LatentClassResults:
     description = describe(formula, [*table.names, *table.ignored])
     structure = build_structure(description, table.fields)
-    penalty = Penalty(_RIDGE, _match_priors(structure, layout, precision) | _twin_priors(structure, layout))
+    penalty = Penalty(
+        _RIDGE, _match_priors(structure, layout, precision) | _twin_priors(structure, layout)
+    )
     model = LatentClassModel(table, description, penalty=penalty)
     return model.fit(_start(model, layout), seed=seed, maxiter=150)
 
@@ -92,7 +99,9 @@ def _typical_match(size: int) -> Array:
     return odds / odds.sum()
 
 
-def _match_priors(structure: Structure, layout: Layout, precision: float) -> dict[str, tuple[float, float]]:
+def _match_priors(
+    structure: Structure, layout: Layout, precision: float
+) -> dict[str, tuple[float, float]]:
     """Priors that say what a match is. Without them a file with few duplicates defines no class."""
     given = layout.of_kind("given_name")
     stands_alone = bool(structure.shares(0)) and not layout.of_kind("date", "identifier")

@@ -195,7 +195,9 @@ class CountedResults(GenericLikelihoodModelResults):
         mean, std, results
             Of the parameters; ``results`` has a row for each replicate.
         """
-        draws = bootstrap_params(self.estimate, self._observed, nrep, np.random.default_rng(seed if rng is None else rng))
+        draws = bootstrap_params(
+            self.estimate, self._observed, nrep, np.random.default_rng(seed if rng is None else rng)
+        )
         if store:
             self.bootstrap_results = draws
         return draws.mean(axis=0), draws.std(axis=0, ddof=1), draws

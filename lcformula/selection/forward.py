@@ -29,8 +29,8 @@ from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapp
 _SHORTLIST = 8
 _REFIT_STARTS = 12
 _FALSE_ALARMS = 0.02
-_LARGE_SHIFT = math.log(1.25)
-_LARGE_GAIN = 0.05
+_FREE_SHIFT = 0.03
+_SHIFT_FOR_ALL_MISFIT = 4
 
 
 class _Term(NamedTuple):
@@ -59,8 +59,8 @@ def select(
     Each step refits the terms with the largest residuals and takes the best one that leaves the
     model identified. A term must lower the BIC, and be significant at 2% after Bonferroni's
     correction for all the terms that could be added. One that later terms make needless is removed.
-    A step that changes a class's size by over a quarter gives the classes a new meaning, so it
-    must also remove 5% of the first model's misfit.
+    A small gain is no ground for giving the classes a new meaning: a step may change a class's
+    size by 3%, and by 4% more for each 1% of the first model's misfit that it removes.
 
     Parameters
     ----------
@@ -208,8 +208,8 @@ class _Stepper:
 
     def _earns_its_place(self, fit: LatentClassResults, better: LatentClassResults) -> bool:
         gain = 2 * (better.llf - fit.llf)
-        is_large = _shift(fit, better.estimate) > _LARGE_SHIFT
-        if is_large and gain < _LARGE_GAIN * self.first_misfit:
+        earned = _FREE_SHIFT + _SHIFT_FOR_ALL_MISFIT * gain / max(self.first_misfit, gain, 1)
+        if _shift(fit, better.estimate) > earned:
             return False
         return bool(gain > self._price(better.df_model - fit.df_model))
 

@@ -212,7 +212,9 @@ def test_recall_is_labelled(two_files):
     ) and "Recall overall           0.7600" in str(found)
 
 
-@pytest.mark.parametrize("options", [{"duplicates": 0.6}, {"duplicates": 0.02}, {"twins": 0.1, "noise": 2}])
+@pytest.mark.parametrize(
+    "options", [{"duplicates": 0.6}, {"duplicates": 0.02}, {"twins": 0.1, "noise": 2}]
+)
 def test_other_kinds_of_file(options):
     records = lcf.datasets.people(8000, seed=4, **options)
     out = lcf.dedupe(records, id="id")
