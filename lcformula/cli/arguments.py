@@ -87,7 +87,7 @@ def _add_fit(commands: Any) -> None:
 def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
     command = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
     command.add_argument("files", nargs=files, metavar="FILE", help="CSV, Parquet or Excel")
-    pair = " Write LEFT/RIGHT where the files name a column differently." * (name == "link")
+    pair = " Write LEFT/RIGHT where the files name a column differently." if files == 2 else ""
     command.add_argument(
         "--id", required=True, metavar="COLUMN", help=f"identifies a record.{pair}"
     )
@@ -131,7 +131,7 @@ def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
         "--date-order",
         type=_names,
         metavar="ORDER",
-        help="dmy, mdy or ymd" + "; or LEFT,RIGHT" * (name == "link"),
+        help="dmy, mdy or ymd; for two files, also LEFT,RIGHT",
     )
     command.add_argument("--max-pairs", type=int, metavar="N")
     command.add_argument("--threads", type=int, metavar="N")

@@ -101,15 +101,14 @@ def link(options: Namespace) -> str:
     if options.reviewed:
         reviewed = lcf.read_table(options.reviewed, encoding=options.encoding, expect=["code"])
         evaluation = out.evaluate(reviewed)
-        texts.append(
-            f"{evaluation}" + "\nNote: This describes the links before the refit." * options.refit
-        )
+        texts.append(str(evaluation))
         if options.refit:
+            texts.append("That evaluation describes the links before the refit.")
             out, evaluation = out.refit(reviewed), None
     out.save(options.out, evaluation=evaluation)
     if options.sample:
         out.review_sample(options.sample, sample, seed=options.seed)
-    written = ", ".join([*OUTPUTS, *["sample.csv"] * bool(options.sample)])
+    written = ", ".join([*OUTPUTS, sample.name] if options.sample else OUTPUTS)
     return "\n\n".join([str(out), *texts, f"Wrote {written} to {options.out}"])
 
 

@@ -138,7 +138,9 @@ class Linker:
         household = tuple(map(Key, home[:3]))
         sees_relatives = any(set(rule) <= set(map(Key, home)) for rule in [*rules, *further])
         if len(household) > 1 and not sees_relatives:
-            further += [household] * (self.engine.count([*rules, household])[0][-1].pairs <= budget)
+            counts, _ = self.engine.count([*rules, household])
+            if counts[-1].pairs <= budget:
+                further.append(household)
         return [rule for rule in further if not any(set(other) <= set(rule) for other in rules)]
 
     def fit(self, pairs: ComparedPairs, formula: str | None = None) -> LatentClassResults:

@@ -101,10 +101,10 @@ class LinkageResults(Summarised):
         overview = {
             "Records": " and ".join(f"{size:,}" for size in self._engine.sizes),
             "Candidate pairs": f"{self._comparisons.candidates.sum():,}",
-            "Links": f"{len(links):,}" + " (one to one)" * self.one_to_one,
+            "Links": f"{len(links):,} (one to one)" if self.one_to_one else f"{len(links):,}",
             "To review": f"{len(self._decided.review):,}",
-            "Clusters of two or more": f"{(linked > 1).sum():,}"
-            + f", the largest of {linked.max()}" * bool(len(links)),
+            "Clusters of two or more": f"{(linked > 1).sum():,}",
+            "Largest cluster": f"{linked.to_numpy().max(initial=1):,}",
             **describe_thresholds(self.thresholds, self._scorer.prior_bits),
             "Formula": self.fit.model.formula,
         }
@@ -132,12 +132,10 @@ class LinkageResults(Summarised):
         }
         notes = [*self.fit.notes, *blocking.notes]
         if not len(links) and not len(self._decided.review):
-            notes.insert(
-                0,
-                "No links were found"
-                + "." * layout.is_link
-                + ": the file shows no duplicates." * (not layout.is_link),
+            shown = (
+                "the files show no matches" if layout.is_link else "the file shows no duplicates"
             )
+            notes.insert(0, f"No links were found: {shown}.")
         if layout.ignored:
             notes.append(f"Columns not compared: {listing(layout.ignored, 30)}.")
         notes.append(

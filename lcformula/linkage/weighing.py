@@ -22,7 +22,7 @@ def read_frequencies(given: Any, engine: Engine) -> dict[str, Frequencies]:
     """The frequencies that ``term_frequency=`` asks for, by field."""
     layout = engine.layout
     if isinstance(given, bool):
-        given = [own.name for own in layout.compared] * given
+        given = [own.name for own in layout.compared] if given else []
     if isinstance(given, str) or not isinstance(given, Mapping | Sequence):
         raise DataError("term_frequency= takes True, False, a list of fields, or tables by field.")
     if isinstance(given, Mapping):

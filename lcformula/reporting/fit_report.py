@@ -130,8 +130,9 @@ def methods_paragraph(fit: LatentClassResults) -> str:
             f"Dependence within classes was modelled by {' and '.join(kinds)} (Xu et al. 2019), "
             f"with the formula {model.formula}."
         )
+    classes = "one class" if model.classes == 1 else f"{model.classes} classes"
     sentences = [
-        f"We fitted a latent class model with {model.classes} class{'es' * (model.classes > 1)} to "
+        f"We fitted a latent class model with {classes} to "
         f"{fit.nobs:,.0f} observations of {', '.join(table.names)}, using lcformula {__version__}.",
         dependence,
     ]

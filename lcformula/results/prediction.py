@@ -86,12 +86,12 @@ def score_parts(estimate: Estimate, pair: Any) -> pd.Series:
 
 
 def simulate(
-    estimate: Estimate, n: int, seed: int | None, counts: bool, truth: bool
+    estimate: Estimate, n: float, seed: int | None, counts: bool, truth: bool
 ) -> pd.DataFrame:
     n = int(n) if isinstance(n, float) and n.is_integer() else n
     check_count("n", n, least=1)
     table, rng = estimate.table, np.random.default_rng(seed)
-    draw = Sampler(estimate, rng).draw(n)
+    draw = Sampler(estimate, rng).draw(int(n))
     tallies = draw.counts if truth else draw.counts.sum(axis=0, keepdims=True)
     klass, pattern = np.nonzero(tallies)
     sizes = tallies[klass, pattern]

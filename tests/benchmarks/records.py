@@ -69,7 +69,11 @@ def rldata500():
     records["dob"] = [f"{y}-{m:02}-{d:02}" for y, m, d in records[["by", "bm", "bd"]].to_numpy()]
     compare = {"fname_c1": "given_name", "lname_c1": "surname", "dob": "date"}
     return _case(
-        records, records["identity"], compare, [[name] for name in compare], [["dob"], ["lname_c1"]]
+        records,
+        records["identity"],
+        compare,
+        [[name] for name in compare],
+        [["fname_c1"], ["lname_c1"]],
     )
 
 

@@ -42,10 +42,10 @@ class BlockingReport(Summarised):
         return pd.DataFrame(rows, index=index, columns=["pairs", "largest block"])
 
     def summary(self) -> Summary:
-        caption = "Blocking rules" + ", chosen from the data" * self.automatic
+        caption = "Blocking rules, chosen from the data" if self.automatic else "Blocking rules"
         note = f"{self.unreachable:,} records could be reached by no rule, for lack of a key."
         return Summary(
-            "Blocking", {caption: self.table.map("{:,}".format)}, [note] * bool(self.unreachable)
+            "Blocking", {caption: self.table.map("{:,}".format)}, [note] if self.unreachable else []
         )
 
     def check(self, most_pairs: int) -> None:

@@ -242,7 +242,7 @@ class SparkEngine:
                 if is_link
                 else sql.col("id")
             )
-            side = [sql.lit(("left", "right")[file]).alias("file")] * is_link
+            side = [sql.lit(("left", "right")[file]).alias("file")] if is_link else []
             own_id = sql.col("id") if len(set(self.id_types)) == 1 else sql.col("id").cast("string")
             parts.append(
                 joined.select(*side, own_id, sql.coalesce("cluster", alone).alias("cluster"))
