@@ -14,6 +14,7 @@ from lcformula.linkage.blocking.blocks import Blocks, Pairs
 from lcformula.linkage.comparisons.kinds import SWAPPED_NAME_LEVEL, Kind
 from lcformula.linkage.comparisons.values import SLACK, ValuePairs
 from lcformula.linkage.layout import Layout
+from lcformula.linkage.placeholders import compared_codes
 from lcformula.linkage.records import Records
 
 
@@ -35,7 +36,9 @@ class Kernel:
         self.records, self.layout = records, layout
         self._dtype = np.int32 if layout.radices.astype(float).prod() < 2**31 else np.int64
         # A record's fields lie side by side, so that one fetch from memory brings them all.
-        self._codes = np.column_stack([records.columns[own.name].codes for own in layout.compared])
+        self._codes = np.column_stack(
+            [compared_codes(records, layout, own.name) for own in layout.compared]
+        )
         defaults = [own for own in layout.compared if isinstance(own.comparator, Kind)]
         names = [
             [own.name for own in defaults if own.comparator.kind == kind]

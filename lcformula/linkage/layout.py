@@ -1,5 +1,6 @@
 """Which columns are compared, and how: as given, or as their names suggest."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -67,6 +68,7 @@ class Layout:
     ids: tuple[str, ...]
     compared: tuple[Compared, ...]
     headers: tuple[tuple[str, ...], ...]
+    placeholders: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
     @property
     def is_link(self) -> bool:

@@ -68,13 +68,14 @@ class Linker:
 
             if not all(map(is_spark, sources)):
                 raise DataError("Give both files as Spark DataFrames, or neither.")
-            self.layout = read_layout([source.columns for source in sources], id, compare)
-            self.engine: Engine = SparkEngine(sources, self.layout, date_order)
+            layout = read_layout([source.columns for source in sources], id, compare)
+            self.engine: Engine = SparkEngine(sources, layout, date_order)
         else:
             frames = [as_frame(source, [id] if isinstance(id, str) else id) for source in sources]
             frames = [frame.rename(columns=str) for frame in frames]
-            self.layout = read_layout([list(frame.columns) for frame in frames], id, compare)
-            self.engine = LocalEngine(frames, self.layout, date_order, threads)
+            layout = read_layout([list(frame.columns) for frame in frames], id, compare)
+            self.engine = LocalEngine(frames, layout, date_order, threads)
+        self.layout = self.engine.layout
         if not all_pairs(self.engine.sizes):
             sizes = zip(self.engine.sizes, file_names(len(sources)), strict=True)
             raise DataError(

@@ -136,6 +136,10 @@ class LinkageResults(Summarised):
                 "the files show no matches" if layout.is_link else "the file shows no duplicates"
             )
             notes.insert(0, f"No links were found: {shown}.")
+        if layout.placeholders:
+            notes.append(
+                f"Placeholder values were compared as blanks in {listing(layout.placeholders)}."
+            )
         if layout.ignored:
             notes.append(f"Columns not compared: {listing(layout.ignored, 30)}.")
         notes.append(

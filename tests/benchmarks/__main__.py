@@ -114,10 +114,19 @@ GROUPS = {
         ),
         *(
             (
-                f"lcformula dedupe, {name}",
-                (linkages.our_command, name),
-                ("Splink script", linkages.splink_script, name),
+                f"lcformula fit, {name} {' '.join(options[:2])}",
+                (linkages.fit_command, name, *options),
             )
+            for name in ("ssn", "ssn rows", "30 fields")
+            for options in ([], ["--select"], ["--cov-type", "bootstrap"], ["--report", "{}"])
+        ),
+        *(
+            (
+                f"lcformula {command}, {name}",
+                (linkages.our_command, name, command == "link"),
+                ("Splink script", linkages.splink_script, name, command == "link"),
+            )
+            for command in ("dedupe", "link")
             for name in ("febrl3", "households_1m")
         ),
     ],

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import lcformula as lcf
+from tests.benchmarks import tables
 from tests.benchmarks.records import DATASETS, households
 
 
@@ -32,9 +33,20 @@ def store(name):
                 ]
             )
         else:
-            case.records.to_csv(_path(f"{name}.csv"), index=False)
+            for path, frame in zip(
+                _files(name, False) + _files(name, True),
+                [case.records, *_halves(case)],
+                strict=True,
+            ):
+                frame.to_csv(path, index=False)
         _path(name).write_bytes(pickle.dumps(case))
     return lambda: ""
+
+
+def _files(name, two_files):
+    return [
+        str(_path(f"{name}{part}.csv")) for part in (["-left", "-right"] if two_files else [""])
+    ]
 
 
 def _load(name):
@@ -105,7 +117,7 @@ def process(*arguments):
     )
 
 
-def our_command(name):
+def our_command(name, two_files=False):
     case, out = _load(name), _path("out")
     options = [
         "--id",
@@ -116,31 +128,36 @@ def our_command(name):
         ",".join(map("=".join, case.compare.items())),
     ]
     options += [part for rule in case.block for part in ("--block", ",".join(rule))]
-    return _scored(
-        case,
-        out / "links.csv",
-        process("-m", "lcformula", "dedupe", _path(f"{name}.csv"), *options),
+    run = process(
+        "-m", "lcformula", "link" if two_files else "dedupe", *_files(name, two_files), *options
     )
+    return _scored(case, out / "links.csv", run, two_files)
 
 
-def splink_script(name):
+def splink_script(name, two_files=False):
     case, out = _load(name), _path("splink.csv")
     script = f"""
 from types import SimpleNamespace
 import pandas as pd
 from tests.benchmarks import splink_peer
-records = pd.read_csv({str(_path(f"{name}.csv"))!r}, dtype=str)
-case = SimpleNamespace(records=records, compare={case.compare},
+frames = [pd.read_csv(path, dtype=str) for path in {_files(name, two_files)}]
+case = SimpleNamespace(records=frames[0], compare={case.compare},
     block={case.block}, training={case.training})
-splink_peer.links(case).to_csv({str(out)!r})"""
-    return _scored(case, out, process("-c", script))
+splink_peer.links(case, frames).to_csv({str(out)!r})"""
+    return _scored(case, out, process("-c", script), two_files)
 
 
-def _scored(case, links, run):
+def fit_command(name, *options):
+    tables.table(name).to_csv(_path("table.csv"), index=False)
+    options = [option.format(_path("output")) for option in options]
+    return process("-m", "lcformula", "fit", _path("table.csv"), "--counts", "count", *options)
+
+
+def _scored(case, links, run, two_files):
     def work():
         start = time.perf_counter()
         run()
         seconds = time.perf_counter() - start
-        return _quality(case, pd.read_csv(links)), seconds
+        return _quality(case, pd.read_csv(links), two_files), seconds
 
     return work

@@ -225,3 +225,14 @@ def test_other_kinds_of_file(options):
 @pytest.mark.parametrize("lacking", [["dob", "sex"], ["first"], ["street", "phone"]])
 def test_fewer_fields(people, lacking):
     assert lcf.dedupe(people.drop(columns=lacking), id="id").evaluate(entities(people)).f1 > 0.85
+
+
+def test_a_placeholder_is_compared_as_a_blank(people):
+    unknown, options = (
+        people.index % 5 < 2,
+        {"id": "id", "block": [["last"], ["street"], ["phone"]]},
+    )
+    with pytest.warns(lcf.DataWarning, match="1,600 records share a placeholder in 'dob'"):
+        out = lcf.dedupe(people.assign(dob=people["dob"].mask(unknown, "1900-01-01")), **options)
+    blank = lcf.dedupe(people.assign(dob=people["dob"].mask(unknown)), **options)
+    pd.testing.assert_frame_equal(out.links, blank.links)

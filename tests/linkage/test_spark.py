@@ -15,6 +15,7 @@ def people():
         records["last"].str.replace("a", "ä").str.replace("k", "ж").str.replace("m", "木")
     )
     records["dob"] = records["dob"].str.replace(r"(\d+)-(\d+)-(\d+)", r"\3/\2/\1", regex=True)
+    records.loc[records.index % 10 == 0, "phone"] = "000-000-0000"
     return records.assign(first=records["first"].mask(records.index % 50 == 0, " "), region="north")
 
 
@@ -26,7 +27,10 @@ def assert_same(distributed, local):
         if name in ("score", "probability"):
             np.testing.assert_allclose(found[name], column, rtol=1e-9)
         else:
-            assert found[name].fillna("").tolist() == column.astype(object).fillna("").tolist()
+            assert (
+                found[name].fillna("").tolist()
+                == column.astype(object).where(column.notna(), "").tolist()
+            )
 
 
 def assert_same_linkage(on_spark, local):

@@ -10,6 +10,7 @@ from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.keys import Key, Phonetic, Prefix, Rule, key_codes, rule_codes
 from lcformula.linkage.layout import HOME_KINDS, Layout
+from lcformula.linkage.placeholders import compared_codes
 from lcformula.linkage.records import Records
 
 SAMPLE_RECORDS = 20_000
@@ -45,7 +46,9 @@ def _imagined_agreement(records: Records, layout: Layout, exact_only: bool) -> d
     """On which keys imagined matches agree: they have the records' blanks, and typical errors."""
     rng = np.random.default_rng(0)
     by_hash = np.argsort(records.hashes, kind="stable")
-    blanks = {own.name: records.columns[own.name].codes[by_hash] == 0 for own in layout.compared}
+    blanks = {
+        own.name: compared_codes(records, layout, own.name)[by_hash] == 0 for own in layout.compared
+    }
     sides = [
         np.flatnonzero(by_hash < len(records.ids[0])),
         np.flatnonzero(by_hash >= (records.left_size or 0)),

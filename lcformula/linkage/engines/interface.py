@@ -9,6 +9,7 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.layout import Layout
+from lcformula.linkage.placeholders import compared_codes
 from lcformula.linkage.records import Records
 from lcformula.linkage.scoring import Frequencies, Scored, Scorer
 
@@ -93,7 +94,7 @@ def hash_limit(share: float) -> int:
 def blank_bits(records: Records, layout: Layout) -> Array:
     bits = np.zeros(len(records), dtype=np.int32)
     for place, own in enumerate(layout.compared):
-        bits |= (records.columns[own.name].codes == 0) * np.int32(1 << place)
+        bits |= (compared_codes(records, layout, own.name) == 0) * np.int32(1 << place)
     return bits
 
 

@@ -33,6 +33,7 @@ from lcformula.linkage.engines.interface import (
 )
 from lcformula.linkage.kernel import Chunk, Kernel, Tally
 from lcformula.linkage.layout import Compared, Layout, file_names
+from lcformula.linkage.placeholders import COMMONEST, compared_codes, with_placeholders
 from lcformula.linkage.records import (
     Coded,
     DateOrder,
@@ -81,6 +82,12 @@ class LocalEngine:
             for own, column in zip(layout.compared, done[len(frames) :], strict=True)
         }
         self.records = Records(list(ids), np.concatenate(hashes), columns)
+        self.layout = with_placeholders(layout, self._commonest)
+
+    def _commonest(self, name: str) -> pd.Series:
+        codes, values = self.records.columns[name]
+        counts = pd.Series(np.bincount(codes, minlength=1)).iloc[1:].nlargest(COMMONEST)
+        return counts.set_axis(values.strings(counts.index.to_numpy()))
 
     def each(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """``map`` on the threads. Few items are in hand at once, so an interrupt acts quickly."""
@@ -120,8 +127,11 @@ class LocalEngine:
     @cached_property
     def value_counts(self) -> dict[str, Array]:
         return {
-            name: np.bincount(own.codes, minlength=len(own.values))
-            for name, own in self.records.columns.items()
+            name: np.bincount(
+                compared_codes(self.records, self.layout, name),
+                minlength=len(self.records.columns[name].values),
+            )
+            for name in (own.name for own in self.layout.compared)
         }
 
     def frequencies(self, name: str) -> Frequencies:

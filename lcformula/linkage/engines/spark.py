@@ -26,6 +26,7 @@ from lcformula.linkage.engines.interface import Plan, RuleCount, T, hash_limit
 from lcformula.linkage.engines.partitions import WHOLE, Group, Schema
 from lcformula.linkage.kernel import Tally
 from lcformula.linkage.layout import Compared, Layout, file_names
+from lcformula.linkage.placeholders import COMMONEST, with_placeholders
 from lcformula.linkage.records import DateOrder, Raw, Records, date_styles, repeated_id_error
 from lcformula.linkage.scoring import Frequencies, Scored, Scorer, own_frequencies, pair_table
 from lcformula.patterns.spark import column, own_errors
@@ -71,6 +72,8 @@ def _date_evidence(name: str, batch: Any) -> Any:
 
 class SparkEngine:
     most_pairs = limits.CANDIDATE_PAIRS_ON_SPARK
+    schema: Schema
+    prepared: DataFrame
 
     def __init__(self, sources: Sequence[DataFrame], layout: Layout, date_order: DateOrder):
         self.sources, self.layout, self._date_order = sources, layout, date_order
@@ -82,6 +85,8 @@ class SparkEngine:
         self._columns = {own.name: own for own in layout.compared}
         self._styles: dict[str, Sequence[Any]] = {}
         self._prepare()
+        self.layout = with_placeholders(layout, self._commonest)
+        self.schema = Schema(self.layout, self.schema.columns)
         counts = _from_batches(self.prepared, self.schema.blank_sets)
         total = (
             pd.concat(counts).groupby(["file", "bits"]).sum() if counts else pd.Series(dtype=int)
@@ -140,11 +145,21 @@ class SparkEngine:
         stacked = self.prepared.select(sql.posexplode(values).alias("place", "value"))
         return stacked.where("value != ''").groupBy("place", "value").count().persist()
 
+    def _commonest(self, name: str) -> pd.Series:
+        place = [own.name for own in self.layout.compared].index(name)
+        own = self.value_counts.where(f"place = {place}").sort(sql.desc("count")).limit(COMMONEST)
+        with own_errors():
+            return pd.Series(dict(own.select("value", "count").collect()), dtype=int)
+
     @cached_property
     def _frequencies(self) -> dict[str, Frequencies]:
         count = sql.col("count")
         totals = sql.sum(count), sql.sum(count * count), sql.min(sql.when(count > 1, count))
-        rows = self.value_counts.groupBy("place").agg(*totals).collect()
+        real = self.value_counts
+        for place, own in enumerate(self.layout.compared):
+            placeholders = list(self.layout.placeholders.get(own.name, ()))
+            real = real.where((sql.col("place") != place) | ~sql.col("value").isin(placeholders))
+        rows = real.groupBy("place").agg(*totals).collect()
         return {self.layout.compared[place].name: own_frequencies(*own) for place, *own in rows}
 
     def frequencies(self, name: str) -> Frequencies:
