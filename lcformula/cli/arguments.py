@@ -46,7 +46,9 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
     rule.add_argument("--false-discovery", type=float, metavar="RATE", help="of links, false")
     rule.add_argument("--probability", type=float, help="link at this probability")
     files = command.add_argument_group("input files")
-    files.add_argument("--encoding", default="utf-8", help="of text files (default: utf-8)")
+    files.add_argument(
+        "--encoding", type=_names, default="utf-8", help="of text, or LEFT,RIGHT (default: utf-8)"
+    )
     files.add_argument("--separator", help="if it is not found by itself")
     files.add_argument("--header-row", type=int, metavar="N", help="if it is not found by itself")
     files.add_argument("--sheet", help="of a workbook")

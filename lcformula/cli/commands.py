@@ -10,10 +10,10 @@ from lcformula.exceptions import DataError
 from lcformula.files.writing import refuse_overwriting
 
 
-def _read(path: str, options: Namespace, expect: Sequence[str | None]) -> Any:
+def _read(path: str, options: Namespace, expect: Sequence[str | None], file: int = 0) -> Any:
     return lcf.read_table(
         path,
-        encoding=options.encoding,
+        encoding=options.encoding[min(file, len(options.encoding) - 1)],
         separator={"\\t": "\t", "tab": "\t"}.get(options.separator, options.separator),
         header_row=options.header_row,
         sheet=options.sheet,
@@ -74,7 +74,8 @@ def link(options: Namespace) -> str:
         raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")
     if options.refit and not options.reviewed:
         raise DataError("--refit needs --reviewed.")
-    frames = [_read(path, options, [options.id, *options.id.split("/")]) for path in options.files]
+    ids = [options.id, *options.id.split("/")]
+    frames = [_read(path, options, ids, file) for file, path in enumerate(options.files)]
 
     def column(name: str) -> Any:
         is_pair = len(frames) == 2 and name.count("/") == 1 and name not in frames[0].columns
@@ -99,7 +100,7 @@ def link(options: Namespace) -> str:
     )
     evaluation, texts = None, []
     if options.reviewed:
-        reviewed = lcf.read_table(options.reviewed, encoding=options.encoding, expect=["code"])
+        reviewed = lcf.read_table(options.reviewed, expect=["code"])
         evaluation = out.evaluate(reviewed)
         texts.append(str(evaluation))
         if options.refit:

@@ -82,7 +82,7 @@ def test_from_records_to_reviewed_links(run, people, deduped, tmp_path):
 
 
 def test_link(run, two_files):
-    two_files[0].to_csv("a.csv", index=False)
+    two_files[0].assign(note="é").to_csv("a.csv", index=False, encoding="utf-16")
     two_files[1].rename(columns={"id": "key", "last": "nom"}).to_csv("b.csv", index=False, sep=";")
     compare = "first=given_name,last/nom=surname,dob=date,zip=postcode"
     status, out, _ = run(
@@ -100,6 +100,7 @@ def test_link(run, two_files):
         "--block",
         "last:3,zip",
         "--one-to-one",
+        "--encoding=utf-16,utf-8",
     )
     assert status == 0 and "last:3 + zip" in out
     assert pd.read_csv("out/links.csv")["right_id"].is_unique
