@@ -30,8 +30,10 @@ def read_counts(data: pd.DataFrame, source: Any, option: str, blank_is_zero: boo
         counts = column.to_numpy(dtype=float, na_value=np.nan)
         blank = np.isnan(counts)
     else:
-        text = column.astype("string[python]").str.strip().fillna("")
-        counts, blank = _parse_numbers(text), (text == "").to_numpy(dtype=bool)
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        distinct = column.iloc[np.unique(codes, return_index=True)[1]]
+        text = distinct.astype("string[python]").str.strip().fillna("")
+        counts, blank = _parse_numbers(text)[codes], (text == "").to_numpy(dtype=bool)[codes]
     if blank_is_zero:
         counts = np.where(blank, 0.0, counts)
     bad = ~(np.isfinite(counts) & (counts >= 0))
