@@ -36,10 +36,11 @@ def linkage_report(
         linking += " Scores were adjusted for the frequency of the values on which a pair agreed."
     if out.one_to_one:
         linking += " Links were assigned one to one, so as to maximise their summed log odds."
+    reported, coefficients = fit_report.estimates(out.fit)
     sections |= {
-        "Model and estimates": fit_report.estimates(out.fit),
+        "Model and estimates": reported,
         "Diagnosis": fit_report.diagnosis(out.fit),
-        "Coefficients": [fit_report.coefficients(out.fit)],
+        "Coefficients": coefficients,
         "Methods": [linking, fit_report.methods_paragraph(out.fit)],
     }
     return render("Record linkage", out.fit.notes, sections, path)

@@ -40,7 +40,8 @@ def fit_report(
     evaluation: Evaluation | None,
     title: str,
 ) -> str:
-    sections = {"Model and estimates": estimates(fit), "Diagnosis": diagnosis(fit)}
+    reported, coefficients = estimates(fit)
+    sections = {"Model and estimates": reported, "Diagnosis": diagnosis(fit)}
     methods = methods_paragraph(fit)
     if fit.model.classes == 2 and fit.has_second_class:
         decided = rule or fit.decision_rule()
@@ -53,25 +54,23 @@ def fit_report(
             evaluation.summary(),
             picture("ROC", lambda ax: plots.roc(evaluation, ax)),
         ]
-    sections["Coefficients"] = [coefficients(fit)]
+    sections["Coefficients"] = coefficients
     sections["Methods"] = [methods]
     return render(
         title, fit.notes, {name: parts for name, parts in sections.items() if parts}, path
     )
 
 
-def estimates(fit: LatentClassResults) -> list[Part]:
+def estimates(fit: LatentClassResults) -> tuple[list[Part], list[Part]]:
+    """The fit's summary as two sections: what people report, and the coefficients."""
     summary = fit.summary()
-    del summary.tables["Coefficients"]
+    coefficients = Summary("", {"": summary.tables.pop("Coefficients")})
     summary.notes = [note for note in summary.notes if note not in fit.notes]
-    if fit.model.classes != 2 or not fit.has_second_class:
-        return [summary]
-    levels = sum(field.size for field in fit.model.table.fields)
-    return [summary, picture("Field weights", lambda ax: plots.weights(fit, ax), levels)]
-
-
-def coefficients(fit: LatentClassResults) -> Summary:
-    return Summary("", {"": fit.summary().tables["Coefficients"]})
+    reported: list[Part] = [summary]
+    if fit.model.classes == 2 and fit.has_second_class:
+        levels = sum(field.size for field in fit.model.table.fields)
+        reported.append(picture("Field weights", lambda ax: plots.weights(fit, ax), levels))
+    return reported, [coefficients]
 
 
 def diagnosis(fit: LatentClassResults) -> list[Part]:
@@ -102,7 +101,9 @@ def diagnosis(fit: LatentClassResults) -> list[Part]:
         "expects. A bivariate residual above about 4 is more than chance; with many observations "
         "even harmless ones are, so judge by the correlations.",
         picture(
-            "Correlation residuals", lambda ax: plots.dependence(pairs, ax), min(len(pairs), 21)
+            "Correlation residuals",
+            lambda ax: plots.dependence(pairs, ax),
+            min(len(pairs), plots.MOST_PAIRS),
         ),
         Summary("", tables),
     ]

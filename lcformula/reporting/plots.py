@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
 _PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", GREY)
-_MOST_PAIRS = 21
+MOST_PAIRS = 21
 
 
 def _axes(ax: "Axes | None", rows: int = 12) -> "Axes":
@@ -55,7 +55,7 @@ def dependence(
         name: own if isinstance(own, pd.DataFrame) else own.dependence()
         for name, own in named.items()
     }
-    pairs = next(iter(tables.values())).index[:_MOST_PAIRS]
+    pairs = next(iter(tables.values())).index[:MOST_PAIRS]
     ax, handles = _axes(ax, len(pairs)), []
     for place, table in enumerate(tables.values()):
         residuals = table["residual"].reindex(pairs)
