@@ -18,7 +18,7 @@ _HOMES = {
     "linkage.pipeline": ["Linker"],
     "linkage.results": ["LinkageResults"],
     "linkage.blocking.keys": ["Prefix", "Phonetic"],
-    "linkage.comparisons.comparators": [
+    "linkage.compare.comparators": [
         "Exact",
         "JaroWinkler",
         "EditDistance",

@@ -118,7 +118,7 @@ def read_json(source: FilePath) -> LatentClassResults:
 
 
 def _results(content: Mapping[str, Any]) -> LatentClassResults:
-    table = _table(content["table"])
+    table = replace(_table(content["table"]), linkage=content["linkage"])
     limits.enforce(content["classes"], limits.CLASSES, "Classes")
     formula = describe(content["formula"], [*table.names, *table.ignored], content["classes"])
     model = LatentClassModel(table, formula, content["fixed"], Penalty(**content["penalty"]))
@@ -135,7 +135,6 @@ def _results(content: Mapping[str, Any]) -> LatentClassResults:
     results._restore_covariance(covariance["type"], covariance["options"], matrix)
     if content["path"] is not None:
         results.path = pd.DataFrame(content["path"]).rename_axis("step")
-    results.linkage = content["linkage"]
     return LatentClassResultsWrapper(results)
 
 

@@ -19,19 +19,38 @@ LAYERS = [
 ]
 # Two methods of the results hand over to a layer above, which they load on use.
 HANDOVERS = {("results/fitted.py", "reporting"), ("results/fitted.py", "persistence")}
+# The folders of linkage, from the bottom up. Its other modules stand above them all.
+FLOORS = ["schema", "records", "compare", "blocking", "resolve", "model", "engines", "review"]
+
+
+def imports(folder):
+    """Each module's path in a folder, and the dotted parts of each name it imports from there."""
+    package = folder.split("/")
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                for parts in (f"{node.module}.{alias.name}".split(".") for alias in node.names):
+                    if parts[: len(package)] == package:
+                        yield path.relative_to(ROOT / folder), parts[len(package) :]
 
 
 def test_imports_point_downward():
     depth = {name: place for place, layer in enumerate(LAYERS) for name in layer}
-    upward = set()
-    for path in (ROOT / "lcformula").rglob("*.py"):
-        relative = path.relative_to(ROOT / "lcformula")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("lcformula"):
-                for target in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    if depth[target] < depth[relative.parts[0].removesuffix(".py")]:
-                        upward.add((relative.as_posix(), target))
+    upward = {
+        (path.as_posix(), target[0])
+        for path, target in imports("lcformula")
+        if depth[target[0]] < depth[path.parts[0].removesuffix(".py")]
+    }
     assert upward == HANDOVERS
+
+
+def test_imports_point_downward_within_linkage():
+    def floor(name):
+        return FLOORS.index(name) if name in FLOORS else len(FLOORS)
+
+    found = list(imports("lcformula/linkage"))
+    assert {path.parts[0] for path, _ in found if len(path.parts) > 1} == set(FLOORS)
+    assert not [(path, to) for path, to in found if floor(to[0]) > floor(path.parts[0])]
 
 
 def test_a_fit_loads_no_record_or_plotting_library():

@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from lcformula.exceptions import DataError, ModelFileError
-from lcformula.linkage.layout import Name
+from lcformula.exceptions import DataError
+from lcformula.linkage.model.linkage_model import saved_options
 from lcformula.linkage.pipeline import Linker
-from lcformula.linkage.records import DateOrder
+from lcformula.linkage.records.table import DateOrder
 from lcformula.linkage.results import LinkageResults
+from lcformula.linkage.schema.sources import Name
 from lcformula.persistence import read_json
 
 
@@ -102,23 +103,11 @@ def link(
     if fit is not None:
         if formula is not None:
             raise DataError("A saved model is not refitted, so formula= cannot go with model=.")
-        saved_compare, saved_block = _saved_options(fit, files=1 + (right is not None))
-        compare, block = compare or saved_compare, block or saved_block
+        compare, saved_block = saved_options(fit, compare, files=1 + (right is not None))
+        block = block or saved_block
     linker = Linker(
         left, right, id=id, compare=compare, date_order=date_order, threads=threads, seed=seed
     )
     pairs = linker.compare(linker.block(block, max_pairs=max_pairs), for_training=fit is None)
     fit = linker.fit(pairs, formula) if fit is None else fit
     return linker.score(pairs, fit, rule=rule, one_to_one=one_to_one, term_frequency=term_frequency)
-
-
-def _saved_options(fit: Any, files: int) -> tuple[dict[Name, Any], Any]:
-    if getattr(fit, "linkage", None) is None:
-        raise DataError("model= takes the fit of an earlier dedupe or link, or its saved file.")
-    try:
-        return {
-            names[0] if files == 1 else (names[0], names[-1]): how
-            for names, how in fit.linkage["compare"]
-        }, fit.linkage["block"]
-    except (LookupError, TypeError, ValueError):
-        raise ModelFileError("The model's account of its comparisons is damaged.") from None

@@ -18,12 +18,12 @@ from lcformula.decision.thresholds import (
     stated_thresholds,
 )
 from lcformula.exceptions import DecisionError
-from lcformula.linkage.assignment import assign
-from lcformula.linkage.clustering import cluster, lone_label
-from lcformula.linkage.comparisons.text import as_text, hash_text
+from lcformula.linkage.blocking.chunks import Tally
 from lcformula.linkage.engines.interface import Comparisons
-from lcformula.linkage.kernel import Tally
-from lcformula.linkage.scoring import Scored, Scorer, in_id_order
+from lcformula.linkage.model.scoring import Scored, Scorer, in_id_order
+from lcformula.linkage.records.text import as_text, hash_text
+from lcformula.linkage.resolve.assignment import assign
+from lcformula.linkage.resolve.clustering import cluster, lone_label
 
 _BINS_PER_BIT = 64
 # Pairs that no value frequency could lift to this probability keep their pattern's score.
@@ -64,7 +64,7 @@ def decide(
             *(np.ceil((ends - 2 * TIE) * _BINS_PER_BIT) / _BINS_PER_BIT).tolist()
         )
     histogram, kept = _sweep(comparisons, scorer, thresholds.lower - TIE)
-    is_link = scorer.layout.is_link
+    is_link = scorer.schema.pairing.between
     kept = kept if is_link else in_id_order(kept)
     ids, left, right = _number_records(kept, is_link)
     order = np.argsort(left.astype(np.int64) << 32 | right)

@@ -11,20 +11,24 @@ from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Targets
 from lcformula.exceptions import DataError, LimitError, check_choice, check_count
 from lcformula.files.reading import as_frame, files_among, is_spark
-from lcformula.linkage.blocking.choice import SAMPLE_RECORDS, all_pairs, choose_rules, pair_budget
+from lcformula.linkage.blocking.choice import SAMPLE_RECORDS, choose_rules, pair_budget
 from lcformula.linkage.blocking.keys import Key, Rule, read_rules
+from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import BlockingReport
-from lcformula.linkage.engines.interface import Comparisons, Engine, Plan
+from lcformula.linkage.compare.kinds import read_schema
+from lcformula.linkage.engines.interface import Comparisons, Engine
 from lcformula.linkage.engines.local import LocalEngine
-from lcformula.linkage.fitting import fit_records
-from lcformula.linkage.layout import HOME_KINDS, Name, file_names, read_layout
 from lcformula.linkage.linking import decide
-from lcformula.linkage.records import DateOrder
+from lcformula.linkage.model.fitting import fit_records
+from lcformula.linkage.model.linkage_model import describe_linkage
+from lcformula.linkage.model.training import exact_rules, training_table
+from lcformula.linkage.model.weighing import make_scorer, read_frequencies
+from lcformula.linkage.records.table import DateOrder
 from lcformula.linkage.results import LinkageResults
-from lcformula.linkage.training import exact_rules, training_table
-from lcformula.linkage.weighing import make_scorer, read_frequencies
+from lcformula.linkage.schema.sources import Name, read_sources
 from lcformula.results.fitted import LatentClassResults
 
+_HOME_KINDS = ("address", "postcode", "place", "phone")
 _SAMPLED_PAIRS = (250_000, 1_000_000)
 
 
@@ -68,16 +72,18 @@ class Linker:
 
             if not all(map(is_spark, sources)):
                 raise DataError("Give both files as Spark DataFrames, or neither.")
-            layout = read_layout([source.columns for source in sources], id, compare)
-            self.engine: Engine = SparkEngine(sources, layout, date_order)
+            schema = read_schema(read_sources([source.columns for source in sources], id), compare)
+            self.engine: Engine = SparkEngine(sources, schema, date_order)
         else:
             frames = [as_frame(source, [id] if isinstance(id, str) else id) for source in sources]
             frames = [frame.rename(columns=str) for frame in frames]
-            layout = read_layout([list(frame.columns) for frame in frames], id, compare)
-            self.engine = LocalEngine(frames, layout, date_order, threads)
-        self.layout = self.engine.layout
-        if not all_pairs(self.engine.sizes):
-            sizes = zip(self.engine.sizes, file_names(len(sources)), strict=True)
+            schema = read_schema(
+                read_sources([list(frame.columns) for frame in frames], id), compare
+            )
+            self.engine = LocalEngine(frames, schema, date_order, threads)
+        self.schema = self.engine.schema
+        if not self.schema.pairing.count(self.engine.sizes):
+            sizes = zip(self.engine.sizes, [s.title for s in schema.sources], strict=True)
             raise DataError(
                 f"There are no pairs: {'; '.join(f'{file} has {n} records' for n, file in sizes)}."
             )
@@ -89,7 +95,7 @@ class Linker:
         shares = [min(max(share, SAMPLE_RECORDS / 4 / size), 1) for size in sizes]
         scale = 1 / (shares[0] * shares[-1])
         choose = partial(
-            choose_rules, layout=self.layout, scale=scale, budget=budget, exact_only=exact_only
+            choose_rules, schema=self.schema, scale=scale, budget=budget, exact_only=exact_only
         )
         return self.engine.on_sample(shares, choose)
 
@@ -98,9 +104,13 @@ class Linker:
         most = self.engine.most_pairs if max_pairs is None else int(max_pairs)
         budget = min(pair_budget(sum(self.engine.sizes)), most)
         if rules is not None:
-            chosen = read_rules(rules, self.layout)
+            chosen = read_rules(rules, self.schema)
         else:
-            chosen = [()] if all_pairs(self.engine.sizes) <= budget else self._choose(0.95 * budget)
+            chosen = (
+                [()]
+                if self.schema.pairing.count(self.engine.sizes) <= budget
+                else self._choose(0.95 * budget)
+            )
             if not chosen:
                 raise LimitError(
                     f"No rule on these fields makes fewer than {budget:,} pairs. Compare fields "
@@ -122,7 +132,7 @@ class Linker:
         if for_training and () not in blocking.rules:
             records = sum(self.engine.sizes)
             sampled = int(np.clip(10 * records, *_SAMPLED_PAIRS))
-            buckets = max(all_pairs(self.engine.sizes) // sampled, 1)
+            buckets = max(self.schema.pairing.count(self.engine.sizes) // sampled, 1)
             further = self._training_rules(blocking.rules) if buckets > 1 else []
             plan = Plan(blocking.rules, tuple(further), buckets, self.seed)
         return ComparedPairs(blocking, plan, self.engine.compare(plan))
@@ -130,12 +140,12 @@ class Linker:
     def _training_rules(self, rules: Sequence[Rule]) -> list[Rule]:
         """Further exact rules that the fit needs, since the sample holds few related pairs."""
         budget = 100_000 + 3 * sum(self.engine.sizes)
-        exact = [set(rule) for rule in exact_rules(rules, self.layout)]
+        exact = [set(rule) for rule in exact_rules(rules, self.schema)]
         further = []
         # A field that every exact rule requires would never be seen to disagree among matches.
         if not exact or set.intersection(*exact):
             further = self._choose(budget, exact_only=True)
-        home = self.layout.of_kind("surname")[:1] + self.layout.of_kind(*HOME_KINDS)
+        home = self.schema.of_kind("surname")[:1] + self.schema.of_kind(*_HOME_KINDS)
         household = tuple(map(Key, home[:3]))
         sees_relatives = any(set(rule) <= set(map(Key, home)) for rule in [*rules, *further])
         if len(household) > 1 and not sees_relatives:
@@ -148,15 +158,14 @@ class Linker:
         """Fit one model, with the blocking in its likelihood."""
         if not pairs.plan.buckets and () not in pairs.plan.rules:
             raise DataError("These pairs were compared with for_training=False.")
-        table = training_table(self.layout, pairs.plan, pairs.comparisons, self.engine.blank_sets())
-        fit = fit_records(replace(table, source_files=self.paths), self.layout, formula, self.seed)
-        fit._results.linkage = {
-            "compare": [[own.columns, own.comparator.to_json()] for own in self.layout.compared],
-            "block": None
-            if pairs.blocking.automatic
-            else [[k.to_json() for k in r] for r in pairs.plan.rules],
-        }
-        return fit
+        compared = pairs.comparisons
+        tallies = [compared.candidates, compared.training_only, compared.sample]
+        table = training_table(self.schema, pairs.plan, tallies, self.engine.blank_sets())
+        linkage = describe_linkage(
+            self.schema, None if pairs.blocking.automatic else pairs.plan.rules
+        )
+        table = replace(table, source_files=self.paths, linkage=linkage)
+        return fit_records(table, self.schema, formula, self.seed)
 
     def score(
         self,
@@ -168,13 +177,13 @@ class Linker:
         term_frequency: Any = True,
     ) -> LinkageResults:
         """Score the candidates, and decide on links and clusters."""
-        if one_to_one and not self.layout.is_link:
+        if one_to_one and not self.schema.pairing.between:
             raise DataError("one_to_one needs two files.")
         scorer = make_scorer(
             fit,
-            self.layout,
+            self.schema,
             pairs.comparisons.candidates.index.to_numpy(),
-            read_frequencies(term_frequency, self.engine),
+            read_frequencies(term_frequency, self.schema, self.engine.frequencies),
         )
         decided = decide(
             pairs.comparisons, scorer, _targets(rule), one_to_one, fit.has_second_class

@@ -13,12 +13,12 @@ from lcformula.decision.rule import describe_thresholds
 from lcformula.diagnostics.evaluation import Evaluation
 from lcformula.exceptions import DataError, listing
 from lcformula.files.writing import refuse_overwriting, replacing, write_csv
-from lcformula.linkage import review as clerical
 from lcformula.linkage.blocking.report import BlockingReport
 from lcformula.linkage.engines.interface import Comparisons, Engine
 from lcformula.linkage.linking import Decided
-from lcformula.linkage.scoring import Scorer
-from lcformula.linkage.truth import TruthEvaluation, against_truth
+from lcformula.linkage.model.scoring import Scorer
+from lcformula.linkage.review import samples as clerical
+from lcformula.linkage.review.truth import TruthEvaluation, against_truth
 from lcformula.results.fitted import LatentClassResults
 from lcformula.tables.document import Summarised, Summary, facts, number
 
@@ -96,7 +96,7 @@ class LinkageResults(Summarised):
         return pd.Series(values, name="expected pairs")
 
     def summary(self) -> Summary:
-        layout, links = self._engine.layout, self._decided.links
+        schema, links = self._engine.schema, self._decided.links
         linked = pd.concat([own["cluster"] for own in self._decided.labels]).value_counts()
         overview = {
             "Records": " and ".join(f"{size:,}" for size in self._engine.sizes),
@@ -116,13 +116,17 @@ class LinkageResults(Summarised):
             "Lost to blocking": _of(lost, matches + lost, "matches") + ", by extrapolation",
         }
         compared = pd.DataFrame(
-            {"comparison": [repr(own.comparator) for own in layout.compared]},
+            {"comparison": [own.label for own in schema.comparisons]},
             pd.Index(
-                [" / ".join(dict.fromkeys(own.columns)) for own in layout.compared], name="field"
+                [
+                    " / ".join(dict.fromkeys(schema.columns[own.name].headers))
+                    for own in schema.comparisons
+                ],
+                name="field",
             ),
         )
         for own in (self.fit.m, self.fit.u):
-            compared[own.name] = own.reindex([field.name for field in layout.fields]).to_numpy()
+            compared[own.name] = own.reindex([field.name for field in schema.fields]).to_numpy()
         blocking = self.blocking.summary()
         tables = {
             "": facts(overview),
@@ -133,15 +137,15 @@ class LinkageResults(Summarised):
         notes = [*self.fit.notes, *blocking.notes]
         if not len(links) and not len(self._decided.review):
             shown = (
-                "the files show no matches" if layout.is_link else "the file shows no duplicates"
+                "the files show no matches"
+                if schema.pairing.between
+                else "the file shows no duplicates"
             )
             notes.insert(0, f"No links were found: {shown}.")
-        if layout.placeholders:
-            notes.append(
-                f"Placeholder values were compared as blanks in {listing(layout.placeholders)}."
-            )
-        if layout.ignored:
-            notes.append(f"Columns not compared: {listing(layout.ignored, 30)}.")
+        if blanked := [name for name in schema.names if schema.columns[name].placeholders]:
+            notes.append(f"Placeholder values were compared as blanks in {listing(blanked)}.")
+        if schema.not_compared:
+            notes.append(f"Columns not compared: {listing(schema.not_compared, 30)}.")
         notes.append(
             "Errors are what the model expects. Its intervals treat pairs as independent, which "
             "pairs that share a record are not, so they are too narrow. Check by clerical review."

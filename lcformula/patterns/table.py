@@ -60,6 +60,8 @@ class PatternTable:
         The labels of the rows that were given, and the pattern of each (-1 if dropped).
     source_files
         The files that were read, which no output may replace.
+    linkage : dict, optional
+        How records were compared and blocked to make these patterns, as plain JSON.
     """
 
     fields: tuple[Field, ...]
@@ -74,6 +76,7 @@ class PatternTable:
     source_index: pd.Index | None = None
     source_pattern: Array | None = None
     source_files: tuple[Path, ...] = ()
+    linkage: dict[str, Any] | None = None
 
     @property
     def names(self) -> list[str]:

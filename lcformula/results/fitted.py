@@ -53,8 +53,6 @@ class LatentClassResults(CountedResults):
         What the fit warned of.
     path : DataFrame or None
         The steps of :func:`select`, if it made this fit.
-    linkage : dict or None
-        How records were compared and blocked, if the fit was made from records.
     """
 
     def __init__(
@@ -71,7 +69,6 @@ class LatentClassResults(CountedResults):
         self.choice, self.has_second_class = choice, choice.has_second_class
         self.converged = choice.optimum.converged
         self.path: pd.DataFrame | None = None
-        self.linkage: dict[str, Any] | None = None
         error = checks.quadrature_error(estimate)
         self.mle_settings = {"optimizer": "newton", **settings}
         self.mle_retvals = {
@@ -83,6 +80,11 @@ class LatentClassResults(CountedResults):
         self.notes = [finding.message for finding in self.findings]
         categories = [finding.category for finding in self.findings]
         self.identified = not is_void and IdentificationWarning not in categories
+
+    @property
+    def linkage(self) -> dict[str, Any] | None:
+        """How records were compared and blocked, if the fit was made from records."""
+        return self.model.table.linkage
 
     @cached_property
     def _probabilities(self) -> Probabilities:

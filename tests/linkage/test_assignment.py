@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lcformula.linkage.assignment import assign
-from lcformula.linkage.clustering import cluster
+from lcformula.linkage.resolve.assignment import assign
+from lcformula.linkage.resolve.clustering import cluster
 
 
 def test_the_best_sum_wins_and_a_tie_goes_to_review():

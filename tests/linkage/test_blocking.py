@@ -21,7 +21,9 @@ from tests.support import entities, link_set, shared
 def test_chunks_hold_each_pair_once(keys, left_size, chunk):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "CHUNK", chunk)
-        grouped = blocks.Blocks(np.array(keys), left_size)
+        grouped = blocks.Blocks(
+            np.array(keys), None if left_size is None else np.arange(len(keys)) >= left_size
+        )
         built = [
             p
             for own in map(grouped.build, grouped.chunks)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA, JaroWinkler
 
 import lcformula as lcf
-from lcformula.linkage.blocking.blocks import Pairs
-from lcformula.linkage.kernel import Kernel
+from lcformula.linkage.compare.kernel import Kernel
+from lcformula.linkage.compare.pairs import Pairs
 
 
 def levels(left, right, how, **options):
@@ -21,10 +21,10 @@ def levels(left, right, how, **options):
 
 def level_of(linker, left, right):
     pair = Pairs(np.array([left, right]), np.array([0]), np.array([1]))
-    codes = linker.layout.levels_of(Kernel(linker.engine.records, linker.layout).patterns(pair))[0]
+    codes = linker.schema.levels_of(Kernel(linker.engine.records, linker.schema).patterns(pair))[0]
     return [
         None if code < 0 else f.levels[code]
-        for f, code in zip(linker.layout.fields, codes, strict=True)
+        for f, code in zip(linker.schema.fields, codes, strict=True)
     ]
 
 

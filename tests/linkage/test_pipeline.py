@@ -120,7 +120,7 @@ def test_a_single_duplicate_is_found(n):
 
 
 def test_blank_and_constant_columns(people, deduped):
-    compare = {own.name: own.comparator for own in deduped._engine.layout.compared}
+    compare = {own.name: own.label for own in deduped._engine.schema.comparisons}
     with pytest.warns(lcf.DataWarning, match="'email', 'country'"):
         out = lcf.dedupe(
             people.assign(email=None, country="nz"),

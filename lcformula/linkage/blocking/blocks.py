@@ -1,32 +1,14 @@
 """The pairs of one rule: counted at once, and built a chunk at a time."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
+from lcformula.linkage.compare.pairs import Pairs
 
 CHUNK = 1 << 17
-
-
-class Pairs(NamedTuple):
-    """Pairs as places in a short list of records.
-
-    Whatever is looked up once for ``rows`` then stays in the processor's cache for all the pairs.
-    """
-
-    rows: Array
-    left: Array
-    right: Array
-
-    def ends(self, by_row: Array) -> tuple[Array, Array]:
-        """Each pair's two entries of an array that has one for each of ``rows``."""
-        return by_row.take(self.left, mode="wrap"), by_row.take(self.right, mode="wrap")
-
-    def take(self, chosen: Array) -> "Pairs":
-        return Pairs(self.rows, self.left.take(chosen), self.right.take(chosen))
 
 
 class Blocks:
@@ -37,11 +19,12 @@ class Blocks:
 
     Parameters
     ----------
-    left_size : int, optional
-        Pair only the records before this one with those from it on.
+    sides : bool array, optional
+        Pair only the records on the left, which come first, with those on the right.
     """
 
-    def __init__(self, keys: Array, left_size: int | None):
+    def __init__(self, keys: Array, sides: Array | None):
+        left_size = None if sides is None else len(sides) - np.count_nonzero(sides)
         self.records, self._left_size = len(keys), left_size
         bits = self.records.bit_length()
         self.has_key = keys >= 0

@@ -1,7 +1,6 @@
 """Choose the rules that keep most matches within a budget of pairs."""
 
 import math
-from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.keys import Key, Phonetic, Prefix, Rule, key_codes, rule_codes
-from lcformula.linkage.layout import HOME_KINDS, Layout
-from lcformula.linkage.placeholders import compared_codes
-from lcformula.linkage.records import Records
+from lcformula.linkage.records.placeholders import compared_codes
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.schema.schema import Schema
 
+_HOME_KINDS = ("address", "postcode", "place", "phone")
 SAMPLE_RECORDS = 20_000
 _IMAGINED_MATCHES = 8192
 _MOST_RULES = 16
@@ -27,10 +27,6 @@ def pair_budget(records: int) -> int:
     return max(500_000, min(100 * records, 4_000_000 + 20 * records))
 
 
-def all_pairs(sizes: Sequence[int]) -> int:
-    return sizes[0] * sizes[1] if len(sizes) == 2 else sizes[0] * (sizes[0] - 1) // 2
-
-
 def _rough_keys(name: str, kind: str) -> list[tuple[Key, float]]:
     """Keys that survive some errors, each with the share of errors that it survives."""
     if kind in ("given_name", "surname"):
@@ -42,16 +38,17 @@ def _rough_keys(name: str, kind: str) -> list[tuple[Key, float]]:
     return []
 
 
-def _imagined_agreement(records: Records, layout: Layout, exact_only: bool) -> dict[Key, Array]:
+def _imagined_agreement(records: Records, schema: Schema, exact_only: bool) -> dict[Key, Array]:
     """On which keys imagined matches agree: they have the records' blanks, and typical errors."""
     rng = np.random.default_rng(0)
     by_hash = np.argsort(records.hashes, kind="stable")
     blanks = {
-        own.name: compared_codes(records, layout, own.name)[by_hash] == 0 for own in layout.compared
+        own.name: compared_codes(records, schema, own.name)[by_hash] == 0
+        for own in schema.comparisons
     }
     sides = [
-        np.flatnonzero(by_hash < len(records.ids[0])),
-        np.flatnonzero(by_hash >= (records.left_size or 0)),
+        np.flatnonzero(records.sources[by_hash] == 0),
+        np.flatnonzero(records.sources[by_hash] == len(records.ids) - 1),
     ]
     # The draws follow neither the order of the files nor the order of the fields.
     sides.sort(key=lambda side: (len(side), [int(blank[side].sum()) for blank in blanks.values()]))
@@ -59,9 +56,9 @@ def _imagined_agreement(records: Records, layout: Layout, exact_only: bool) -> d
     moved, agreement = rng.random(_IMAGINED_MATCHES) < _MOVERS, {}
     # Errors come together: some records are far dirtier than others.
     severity = rng.choice([0.5, 1, 3], _IMAGINED_MATCHES)
-    for own in sorted(layout.compared, key=lambda own: own.comparator.kind):
-        kind, blank = own.comparator.kind, blanks[own.name]
-        usable = ~(blank[left] | blank[right] | (moved & (kind in HOME_KINDS)))
+    for own in sorted(schema.comparisons, key=lambda own: schema.columns[own.name].kind):
+        kind, blank = schema.columns[own.name].kind, blanks[own.name]
+        usable = ~(blank[left] | blank[right] | (moved & (kind in _HOME_KINDS)))
         damage = (
             rng.random(_IMAGINED_MATCHES) / severity / _ERROR_RATES.get(kind, _USUAL_ERROR_RATE)
         )
@@ -74,14 +71,17 @@ def _imagined_agreement(records: Records, layout: Layout, exact_only: bool) -> d
 
 
 def _affordable(
-    records: Records, keys: list[Key], scale: float, budget: float
+    records: Records, schema: Schema, keys: list[Key], scale: float, budget: float
 ) -> dict[Rule, float]:
     """Rules within the budget, and their pairs. A rule is narrowed only while it is costly."""
 
     def pairs(rule: Rule) -> float:
-        return (Blocks(rule_codes(records, rule), records.left_size).pairs + (scale > 1)) * scale
+        return (
+            Blocks(rule_codes(records, rule), schema.pairing.sides(records.sources)).pairs
+            + (scale > 1)
+        ) * scale
 
-    total = scale * all_pairs([len(ids) for ids in records.ids])
+    total = scale * schema.pairing.count(records.sizes)
     costs: dict[Rule, float] = {(key,): pairs((key,)) for key in keys}
     chance = {key: costs[key,] / total for key in keys}
     for size in (2, 3, 4):
@@ -101,7 +101,7 @@ def _affordable(
 
 
 def choose_rules(
-    records: Records, layout: Layout, scale: float, budget: float, exact_only: bool = False
+    records: Records, schema: Schema, scale: float, budget: float, exact_only: bool = False
 ) -> list[Rule]:
     """Greedy coverage: each rule is the one that adds most imagined matches for its pairs.
 
@@ -112,9 +112,9 @@ def choose_rules(
     exact_only : bool
         Use whole values only, as rules for training must.
     """
-    agreement = _imagined_agreement(records, layout, exact_only)
+    agreement = _imagined_agreement(records, schema, exact_only)
     keys = [key for key in agreement if key_codes(records, key)[1] > 2]
-    costs = _affordable(records, keys, scale, budget)
+    costs = _affordable(records, schema, keys, scale, budget)
     if not costs:
         return []
     rules, prices = list(costs), np.array(list(costs.values()))

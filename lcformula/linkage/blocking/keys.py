@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_count
-from lcformula.linkage.comparisons.text import Text, each, mix
-from lcformula.linkage.layout import Layout, Name
-from lcformula.linkage.records import Records
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.text import Text, each, mix
+from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.schema.sources import Name
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def rule_name(rule: Rule) -> str:
     return " + ".join(map(str, rule)) or "all pairs"
 
 
-def read_rules(block: Any, layout: Layout) -> list[Rule]:
+def read_rules(block: Any, schema: Schema) -> list[Rule]:
     """Rules with their columns checked. An empty rule makes all pairs."""
     if isinstance(block, str) and block == "all":
         return [()]
@@ -85,7 +86,7 @@ def read_rules(block: Any, layout: Layout) -> list[Rule]:
     limits.enforce(len(block), limits.BLOCKING_RULES, "Blocking rules")
     return list(
         dict.fromkeys(
-            tuple(dict.fromkeys(_read_key(key, layout) for key in rule)) for rule in block
+            tuple(dict.fromkeys(_read_key(key, schema) for key in rule)) for rule in block
         )
     )
 
@@ -106,11 +107,10 @@ def _as_key(given: Any, columns: Sequence[str]) -> Key:
     return Key(given)
 
 
-def _read_key(given: Any, layout: Layout) -> Key:
-    key = _as_key(given, layout.headers[0])
-    found = layout.column(key.column)
-    is_plain = found in layout.compared or len(set(found.columns)) == 1
-    return replace(key, column=found.name if is_plain else found.columns)
+def _read_key(given: Any, schema: Schema) -> Key:
+    key = _as_key(given, schema.sources[0].headers)
+    name, column = schema.find(key.column)
+    return replace(key, column=name if name in column.headers else column.headers)
 
 
 def key_codes(records: Records, key: Key) -> tuple[Array, int]:

@@ -1,17 +1,26 @@
 """What a set of rules will make, counted before any pair is built."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
 from lcformula.exceptions import DataError, LimitError, warn
 from lcformula.linkage.blocking.keys import Rule, rule_name
-from lcformula.linkage.engines.interface import RuleCount
 from lcformula.tables.document import Summarised, Summary
 
 # A key that this many records share is a placeholder or a common value, and names nobody.
 ANONYMOUS_BLOCK = 500
 _WASTEFUL_BLOCK = 20_000_000
+
+
+class RuleCount(NamedTuple):
+    """A rule's pairs, and the key, records and pairs of its largest block."""
+
+    pairs: int
+    largest_key: str = ""
+    largest_records: int = 0
+    largest_pairs: int = 0
 
 
 @dataclass(frozen=True, repr=False)

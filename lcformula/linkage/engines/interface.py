@@ -1,44 +1,21 @@
 """What the pipeline asks of an engine. Everything that decides a link is written above this."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import Rule
-from lcformula.linkage.layout import Layout
-from lcformula.linkage.placeholders import compared_codes
-from lcformula.linkage.records import Records
-from lcformula.linkage.scoring import Frequencies, Scored, Scorer
+from lcformula.linkage.blocking.plan import Plan
+from lcformula.linkage.blocking.report import RuleCount
+from lcformula.linkage.model.scoring import Frequencies, Scored, Scorer
+from lcformula.linkage.records.placeholders import compared_codes
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.schema.schema import Schema
 
 T = TypeVar("T")
-
-
-class RuleCount(NamedTuple):
-    """A rule's pairs, and the key, records and pairs of its largest block."""
-
-    pairs: int
-    largest_key: str = ""
-    largest_records: int = 0
-    largest_pairs: int = 0
-
-
-class Plan(NamedTuple):
-    """The pairs to compare: candidates, more for training alone, and a random sample.
-
-    The sample is the pairs within ``buckets`` random buckets; with 0 there is none.
-    """
-
-    rules: tuple[Rule, ...]
-    training_only: tuple[Rule, ...] = ()
-    buckets: int = 0
-    seed: int = 0
-
-    def use(self, step: int) -> int:
-        """0 for a rule that makes candidates, 1 for a training rule, 2 for the sample."""
-        return (step >= len(self.rules)) + (step >= len(self.rules) + len(self.training_only))
 
 
 class Comparisons(Protocol):
@@ -59,7 +36,7 @@ class Comparisons(Protocol):
 
 
 class Engine(Protocol):
-    layout: Layout
+    schema: Schema
     sizes: list[int]
     most_pairs: int
 
@@ -91,10 +68,10 @@ def hash_limit(share: float) -> int:
     return min(int(share * 2**63), 2**63 - 1)
 
 
-def blank_bits(records: Records, layout: Layout) -> Array:
+def blank_bits(records: Records, schema: Schema) -> Array:
     bits = np.zeros(len(records), dtype=np.int32)
-    for place, own in enumerate(layout.compared):
-        bits |= (compared_codes(records, layout, own.name) == 0) * np.int32(1 << place)
+    for place, own in enumerate(schema.comparisons):
+        bits |= (compared_codes(records, schema, own.name) == 0) * np.int32(1 << place)
     return bits
 
 
@@ -103,4 +80,4 @@ def same_id_labels(records: Records, plan: Plan) -> list[Array]:
 
     Such pairs always share a bucket, and are often matches, so they would bias it.
     """
-    return [records.hashes] if records.left_size is not None and plan.buckets > 1 else []
+    return [records.hashes] if len(records.ids) > 1 and plan.buckets > 1 else []

@@ -20,21 +20,22 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_count
 from lcformula.linkage.blocking.blocks import Blocks
+from lcformula.linkage.blocking.chunks import Chunk, Tally, compare_chunk
 from lcformula.linkage.blocking.keys import Rule, bucket_codes, rule_codes
-from lcformula.linkage.clustering import lone_label
-from lcformula.linkage.comparisons.text import as_arrow, as_text
-from lcformula.linkage.engines.interface import (
-    Plan,
-    RuleCount,
-    T,
-    blank_bits,
-    hash_limit,
-    same_id_labels,
+from lcformula.linkage.blocking.plan import Plan
+from lcformula.linkage.blocking.report import RuleCount
+from lcformula.linkage.compare.kernel import Kernel
+from lcformula.linkage.engines.interface import T, blank_bits, hash_limit, same_id_labels
+from lcformula.linkage.model.scoring import (
+    ChunkScorer,
+    Frequencies,
+    Scored,
+    Scorer,
+    own_frequencies,
+    pair_table,
 )
-from lcformula.linkage.kernel import Chunk, Kernel, Tally
-from lcformula.linkage.layout import Compared, Layout, file_names
-from lcformula.linkage.placeholders import COMMONEST, compared_codes, with_placeholders
-from lcformula.linkage.records import (
+from lcformula.linkage.records.placeholders import COMMONEST, compared_codes, with_placeholders
+from lcformula.linkage.records.table import (
     Coded,
     DateOrder,
     Raw,
@@ -44,14 +45,9 @@ from lcformula.linkage.records import (
     read_ids,
     repeated_id_error,
 )
-from lcformula.linkage.scoring import (
-    ChunkScorer,
-    Frequencies,
-    Scored,
-    Scorer,
-    own_frequencies,
-    pair_table,
-)
+from lcformula.linkage.records.text import as_arrow, as_text
+from lcformula.linkage.resolve.clustering import lone_label
+from lcformula.linkage.schema.schema import Column, Schema
 
 # The patterns of compared pairs take a byte or two each. Past this they go to a temporary file.
 MEMORY_FOR_PAIRS = 256 * 2**20
@@ -63,26 +59,23 @@ class LocalEngine:
     def __init__(
         self,
         frames: Sequence[pd.DataFrame],
-        layout: Layout,
+        schema: Schema,
         date_order: DateOrder,
         threads: int | None,
     ):
         if threads is not None:
             check_count("threads", threads, least=1)
-        self.frames, self.layout, self._date_order = frames, layout, date_order
+        self.frames, self.schema, self._date_order = frames, schema, date_order
         self.threads = threads or joblib.cpu_count()
         self.sizes = [len(frame) for frame in frames]
         self._blocks: dict[Rule, Blocks] = {}
         jobs: list[Callable[[], Any]] = [partial(self._ids, file) for file in range(len(frames))]
-        jobs += [partial(self._column, own) for own in layout.compared]
+        jobs += [partial(self._column, column) for column in schema.columns.values()]
         done = list(self.each(lambda job: job(), jobs))
         ids, hashes = zip(*done[: len(frames)], strict=True)
-        columns = {
-            own.name: column
-            for own, column in zip(layout.compared, done[len(frames) :], strict=True)
-        }
+        columns = dict(zip(schema.columns, done[len(frames) :], strict=True))
         self.records = Records(list(ids), np.concatenate(hashes), columns)
-        self.layout = with_placeholders(layout, self._commonest)
+        self.schema = with_placeholders(schema, self._commonest)
 
     def _commonest(self, name: str) -> pd.Series:
         codes, values = self.records.columns[name]
@@ -97,41 +90,44 @@ class LocalEngine:
                 yield from pool.map(function, batch)
 
     def _ids(self, file: int) -> tuple[Any, Array]:
-        name, where = self.layout.ids[file], file_names(len(self.frames))[file]
-        ids, hashes = read_ids(self.frames[file][name], name, where)
+        source = self.schema.sources[file]
+        ids, hashes = read_ids(self.frames[file][source.id], source)
         ordered = np.sort(hashes)
         suspects = ids.filter(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
         for entry in pc.value_counts(suspects):
             if entry["counts"].as_py() > 1:
-                raise repeated_id_error(name, entry["values"].as_py(), where)
+                raise repeated_id_error(source, entry["values"].as_py())
         return ids, hashes
 
-    def _column(self, compared: Compared) -> Coded:
+    def _column(self, compared: Column) -> Coded:
         parts = [
             Raw.read(frame[name], name)
-            for frame, name in zip(self.frames, compared.columns, strict=True)
+            for frame, name in zip(self.frames, compared.headers, strict=True)
         ]
         styles: Sequence[Any] = [None] * len(parts)
-        if compared.comparator.kind == "date":
+        if compared.kind == "date":
             styles = date_styles(
-                compared, [part.date_evidence() for part in parts], self._date_order
+                compared,
+                self.schema.sources,
+                [part.date_evidence() for part in parts],
+                self._date_order,
             )
         return combine(
             [part.cleaned(compared, style) for part, style in zip(parts, styles, strict=True)]
         )
 
     def blank_sets(self) -> list[pd.Series]:
-        by_file = np.split(blank_bits(self.records, self.layout), np.cumsum(self.sizes)[:-1])
+        by_file = np.split(blank_bits(self.records, self.schema), np.cumsum(self.sizes)[:-1])
         return [pd.Series(bits).value_counts() for bits in by_file]
 
     @cached_property
     def value_counts(self) -> dict[str, Array]:
         return {
             name: np.bincount(
-                compared_codes(self.records, self.layout, name),
+                compared_codes(self.records, self.schema, name),
                 minlength=len(self.records.columns[name].values),
             )
-            for name in (own.name for own in self.layout.compared)
+            for name in (own.name for own in self.schema.comparisons)
         }
 
     def frequencies(self, name: str) -> Frequencies:
@@ -150,11 +146,13 @@ class LocalEngine:
     def blocks(self, rules: Sequence[Rule]) -> list[Blocks]:
         for key in {key for rule in rules for key in rule}:
             if str(key.column) not in self.records.columns:
-                self.records.columns[str(key.column)] = self._column(self.layout.column(key.column))
+                self.records.columns[str(key.column)] = self._column(
+                    self.schema.find(key.column)[1]
+                )
 
         def group(rule: Rule) -> Blocks:
             return self._blocks.get(rule) or Blocks(
-                rule_codes(self.records, rule), self.records.left_size
+                rule_codes(self.records, rule), self.schema.pairing.sides(self.records.sources)
             )
 
         self._blocks = dict(zip(rules, self.each(group, rules), strict=True))
@@ -193,10 +191,10 @@ class LocalEngine:
         frames = []
         for file, (ids, linked) in enumerate(zip(self.records.ids, labels, strict=True)):
             found = pc.index_in(ids, as_arrow(linked["id"]).cast(ids.type))
-            alone = lone_label(ids, file) if self.layout.is_link else ids
+            alone = lone_label(ids, file) if self.schema.pairing.between else ids
             cluster = pc.coalesce(as_arrow(linked["cluster"]).cast(alone.type).take(found), alone)
             frames.append(pa.table({"id": ids, "cluster": cluster}).to_pandas())
-        if not self.layout.is_link:
+        if not self.schema.pairing.between:
             return frames[0]
         return (
             pd.concat(frames, keys=["left", "right"], names=["file"])
@@ -205,9 +203,9 @@ class LocalEngine:
         )
 
     def fetch(self, file: int, ids: pd.Series) -> pd.DataFrame:
-        return self.frames[file][[own.columns[file] for own in self.layout.compared]].iloc[
-            self.rows(file, ids)
-        ]
+        return self.frames[file][
+            [self.schema.columns[name].headers[file] for name in self.schema.names]
+        ].iloc[self.rows(file, ids)]
 
 
 class _Stored(NamedTuple):
@@ -228,12 +226,13 @@ class LocalComparisons:
         self._lock, self._stored = threading.Lock(), list[_Stored]()
         every = engine.blocks([*plan.rules, *plan.training_only])
         self._blocks = every[: len(plan.rules)]
-        kernel, tallies = Kernel(records, engine.layout), [Tally(), Tally(), Tally()]
+        kernel, tallies = Kernel(records, engine.schema), [Tally(), Tally(), Tally()]
         labels = [blocks.labels for blocks in every[:-1]]
         passes = [(plan.use(i), blocks, labels[:i]) for i, blocks in enumerate(every)]
         if plan.buckets:
             sample = Blocks(
-                bucket_codes(records.hashes, plan.buckets, plan.seed), records.left_size
+                bucket_codes(records.hashes, plan.buckets, plan.seed),
+                engine.schema.pairing.sides(records.sources),
             )
             passes.append((plan.use(len(every)), sample, same_id_labels(records, plan)))
         jobs = [
@@ -243,7 +242,7 @@ class LocalComparisons:
         ]
 
         def compare(job: Any) -> tuple[Chunk, tuple[Array, Array]]:
-            chunk = kernel.compare_chunk(*job[1:])
+            chunk = compare_chunk(kernel, *job[1:])
             return chunk, chunk.tally()
 
         done = _progress(engine.each(compare, jobs), len(jobs), "Comparing")
@@ -290,7 +289,7 @@ class LocalComparisons:
         left, right = engine.rows(0, pairs["left_id"]), engine.rows(-1, pairs["right_id"])
         if min(left.min(initial=0), right.min(initial=0)) < 0:
             raise DataError("The truth names an id that is not among the records.")
-        right = right + (engine.records.left_size or 0)
+        right = right + sum(engine.sizes[:-1])
         return int(
             np.any([own.labels[left] == own.labels[right] for own in self._blocks], axis=0).sum()
         )

@@ -11,44 +11,47 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
+from lcformula.linkage.blocking.chunks import Chunk, Tally, compare_chunk
 from lcformula.linkage.blocking.keys import Rule, bucket_codes, rule_codes
-from lcformula.linkage.comparisons.dates import DateStyle
-from lcformula.linkage.comparisons.text import as_arrow
-from lcformula.linkage.engines.interface import Plan, blank_bits, same_id_labels
-from lcformula.linkage.kernel import Chunk, Kernel, Tally
-from lcformula.linkage.layout import Compared, Layout, file_names
-from lcformula.linkage.records import Raw, Records, combine, read_ids
-from lcformula.linkage.scoring import ChunkScorer, Scored, Scorer
+from lcformula.linkage.blocking.plan import Plan
+from lcformula.linkage.compare.kernel import Kernel
+from lcformula.linkage.engines.interface import blank_bits, same_id_labels
+from lcformula.linkage.model.scoring import ChunkScorer, Scored, Scorer
+from lcformula.linkage.records.dates import DateStyle
+from lcformula.linkage.records.table import Raw, Records, combine, read_ids
+from lcformula.linkage.records.text import as_arrow
+from lcformula.linkage.schema.schema import Column, Schema
 
 WHOLE = -1
 
 
 @dataclass(frozen=True)
-class Schema:
+class Prepared:
     """The prepared table: ``file``, an id column for each file, ``hash``, and cleaned values.
 
     ``columns`` names the values, which are stored as v0, v1 and so on, with counts n0, n1.
     """
 
-    layout: Layout
+    schema: Schema
     columns: tuple[str, ...]
 
     def prepare(
-        self, batch: Any, file: int, sources: Sequence[Compared], styles: Sequence[DateStyle | None]
+        self, batch: Any, file: int, sources: Sequence[Column], styles: Sequence[DateStyle | None]
     ) -> Any:
         """From the id and then the raw columns."""
-        where = file_names(len(self.layout.ids))[file]
-        ids, hashes = read_ids(batch.column(0), self.layout.ids[file], where)
+        ids, hashes = read_ids(batch.column(0), self.schema.sources[file])
         prepared = {f"id{file}": ids, "hash": hashes.view(np.int64)}
         for place, (own, style) in enumerate(zip(sources, styles, strict=True)):
-            raw = Raw.read(batch.column(place + 1), own.name).cleaned(own, style)
+            raw = Raw.read(batch.column(place + 1), own.headers[0]).cleaned(own, style)
             prepared[f"v{place}"] = raw.values.take(raw.codes).cast(pa.string())
         return pa.record_batch(prepared)
 
     def records(self, table: Any) -> Records:
         """From prepared rows, those of the left file first."""
         files = np.asarray(table["file"])
-        ids = [as_arrow(table[f"id{i}"]).filter(files == i) for i in range(len(self.layout.ids))]
+        ids = [
+            as_arrow(table[f"id{i}"]).filter(files == i) for i in range(len(self.schema.sources))
+        ]
         columns = {
             name: combine([Raw.read(table[f"v{i}"], name)]) for i, name in enumerate(self.columns)
         }
@@ -56,7 +59,7 @@ class Schema:
 
     def blank_sets(self, batch: Any) -> pd.Series:
         """Counts by file and set of blank fields."""
-        bits = blank_bits(self.records(batch), self.layout)
+        bits = blank_bits(self.records(batch), self.schema)
         return pd.DataFrame({"file": np.asarray(batch["file"]), "bits": bits}).value_counts()
 
     def with_keys(self, batch: Any, plan: Plan) -> Any:
@@ -86,28 +89,28 @@ class Group:
     A tile pairs the records of the block's part ``row`` with those of its part ``column``.
     """
 
-    def __init__(self, table: Any, schema: Schema, plan: Plan):
+    def __init__(self, table: Any, form: Prepared, plan: Plan):
         self.step, row, column = (table[name][0].as_py() for name in ("step", "row", "column"))
         self.table = table = table.sort_by([("file", "ascending"), ("part", "ascending")])
-        self.schema, self.records = schema, schema.records(table)
-        left_size = self.records.left_size
-        if left_size is None and row != column:
-            left_size = int((np.asarray(table["part"]) == row).sum())
+        self.form, self.records = form, form.records(table)
+        sides = form.schema.pairing.sides(self.records.sources)
+        if sides is None and row != column:
+            sides = np.asarray(table["part"]) != row
         rules = (*plan.rules, *plan.training_only)
         if self.step < len(rules):
             keys = rule_codes(self.records, rules[self.step])
             self.earlier = [
-                Blocks(rule_codes(self.records, r), left_size).labels for r in rules[: self.step]
+                Blocks(rule_codes(self.records, r), sides).labels for r in rules[: self.step]
             ]
         else:
             keys = bucket_codes(self.records.hashes, plan.buckets, plan.seed)
             self.earlier = same_id_labels(self.records, plan)
-        self.blocks = Blocks(keys, left_size)
+        self.blocks = Blocks(keys, sides)
 
     def chunks(self) -> Iterator[tuple[int, Chunk]]:
-        kernel = Kernel(self.records, self.schema.layout)
+        kernel = Kernel(self.records, self.form.schema)
         for start in self.blocks.chunks:
-            yield start, kernel.compare_chunk(self.blocks, start, self.earlier)
+            yield start, compare_chunk(kernel, self.blocks, start, self.earlier)
 
     def tally(self) -> tuple[int, pd.Series]:
         tally = Tally()
@@ -117,7 +120,7 @@ class Group:
 
     def scored(self, scorer: Scorer, wanted: Array) -> Iterator[Scored]:
         counts = {}
-        for place, field in enumerate(scorer.layout.fields):
+        for place, field in enumerate(scorer.schema.fields):
             codes, values = self.records.columns[field.name]
             counts[field.name] = np.zeros(len(values))
             counts[field.name][codes] = np.asarray(self.table[f"n{place}"])

@@ -20,15 +20,16 @@ from pyspark.sql.types import DoubleType, LongType, StringType, StructField, Str
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.files.reading import from_arrow
+from lcformula.linkage.blocking.chunks import Tally
 from lcformula.linkage.blocking.keys import Rule
-from lcformula.linkage.blocking.report import ANONYMOUS_BLOCK
-from lcformula.linkage.engines.interface import Plan, RuleCount, T, hash_limit
-from lcformula.linkage.engines.partitions import WHOLE, Group, Schema
-from lcformula.linkage.kernel import Tally
-from lcformula.linkage.layout import Compared, Layout, file_names
-from lcformula.linkage.placeholders import COMMONEST, with_placeholders
-from lcformula.linkage.records import DateOrder, Raw, Records, date_styles, repeated_id_error
-from lcformula.linkage.scoring import Frequencies, Scored, Scorer, own_frequencies, pair_table
+from lcformula.linkage.blocking.plan import Plan
+from lcformula.linkage.blocking.report import ANONYMOUS_BLOCK, RuleCount
+from lcformula.linkage.engines.interface import T, hash_limit
+from lcformula.linkage.engines.partitions import WHOLE, Group, Prepared
+from lcformula.linkage.model.scoring import Frequencies, Scored, Scorer, own_frequencies, pair_table
+from lcformula.linkage.records.placeholders import COMMONEST, with_placeholders
+from lcformula.linkage.records.table import DateOrder, Raw, Records, date_styles, repeated_id_error
+from lcformula.linkage.schema.schema import Column, Schema
 from lcformula.patterns.spark import column, own_errors
 
 # A block with more records is cut into parts, and each two parts make a task.
@@ -72,22 +73,22 @@ def _date_evidence(name: str, batch: Any) -> Any:
 
 class SparkEngine:
     most_pairs = limits.CANDIDATE_PAIRS_ON_SPARK
-    schema: Schema
+    form: Prepared
     prepared: DataFrame
 
-    def __init__(self, sources: Sequence[DataFrame], layout: Layout, date_order: DateOrder):
-        self.sources, self.layout, self._date_order = sources, layout, date_order
+    def __init__(self, sources: Sequence[DataFrame], schema: Schema, date_order: DateOrder):
+        self.sources, self.schema, self._date_order = sources, schema, date_order
         self.session = sources[0].sparkSession
         self.id_types = [
             source.select(column(name)).schema[0].dataType
-            for source, name in zip(sources, layout.ids, strict=True)
+            for source, name in zip(sources, [s.id for s in schema.sources], strict=True)
         ]
-        self._columns = {own.name: own for own in layout.compared}
+        self._columns = dict(schema.columns)
         self._styles: dict[str, Sequence[Any]] = {}
         self._prepare()
-        self.layout = with_placeholders(layout, self._commonest)
-        self.schema = Schema(self.layout, self.schema.columns)
-        counts = _from_batches(self.prepared, self.schema.blank_sets)
+        self.schema = with_placeholders(schema, self._commonest)
+        self.form = Prepared(self.schema, self.form.columns)
+        counts = _from_batches(self.prepared, self.form.blank_sets)
         total = (
             pd.concat(counts).groupby(["file", "bits"]).sum() if counts else pd.Series(dtype=int)
         )
@@ -95,39 +96,37 @@ class SparkEngine:
         self.sizes = [int(own.sum()) for own in self._blank_sets]
         ids = [f"id{file}" for file in range(len(sources))]
         for row in self.prepared.groupBy("file", *ids).count().where("count > 1").take(1):
-            raise repeated_id_error(
-                layout.ids[row.file], row[1 + row.file], file_names(len(ids))[row.file]
-            )
+            raise repeated_id_error(schema.sources[row.file], row[1 + row.file])
 
-    def _date_styles(self, own: Compared) -> Sequence[Any]:
-        if own.comparator.kind != "date":
+    def _date_styles(self, own: Column) -> Sequence[Any]:
+        if own.kind != "date":
             return [None] * len(self.sources)
         evidence: list[Counter[str]] = [
             sum(
                 _from_batches(source.select(column(name)), partial(_date_evidence, name)), Counter()
             )
-            for source, name in zip(self.sources, own.columns, strict=True)
+            for source, name in zip(self.sources, own.headers, strict=True)
         ]
-        return date_styles(own, evidence, self._date_order)
+        return date_styles(own, self.schema.sources, evidence, self._date_order)
 
     def _prepare(self) -> None:
         self._styles |= {
             n: self._date_styles(own) for n, own in self._columns.items() if n not in self._styles
         }
-        self.schema, columns, files = (
-            Schema(self.layout, tuple(self._columns)),
+        self.form, columns, files = (
+            Prepared(self.schema, tuple(self._columns)),
             list(self._columns.values()),
             [],
         )
         for file, source in enumerate(self.sources):
-            names = [self.layout.ids[file], *(own.columns[file] for own in columns)]
+            names = [self.schema.sources[file].id, *(own.headers[file] for own in columns)]
             fields = [
                 StructField(f"id{file}", self.id_types[file]),
                 StructField("hash", LongType()),
             ]
             fields += [StructField(f"v{place}", StringType()) for place in range(len(columns))]
             styles = [self._styles[name][file] for name in self._columns]
-            prepare = partial(self.schema.prepare, file=file, sources=columns, styles=styles)
+            prepare = partial(self.form.prepare, file=file, sources=columns, styles=styles)
             raw = source.select(
                 *(column(name).alias(f"c{place}") for place, name in enumerate(names))
             )
@@ -141,12 +140,12 @@ class SparkEngine:
 
     @cached_property
     def value_counts(self) -> DataFrame:
-        values = sql.array(*(f"v{place}" for place in range(len(self.layout.compared))))
+        values = sql.array(*(f"v{place}" for place in range(len(self.schema.comparisons))))
         stacked = self.prepared.select(sql.posexplode(values).alias("place", "value"))
         return stacked.where("value != ''").groupBy("place", "value").count().persist()
 
     def _commonest(self, name: str) -> pd.Series:
-        place = [own.name for own in self.layout.compared].index(name)
+        place = [own.name for own in self.schema.comparisons].index(name)
         own = self.value_counts.where(f"place = {place}").sort(sql.desc("count")).limit(COMMONEST)
         with own_errors():
             return pd.Series(dict(own.select("value", "count").collect()), dtype=int)
@@ -156,11 +155,11 @@ class SparkEngine:
         count = sql.col("count")
         totals = sql.sum(count), sql.sum(count * count), sql.min(sql.when(count > 1, count))
         real = self.value_counts
-        for place, own in enumerate(self.layout.compared):
-            placeholders = list(self.layout.placeholders.get(own.name, ()))
+        for place, own in enumerate(self.schema.comparisons):
+            placeholders = list(self.schema.columns[own.name].placeholders)
             real = real.where((sql.col("place") != place) | ~sql.col("value").isin(placeholders))
         rows = real.groupBy("place").agg(*totals).collect()
-        return {self.layout.compared[place].name: own_frequencies(*own) for place, *own in rows}
+        return {self.schema.comparisons[place].name: own_frequencies(*own) for place, *own in rows}
 
     def frequencies(self, name: str) -> Frequencies:
         return self._frequencies.get(name) or own_frequencies(0, 0, None)
@@ -171,7 +170,7 @@ class SparkEngine:
         )
         sample, schema = (
             self.prepared.where(sql.shiftrightunsigned("hash", 1) <= highest),
-            self.schema,
+            self.form,
         )
         together = sample.withColumn("all", sql.lit(0)).groupBy("all")
         return _from_groups(
@@ -190,14 +189,14 @@ class SparkEngine:
             if str(key.column) not in self._columns
         }
         if lacking:
-            self._columns |= {name: self.layout.column(given) for name, given in lacking.items()}
+            self._columns |= {name: self.schema.find(given)[1] for name, given in lacking.items()}
             self._prepare()
         data, names = (
             records(self.prepared),
             [f"k{step}" for step in range(len(rules) + bool(plan.buckets))],
         )
         fields = [*data.schema.fields, *(StructField(name, StringType()) for name in names)]
-        keys = _mapped(data, partial(self.schema.with_keys, plan=plan), fields)
+        keys = _mapped(data, partial(self.form.with_keys, plan=plan), fields)
         keys = keys.withColumn("reached", sql.coalesce(*names).isNotNull())
         return keys.select("*", sql.posexplode(sql.array(*names)).alias("step", "key")).drop(*names)
 
@@ -211,7 +210,9 @@ class SparkEngine:
                 sql.count_if(~sql.col("reached")).alias("unreached"),
             )
         )
-        pairs = "(size - rights) * rights" if self.layout.is_link else "size * (size - 1) div 2"
+        pairs = (
+            "(size - rights) * rights" if self.schema.pairing.between else "size * (size - 1) div 2"
+        )
         blocks = blocks.withColumn("pairs", sql.expr(f"if(key is null, 0, {pairs})"))
         largest = sql.expr(
             f"max(struct(pairs, size, if(size >= {ANONYMOUS_BLOCK}, key, '') as key))"
@@ -244,7 +245,7 @@ class SparkEngine:
         return self._frame(frame, {"left_id": self.id_types[0], "right_id": self.id_types[-1]})
 
     def clusters(self, labels: list[pd.DataFrame]) -> DataFrame:
-        parts, is_link = [], self.layout.is_link
+        parts, is_link = [], self.schema.pairing.between
         for file, (kind, linked) in enumerate(zip(self.id_types, labels, strict=True)):
             ids = self.prepared.where(f"file = {file}").select(sql.col(f"id{file}").alias("id"))
             joined = ids.join(
@@ -265,7 +266,10 @@ class SparkEngine:
         return parts[0].union(parts[1]) if is_link else parts[0]
 
     def fetch(self, file: int, ids: pd.Series) -> pd.DataFrame:
-        names = [self.layout.ids[file], *(own.columns[file] for own in self.layout.compared)]
+        names = [
+            self.schema.sources[file].id,
+            *(self.schema.columns[n].headers[file] for n in self.schema.names),
+        ]
         chosen = self.sources[file].where(column(names[0]).isin(ids.tolist()))
         frame = from_arrow(
             chosen.select(*(column(n).alias(f"c{i}") for i, n in enumerate(names))).toArrow()
@@ -278,7 +282,7 @@ class SparkComparisons:
 
     def __init__(self, engine: SparkEngine, plan: Plan):
         self._engine, self._plan = engine, plan
-        grouped, group = self._groups(plan), partial(Group, schema=engine.schema, plan=plan)
+        grouped, group = self._groups(plan), partial(Group, form=engine.form, plan=plan)
         tallies = [Tally(), Tally(), Tally()]
         for step, counts in _from_groups(grouped, lambda table: [group(table).tally()]):
             tallies[plan.use(step)].add(counts.index.to_numpy(), counts.to_numpy())
@@ -303,7 +307,7 @@ class SparkComparisons:
             "other",
             sql.explode(sql.expr(f"if(parts is null, array({WHOLE}), sequence(0, parts - 1))")),
         )
-        first = "file = 0" if engine.layout.is_link else "part <= other"
+        first = "file = 0" if engine.schema.pairing.between else "part <= other"
         groups = max(math.ceil(sum(engine.sizes) / _GROUP_RECORDS), 2)
         tiles = {
             "group": sql.expr(f"if(parts is null, pmod(xxhash64(key), {groups}), xxhash64(key))"),
@@ -313,7 +317,7 @@ class SparkComparisons:
         return rows.withColumns(tiles).drop("key").groupBy("step", *tiles)
 
     def _with_counts(self, records: DataFrame) -> DataFrame:
-        for place in range(len(self._engine.layout.compared)):
+        for place in range(len(self._engine.schema.comparisons)):
             own = self._engine.value_counts.where(f"place = {place}").selectExpr(
                 f"value as v{place}", f"count as n{place}"
             )
@@ -324,7 +328,7 @@ class SparkComparisons:
         self, scorer: Scorer, wanted: Array
     ) -> tuple[Any, Callable[[Any], Iterator[Scored]]]:
         plan = Plan(self._plan.rules)
-        grouped, schema = self._groups(plan, self._with_counts), self._engine.schema
+        grouped, schema = self._groups(plan, self._with_counts), self._engine.form
         return grouped, lambda table: Group(table, schema, plan).scored(scorer, wanted)
 
     def map_scored(self, scorer: Scorer, wanted: Array, function: Callable[[Scored], T]) -> list[T]:
@@ -336,7 +340,7 @@ class SparkComparisons:
         kinds = [self._engine.id_types[0], self._engine.id_types[-1], DoubleType(), DoubleType()]
         fields = list(map(StructField, ("left_id", "right_id", "score", "probability"), kinds))
         schema = StructType(
-            fields + [StructField(field.name, StringType()) for field in scorer.layout.fields]
+            fields + [StructField(field.name, StringType()) for field in scorer.schema.fields]
         )
         arrow = to_arrow_schema(schema)
 
@@ -350,7 +354,7 @@ class SparkComparisons:
 
     def count_among_candidates(self, scorer: Scorer, pairs: pd.DataFrame) -> int:
         ends = [sql.col(name).cast("string") for name in pairs.columns]
-        ends = ends if scorer.layout.is_link else [sql.least(*ends), sql.greatest(*ends)]
+        ends = ends if scorer.schema.pairing.between else [sql.least(*ends), sql.greatest(*ends)]
         candidates = self.pairs(scorer, 0).select(*ends).toDF(*pairs.columns)
         wanted = self._engine._frame(pairs, dict.fromkeys(pairs.columns, StringType()))
         return int(candidates.join(wanted, list(pairs.columns)).count())

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice, warn
-from lcformula.linkage.comparisons.text import Text, each, fold, replace_where
+from lcformula.linkage.records.cleaning import fold
+from lcformula.linkage.records.text import Text, each, replace_where
 
 ORDERS = ("dmy", "mdy", "ymd")
 

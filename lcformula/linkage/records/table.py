@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,22 +13,21 @@ import pyarrow.compute as pc
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.linkage.comparisons.dates import DateStyle, clean_dates, date_evidence, date_style
-from lcformula.linkage.comparisons.text import Text, as_arrow, as_text, hash_text, replace_where
-from lcformula.linkage.comparisons.values import Values
-from lcformula.linkage.layout import Compared, file_names
+from lcformula.linkage.records.cleaning import CLEANERS
+from lcformula.linkage.records.dates import DateStyle, clean_dates, date_evidence, date_style
+from lcformula.linkage.records.text import Text, as_arrow, as_text, hash_text, replace_where
+from lcformula.linkage.records.values import Values
+from lcformula.linkage.schema.schema import Column
+from lcformula.linkage.schema.sources import Source
 
 DateOrder = str | tuple[str | None, str | None] | None
 
 
 class Coded(NamedTuple):
-    """For each record, the number of its value in ``values``: 0 for a blank."""
+    """For each record, the code of its value in ``values``: 0 for a blank."""
 
     codes: Array
     values: Values
-
-    def text(self) -> Text:
-        return self.values.text.take(self.codes)
 
 
 def _without_point_zero(values: Text) -> Text:
@@ -56,61 +56,64 @@ class Raw(NamedTuple):
     def date_evidence(self) -> Counter[str]:
         return date_evidence(self.values, np.bincount(self.codes, minlength=len(self.values)))
 
-    def cleaned(self, compared: Compared, style: DateStyle | None) -> "Raw":
+    def cleaned(self, column: Column, style: DateStyle | None) -> "Raw":
         try:
             values = (
-                clean_dates(self.values, style) if style else compared.comparator.clean(self.values)
+                clean_dates(self.values, style) if style else CLEANERS[column.kind](self.values)
             )
         except DataError as error:
-            raise DataError(f"Column {compared.name!r} cannot be compared so: {error}.") from None
+            name = column.headers[0]
+            raise DataError(f"Column {name!r} cannot be compared so: {error}.") from None
         return self._replace(values=values)
 
 
 def date_styles(
-    compared: Compared, evidence: Sequence[Counter[str]], order: DateOrder
+    column: Column, sources: Sequence[Source], evidence: Sequence[Counter[str]], order: DateOrder
 ) -> list[DateStyle]:
-    """The style of a date field in each file. If one file lacks centuries, both drop them."""
+    """The style of a date column in each file. If one file lacks centuries, both drop them."""
     orders = order if isinstance(order, tuple | list) else [order] * len(evidence)
     if len(orders) != len(evidence):
         raise DataError("date_order= takes one order, or one for each file.")
     places = [
-        f"{c!r} in {file}"
-        for c, file in zip(compared.columns, file_names(len(orders)), strict=True)
+        f"{header!r} in {source.title}"
+        for header, source in zip(column.headers, sources, strict=True)
     ]
     styles = list(map(date_style, evidence, orders, places))
-    return [style._replace(has_century=all(own.has_century for own in styles)) for style in styles]
+    has_century = all(style.has_century for style in styles)
+    return [style._replace(has_century=has_century) for style in styles]
 
 
 def combine(parts: Sequence[Raw]) -> Coded:
-    """Cleaned columns of one file or two as a single column, with one number for equal values."""
+    """Cleaned columns of one file or two as a single column, with one code for equal values."""
     blank = pa.array([""], pa.large_string())
     encoded = pa.concat_arrays([blank, *(part.values for part in parts)]).dictionary_encode()
-    numbers = np.split(
-        np.asarray(encoded.indices), np.cumsum([1, *(len(p.values) for p in parts)])
-    )[1:]
-    codes = [own.take(part.codes) for own, part in zip(numbers, parts, strict=False)]
+    ends = np.cumsum([1, *(len(part.values) for part in parts)])
+    recodings = np.split(np.asarray(encoded.indices), ends)[1:-1]
+    codes = [recoding.take(part.codes) for recoding, part in zip(recodings, parts, strict=True)]
     return Coded(np.concatenate(codes), Values(encoded.dictionary))
 
 
-def read_ids(column: Any, name: str, file: str) -> tuple[Any, Array]:
+def read_ids(column: Any, source: Source) -> tuple[Any, Array]:
     """Ids as they were given, and their hashes. A blank id is refused."""
     ids = as_arrow(column)
-    text = as_text(ids, name)
+    text = as_text(ids, source.id)
     blank = pc.equal(pc.utf8_trim_whitespace(text), "").fill_null(True)
     if pc.any(blank).as_py():
         place = pc.index(blank, True).as_py()
         row = f" in row {column.index[place]}" if hasattr(column, "iloc") else ""
-        raise DataError(f"The id {name!r} is blank{row} of {file}.")
+        raise DataError(f"The id {source.id!r} is blank{row} of {source.title}.")
     return ids, hash_text(text)
 
 
-def repeated_id_error(name: str, value: object, file: str) -> DataError:
-    return DataError(f"The id {value} occurs more than once in column {name!r} of {file}.")
+def repeated_id_error(source: Source, value: object) -> DataError:
+    return DataError(
+        f"The id {value} occurs more than once in column {source.id!r} of {source.title}."
+    )
 
 
 @dataclass
 class Records:
-    """The records of one file, or of the left file followed by those of the right.
+    """Records in the order of their files.
 
     Attributes
     ----------
@@ -119,7 +122,7 @@ class Records:
     hashes : array
         Of the ids. All that is random is drawn from these, so the order of rows cannot matter.
     columns : dict
-        By the field's name.
+        By the column's name.
     """
 
     ids: list[Any]
@@ -131,19 +134,22 @@ class Records:
         return len(self.hashes)
 
     @property
-    def left_size(self) -> int | None:
-        """The number of left records, if pairs join a left record to a right one."""
-        return len(self.ids[0]) if len(self.ids) == 2 else None
+    def sizes(self) -> list[int]:
+        return [len(ids) for ids in self.ids]
+
+    @cached_property
+    def sources(self) -> Array:
+        """The number of each record's file."""
+        return np.repeat(np.arange(len(self.ids), dtype=np.int8), self.sizes)
+
+    def ids_of(self, rows: Array, source: int) -> Any:
+        """The ids of some records of one file."""
+        return self.ids[source].take(rows - sum(self.sizes[:source]))
 
     def take(self, rows: Array) -> "Records":
-        """Some records, in the same order."""
-        by_file = np.split(rows, [np.searchsorted(rows, len(self.ids[0]))])
-        starts = (0, len(self.ids[0]))
-        ids = [
-            own.take(part - start)
-            for own, part, start in zip(self.ids, by_file, starts, strict=False)
-        ]
-        columns = {name: combine([_used(own, rows)]) for name, own in self.columns.items()}
+        """Some records, whose rows are in order."""
+        ids = [self.ids_of(rows[self.sources[rows] == i], i) for i in range(len(self.ids))]
+        columns = {name: combine([_used(coded, rows)]) for name, coded in self.columns.items()}
         return Records(ids, self.hashes[rows], columns)
 
 

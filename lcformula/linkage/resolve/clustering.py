@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from lcformula._typing import Array
-from lcformula.linkage.comparisons.text import as_text, mix
+from lcformula.linkage.records.text import as_text, mix
 
 _LEAST_DENSITY = 0.25
 

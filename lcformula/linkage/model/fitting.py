@@ -8,8 +8,8 @@ from lcformula.estimation.starts import set_margins
 from lcformula.estimation.structure import Structure, build_structure
 from lcformula.exceptions import quietly, warn
 from lcformula.formula.description import describe
-from lcformula.linkage.households import default_formulas, has_households
-from lcformula.linkage.layout import Layout
+from lcformula.linkage.model.households import default_formulas, has_households
+from lcformula.linkage.schema.schema import Schema
 from lcformula.model import LatentClassModel
 from lcformula.patterns.table import PatternTable
 from lcformula.results.fitted import LatentClassResults
@@ -23,17 +23,17 @@ _WEAK, _FIRM = 0.3, 1e7
 
 
 def fit_records(
-    table: PatternTable, layout: Layout, formula: str | None, seed: int
+    table: PatternTable, schema: Schema, formula: str | None, seed: int
 ) -> LatentClassResults:
     """Fit ``formula``, or else the richest default whose subclass looks like households."""
-    formulas = default_formulas(layout, table) if formula is None else [formula]
+    formulas = default_formulas(schema, table) if formula is None else [formula]
     with quietly():
         for precision in (_WEAK, _FIRM):
             for text in formulas:
-                fit = _fit(table, layout, text, precision, seed)
-                if text == formulas[-1] or has_households(fit, layout):
+                fit = _fit(table, schema, text, precision, seed)
+                if text == formulas[-1] or has_households(fit, schema):
                     break
-            if _looks_like_matches(fit, layout):
+            if _looks_like_matches(fit, schema):
                 break
     for category, message in fit.findings:
         warn(message, category)
@@ -41,15 +41,15 @@ def fit_records(
 
 
 def _fit(
-    table: PatternTable, layout: Layout, formula: str, precision: float, seed: int
+    table: PatternTable, schema: Schema, formula: str, precision: float, seed: int
 ) -> LatentClassResults:
     description = describe(formula, [*table.names, *table.ignored])
     structure = build_structure(description, table.fields)
     penalty = Penalty(
-        _RIDGE, _match_priors(structure, layout, precision) | _twin_priors(structure, layout)
+        _RIDGE, _match_priors(structure, schema, precision) | _twin_priors(structure, schema)
     )
     model = LatentClassModel(table, description, penalty=penalty)
-    return model.fit(_start(model, layout), seed=seed, maxiter=150)
+    return model.fit(_start(model, schema), seed=seed, maxiter=150)
 
 
 def _typical_match(size: int) -> Array:
@@ -58,11 +58,11 @@ def _typical_match(size: int) -> Array:
 
 
 def _match_priors(
-    structure: Structure, layout: Layout, precision: float
+    structure: Structure, schema: Schema, precision: float
 ) -> dict[str, tuple[float, float]]:
     """Priors that say what a match is. Without them a file with few duplicates defines no class."""
-    given = layout.of_kind("given_name")
-    stands_alone = bool(structure.shares(0)) and not layout.of_kind("date", "identifier")
+    given = schema.of_kind("given_name")
+    stands_alone = bool(structure.shares(0)) and not schema.of_kind("date", "identifier")
     centres = np.zeros((1, len(structure.parameters)))
     priors: dict[str, tuple[float, float]] = {}
     for factor in next(c for c in structure.components if c.klass == 1).factors:
@@ -75,9 +75,9 @@ def _match_priors(
     return priors
 
 
-def _twin_priors(structure: Structure, layout: Layout) -> dict[str, tuple[float, float]]:
+def _twin_priors(structure: Structure, schema: Schema) -> dict[str, tuple[float, float]]:
     """About one pair of relatives in a hundred are twins. A small file hardly shows how many."""
-    dates = layout.of_kind("date")[:1]
+    dates = schema.of_kind("date")[:1]
     subclasses = [c for c in structure.components if c.klass == 0 and c.share is not None]
     main = structure.components[0].factors
     own = [factor for c in subclasses for factor in c.factors if factor not in main]
@@ -85,7 +85,7 @@ def _twin_priors(structure: Structure, layout: Layout) -> dict[str, tuple[float,
     return {structure.names[factor.params[-1]]: _TWINS for factor in births}
 
 
-def _start(model: LatentClassModel, layout: Layout) -> Array:
+def _start(model: LatentClassModel, schema: Schema) -> Array:
     """Non-matches like all pairs, typical matches, and relatives who agree on what they share."""
     table, structure = model.table, model.structure
     weights = table.counts / table.inclusion
@@ -103,7 +103,7 @@ def _start(model: LatentClassModel, layout: Layout) -> Array:
     params = np.zeros((1, model.nparams))
     params[0, structure.with_role("class", "share")] = np.log(min(prevalence, 0.5))
     params[0, structure.with_role("loading")] = 0.5
-    personal = layout.of_kind("given_name", "date", "sex", "identifier")
+    personal = schema.of_kind("given_name", "date", "sex", "identifier")
     relatives = [
         u if name in personal else m
         for name, m, u in zip(table.names, typical, overall, strict=True)
@@ -120,12 +120,12 @@ def _start(model: LatentClassModel, layout: Layout) -> Array:
         )
         for factor in component.factors:
             set_margins(params, factor, [margins[j][None] for j in factor.fields])
-    for name, (centre, _) in _twin_priors(structure, layout).items():
+    for name, (centre, _) in _twin_priors(structure, schema).items():
         params[0, structure.names.index(name)] = centre
     return params[0]
 
 
-def _looks_like_matches(fit: LatentClassResults, layout: Layout) -> bool:
+def _looks_like_matches(fit: LatentClassResults, schema: Schema) -> bool:
     """Whether M==1 mostly agrees on what belongs to a person, and so is not relatives or misfit."""
     if not fit.has_second_class:
         return True
@@ -133,7 +133,7 @@ def _looks_like_matches(fit: LatentClassResults, layout: Layout) -> bool:
     personal = [
         name
         for kind in ("given_name", "date")
-        for name in layout.of_kind(kind)[:1]
+        for name in schema.of_kind(kind)[:1]
         if name in names
     ]
     return bool(fit.m.mean() > 0.4 and (fit.m[personal] > 0.25).all())

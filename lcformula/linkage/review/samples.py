@@ -14,9 +14,9 @@ from lcformula.diagnostics.evaluation import Evaluation, evaluate
 from lcformula.diagnostics.labelled import Status
 from lcformula.exceptions import DataError, check_count
 from lcformula.files.reading import read_table
-from lcformula.linkage.comparisons.text import mix
 from lcformula.linkage.engines.interface import Comparisons, Engine
-from lcformula.linkage.scoring import Scored, Scorer, in_id_order
+from lcformula.linkage.model.scoring import Scored, Scorer, in_id_order
+from lcformula.linkage.records.text import mix
 from lcformula.model import LatentClassModel
 from lcformula.patterns.counts import read_labels
 from lcformula.patterns.distinct import distinct_rows
@@ -74,12 +74,12 @@ def draw(
     table = table.take(_lowest(np.asarray(table["stratum"]), np.asarray(table["lot"]), quotas))
     # In an order that gives the reviewer no hint.
     table = table.take(np.argsort(mix(np.asarray(table["lot"]))))
-    pairs = (table if scorer.layout.is_link else in_id_order(table)).to_pandas()
+    pairs = (table if scorer.schema.pairing.between else in_id_order(table)).to_pandas()
     ids = ["left_id", "right_id"]
     linked = pd.MultiIndex.from_frame(pairs[ids]).isin(pd.MultiIndex.from_frame(links[ids]))
     left, right = engine.fetch(0, pairs["left_id"]), engine.fetch(-1, pairs["right_id"])
     sample = {"match": [None] * len(pairs)}
-    for place, field in enumerate(scorer.layout.fields):
+    for place, field in enumerate(scorer.schema.fields):
         sample |= {
             f"left_{field.name}": left.iloc[:, place].array,
             f"right_{field.name}": right.iloc[:, place].array,
@@ -155,9 +155,9 @@ def refit(review: pd.DataFrame, fit: LatentClassResults, scorer: Scorer) -> Late
     """The sample was drawn by score, so the labels enter without weights."""
     parts, labels = _read(review, scorer)
     table, size = fit.model.table, len(fit.model.table.counts)
-    places = [scorer.layout.fields.index(field) for field in table.fields]
+    places = [scorer.schema.fields.index(field) for field in table.fields]
     codes = np.vstack(
-        [table.codes, scorer.layout.levels_of(parts["pattern"].to_numpy())[:, places]]
+        [table.codes, scorer.schema.levels_of(parts["pattern"].to_numpy())[:, places]]
     )
     pattern = distinct_rows(codes.T, len(codes))[1][size:]
     if pattern.max() >= size:
@@ -168,6 +168,4 @@ def refit(review: pd.DataFrame, fit: LatentClassResults, scorer: Scorer) -> Late
         fit.model.description,
         penalty=fit.model.objective.penalty,
     )
-    refitted = model.fit(fit.params)
-    refitted._results.linkage = fit.linkage
-    return refitted
+    return model.fit(fit.params)

@@ -12,11 +12,11 @@ from scipy.special import expit
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.linkage.blocking.blocks import Pairs
-from lcformula.linkage.comparisons.text import Text
-from lcformula.linkage.kernel import Chunk
-from lcformula.linkage.layout import Layout
-from lcformula.linkage.records import Records
+from lcformula.linkage.blocking.chunks import Chunk
+from lcformula.linkage.compare.pairs import Pairs
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.text import Text
+from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.fields import decode_patterns
 
 
@@ -73,7 +73,7 @@ class Scorer(NamedTuple):
         1 where a field's value frequency applies to one of those components.
     """
 
-    layout: Layout
+    schema: Schema
     patterns: Array
     log_odds: Array
     reach: Array
@@ -83,7 +83,7 @@ class Scorer(NamedTuple):
     def agrees(self) -> Array:
         """(fields, patterns)"""
         return (
-            self.layout.levels_of(self.patterns) == [field.top for field in self.layout.fields]
+            self.schema.levels_of(self.patterns) == [field.top for field in self.schema.fields]
         ).T
 
     def bits(self, log_odds: Array) -> Array:
@@ -96,7 +96,7 @@ class Scorer(NamedTuple):
         """Which patterns could reach this probability, given the rarest values."""
         rarest = [
             math.log(own.least / own.typical) if (own := self.frequencies.get(field.name)) else 0
-            for field in self.layout.fields
+            for field in self.schema.fields
         ]
         best = self.bits(self.log_odds + (self.reach * np.minimum(rarest, 0)) @ self.agrees())
         return self.probability(best + 1e-3) >= probability
@@ -116,8 +116,8 @@ class Scored(NamedTuple):
 
     def table(self) -> Any:
         """With ids in place of record numbers."""
-        ids, first_right = self.records.ids, self.records.left_size or 0
-        left, right = ids[0].take(self.left), ids[-1].take(self.right - first_right)
+        last = len(self.records.ids) - 1
+        left, right = self.records.ids_of(self.left, 0), self.records.ids_of(self.right, last)
         return pa.table(
             {"left_id": left, "right_id": right, "place": self.place, "score": self.bits}
         )
@@ -134,13 +134,13 @@ def in_id_order(table: Any) -> Any:
 def pair_table(scorer: Scorer, least_probability: float, scored: Scored) -> Any:
     """Ids, score, probability and levels."""
     scored = scored.take(scorer.probability(scored.bits) >= least_probability)
-    table = scored.table() if scorer.layout.is_link else in_id_order(scored.table())
+    table = scored.table() if scorer.schema.pairing.between else in_id_order(scored.table())
     table = table.drop_columns("place").append_column(
         "probability", pa.array(scorer.probability(scored.bits))
     )
     distinct, inverse = np.unique(scored.place, return_inverse=True)
-    codes = scorer.layout.levels_of(scorer.patterns[distinct])[inverse]
-    for name, levels in decode_patterns(scorer.layout.fields, codes).items():
+    codes = scorer.schema.levels_of(scorer.patterns[distinct])[inverse]
+    for name, levels in decode_patterns(scorer.schema.fields, codes).items():
         table = table.append_column(str(name), pa.array(levels))
     return table
 
@@ -164,7 +164,7 @@ class ChunkScorer:
         at = np.flatnonzero(np.append(self.wanted[known], False).take(chunk.places))
         (left, right), place = pairs.take(at).ends(pairs.rows), known[chunk.places[at]]
         log_odds = self.scorer.log_odds.take(place, axis=1)
-        for j, field in enumerate(self.scorer.layout.fields):
+        for j, field in enumerate(self.scorer.schema.fields):
             if field.name in self._relative:
                 agreeing = np.flatnonzero(self._agrees[j].take(place))
                 values = self.records.columns[field.name].codes.take(left[agreeing])

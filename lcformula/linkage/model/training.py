@@ -7,8 +7,8 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import Key, Rule
-from lcformula.linkage.engines.interface import Comparisons, Plan
-from lcformula.linkage.layout import Layout
+from lcformula.linkage.blocking.plan import Plan
+from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.building import varying, warn_of_ignored
 from lcformula.patterns.distinct import distinct_rows
@@ -17,30 +17,29 @@ from lcformula.patterns.table import PatternTable
 _ROWS_AT_ONCE = 256
 
 
-def exact_rules(rules: Sequence[Rule], layout: Layout) -> list[tuple[int, ...]]:
+def exact_rules(rules: Sequence[Rule], schema: Schema) -> list[tuple[int, ...]]:
     """The rules that a pattern can imply, each as the places of its fields."""
-    places = {Key(own.name): place for place, own in enumerate(layout.compared)}
+    places = {Key(own.name): place for place, own in enumerate(schema.comparisons)}
     return [
         tuple(sorted(places[key] for key in rule)) for rule in rules if set(rule) <= set(places)
     ]
 
 
 def training_table(
-    layout: Layout, plan: Plan, comparisons: Comparisons, blank_sets: list[pd.Series]
+    schema: Schema, plan: Plan, tallies: list[pd.Series], blank_sets: list[pd.Series]
 ) -> PatternTable:
     """Count all pairs whose pattern implies an exact rule, and others in the sample alone."""
-    tallies = [comparisons.candidates, comparisons.training_only, comparisons.sample]
     patterns = np.unique(np.concatenate([tally.index.to_numpy() for tally in tallies]))
     tallied = np.array([tally.reindex(patterns, fill_value=0) for tally in tallies], dtype=float)
-    codes = layout.levels_of(patterns)
-    rules = exact_rules([*plan.rules, *plan.training_only], layout)
+    codes = schema.levels_of(patterns)
+    rules = exact_rules([*plan.rules, *plan.training_only], schema)
     # A field on which no pair ever agrees still tells against every pair, so it stays.
     varies = (
         (codes == 0).any(axis=0) | varying(codes, tallied.sum(axis=0)) | _in_rules(rules, codes)
     )
-    fields = tuple(field for field, keep in zip(layout.fields, varies, strict=True) if keep)
+    fields = tuple(field for field, keep in zip(schema.fields, varies, strict=True) if keep)
     ignored = tuple(
-        field.name for field, keep in zip(layout.fields, varies, strict=True) if not keep
+        field.name for field, keep in zip(schema.fields, varies, strict=True) if not keep
     )
     warn_of_ignored(ignored, remaining=len(fields))
     first, inverse = distinct_rows(codes.T[varies], len(codes))

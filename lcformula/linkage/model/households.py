@@ -5,11 +5,12 @@ from scipy.special import expit
 
 from lcformula._typing import Array
 from lcformula.formula.syntax import quote
-from lcformula.linkage.layout import HOME_KINDS, Layout
+from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.fields import MISSING
 from lcformula.patterns.table import PatternTable, Rows
 from lcformula.results.fitted import LatentClassResults
 
+_HOME_KINDS = ("address", "postcode", "place", "phone")
 _MOST_HOME_FIELDS = 4
 _FEWEST_RELATIVES = 5
 _FEWEST_GROUPS = 3
@@ -17,13 +18,13 @@ _FEWEST_GROUPS = 3
 _MOST_SHARED_AMONG_RELATIVES = {"date": 0.15, "given_name": 0.25}
 
 
-def default_formulas(layout: Layout, table: PatternTable) -> list[str]:
+def default_formulas(schema: Schema, table: PatternTable) -> list[str]:
     """Formulas to try, the richest first. The last has no subclass."""
 
     def of(*kinds: str) -> list[str]:
-        return [quote(name) for name in layout.of_kind(*kinds) if name in table.names]
+        return [quote(name) for name in schema.of_kind(*kinds) if name in table.names]
 
-    home, given = of(*HOME_KINDS)[:_MOST_HOME_FIELDS], of("given_name")[:1]
+    home, given = of(*_HOME_KINDS)[:_MOST_HOME_FIELDS], of("given_name")[:1]
     # Relatives and matches differ only in personal fields, and it takes two to tell them apart
     # freely. With one, relatives must behave on it as strangers do.
     is_free = bool(given and of("date", "identifier"))
@@ -40,9 +41,9 @@ def default_formulas(layout: Layout, table: PatternTable) -> list[str]:
     if companions:
         terms.append(f"({' + '.join(f'{given[0]}:{other}' for other in companions)} | M==0)")
 
-    shared, subclasses = of("surname", *HOME_KINDS, "email"), []
+    shared, subclasses = of("surname", *_HOME_KINDS, "email"), []
     has_homes = of("address", "postcode", "phone") and len(shared) > 1
-    if has_homes and groups >= _FEWEST_GROUPS and _shows_relatives(table, layout):
+    if has_homes and groups >= _FEWEST_GROUPS and _shows_relatives(table, schema):
         relatives = shared + of("given_name", "sex")
         subclasses = [relatives + of("date"), relatives] if is_free else [shared]
     rich = [" + ".join([f"(subclass({', '.join(named)}) | M==0)", *terms]) for named in subclasses]
@@ -60,7 +61,7 @@ def _agreement_by_component(fit: LatentClassResults, names: list[str]) -> Array:
     return np.exp(joint[:, :-1] - joint[:, -1:])
 
 
-def has_households(fit: LatentClassResults, layout: Layout) -> bool:
+def has_households(fit: LatentClassResults, schema: Schema) -> bool:
     """Whether the subclass is there, is identified, and is neither matches nor mere neighbours."""
     estimate = fit.estimate
     size = estimate.class_sizes[0] * expit(estimate.params[estimate.structure.shares(0)[0]])
@@ -75,22 +76,22 @@ def has_households(fit: LatentClassResults, layout: Layout) -> bool:
 
     def most(*kinds: str) -> float:
         return max(
-            (agreement[name] for name in layout.of_kind(*kinds) if name in agreement),
+            (agreement[name] for name in schema.of_kind(*kinds) if name in agreement),
             default=np.nan,
         )
 
     is_personal = any(most(kind) > limit for kind, limit in _MOST_SHARED_AMONG_RELATIVES.items())
-    return bool(most(*HOME_KINDS) > 0.5 and not most("surname") < 0.2 and not is_personal)
+    return bool(most(*_HOME_KINDS) > 0.5 and not most("surname") < 0.2 and not is_personal)
 
 
-def _shows_relatives(table: PatternTable, layout: Layout) -> bool:
+def _shows_relatives(table: PatternTable, schema: Schema) -> bool:
     """Whether the counts leave room for households, which take far longer to fit than to rule out.
 
     Among pairs with the same surname and home, errors in matches make the given name and the birth
     date differ more or less independently. Relatives make both differ at once.
     """
     given, date, surname, homes = (
-        [table.names.index(name) for name in layout.of_kind(*kinds) if name in table.names]
+        [table.names.index(name) for name in schema.of_kind(*kinds) if name in table.names]
         for kinds in (["given_name"], ["date"], ["surname"], ["address", "postcode", "phone"])
     )
     if not (given and date and homes):

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from lcformula.exceptions import DataError
-from lcformula.linkage.comparisons.text import as_arrow, as_text
 from lcformula.linkage.engines.interface import Comparisons
-from lcformula.linkage.scoring import Scorer
+from lcformula.linkage.model.scoring import Scorer
+from lcformula.linkage.records.text import as_arrow, as_text
 from lcformula.tables.document import Summarised, Summary, facts
 
 _IDS = ["left_id", "right_id"]
@@ -57,7 +57,7 @@ class TruthEvaluation(Summarised):
 def against_truth(
     truth: Any, links: pd.DataFrame, comparisons: Comparisons, scorer: Scorer
 ) -> TruthEvaluation:
-    is_link = scorer.layout.is_link
+    is_link = scorer.schema.pairing.between
     true = _as_text(_true_pairs(truth, is_link), is_link).drop_duplicates()
     found = len(true.merge(_as_text(links, is_link)))
     return TruthEvaluation(

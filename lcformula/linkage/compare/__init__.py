@@ -1,0 +1,1 @@
+"""Comparators, and the kernel that turns pairs of records into patterns."""

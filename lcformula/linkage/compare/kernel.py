@@ -1,0 +1,93 @@
+"""The comparison kernel, which threads and Spark partitions share: pairs in, patterns out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lcformula._typing import Array
+from lcformula.linkage.compare import measures
+from lcformula.linkage.compare.measures import MEASURES, SIMILARITIES, SLACK, Measured
+from lcformula.linkage.compare.pairs import Pairs, ValuePairs
+from lcformula.linkage.records.placeholders import compared_codes
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.schema.comparisons import Comparison, Condition
+from lcformula.linkage.schema.schema import Schema
+
+Crossings = Mapping[frozenset[str], Measured]
+
+
+class Kernel:
+    """Compares pairs of some records."""
+
+    def __init__(self, records: Records, schema: Schema):
+        self.records, self.schema = records, schema
+        self._dtype = np.int32 if schema.radices.astype(float).prod() < 2**31 else np.int64
+        # A record's fields lie side by side, so that one fetch from memory brings them all.
+        self._codes = np.column_stack(
+            [compared_codes(records, schema, name) for name in schema.names]
+        )
+        swappable = {
+            tuple(sorted((comparison.name, other)))
+            for comparison in schema.comparisons
+            for other in comparison.columns[1:]
+        }
+        self._translations = {names: self._translation(*names) for names in swappable}
+
+    def _translation(self, first: str, second: str) -> Array:
+        """For each value of the first column, its code in the second, or -1."""
+        texts = (self.records.columns[name].values.text for name in (first, second))
+        codes = np.array(pc.index_in(*texts).fill_null(-1))
+        codes[0] = -1
+        return codes
+
+    def patterns(self, pairs: Pairs) -> Array:
+        """The pattern of each pair, as one number."""
+        by_field = np.ascontiguousarray(self._codes.take(pairs.rows, axis=0).T)
+        columns = {
+            name: ValuePairs(self.records.columns[name].values, codes, pairs)
+            for name, codes in zip(self.schema.names, by_field, strict=True)
+        }
+        crossings = {
+            frozenset((first, second)): measures.crosswise(columns[first], columns[second], codes)
+            for (first, second), codes in self._translations.items()
+        }
+        patterns: Array = np.zeros(len(pairs.left), dtype=self._dtype)
+        for comparison, radix in zip(
+            self.schema.comparisons, self.schema.radices.tolist(), strict=True
+        ):
+            values = columns.pop(comparison.name)
+            patterns *= radix
+            patterns += (_levels(comparison, values, crossings) + np.int8(1)) * values.present
+        return patterns
+
+
+def _levels(comparison: Comparison, values: ValuePairs, crossings: Crossings) -> Array:
+    """Each pair's level. A measure is taken once, for all the levels that use it."""
+    levels = values.equal * np.int8(len(comparison.partial) + 1)
+    limits: dict[Condition, list[tuple[int, float]]] = defaultdict(list)
+    for number, level in enumerate(comparison.partial, 1):
+        for condition in level.conditions:
+            limits[condition._replace(limit=0)].append((number, condition.limit))
+    for condition, steps in limits.items():
+        sign = 1 if condition.measure in SIMILARITIES else -1
+        loosest = condition._replace(limit=sign * min(sign * limit for _, limit in steps))
+        for places, measured in _measure(comparison, loosest, values, crossings):
+            reached, closeness = levels[places], sign * measured.astype(float) + SLACK
+            for number, limit in steps:
+                reached = np.maximum(reached, (closeness >= sign * limit) * np.int8(number))
+            levels[places] = reached
+    return levels
+
+
+def _measure(
+    comparison: Comparison, condition: Condition, values: ValuePairs, crossings: Crossings
+) -> Iterator[Measured]:
+    if condition.measure == "crosswise":
+        for other in comparison.columns[1:]:
+            yield crossings[frozenset((comparison.name, other))]
+    elif comparison.function is not None:
+        yield measures.by_function(values, comparison.function, len(comparison.partial))
+    else:
+        yield MEASURES[condition.measure](values, condition)

@@ -1,1 +1,0 @@
-"""How values are cleaned, and how two values are graded into levels of agreement."""

@@ -1,0 +1,1 @@
+"""The model of a linkage: its training, and the scores that it gives."""

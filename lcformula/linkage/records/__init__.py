@@ -1,0 +1,1 @@
+"""Records, cleaned and coded."""

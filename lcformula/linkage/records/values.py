@@ -1,0 +1,68 @@
+"""A column's distinct values, and the features of them that measures and keys use."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lcformula._typing import Array
+from lcformula.linkage.records.text import Text, characters, each, replace_where
+
+
+class Values:
+    """Distinct cleaned values. Number 0 is the blank. What a measure needs is derived once."""
+
+    def __init__(self, text: Text):
+        self.text = text
+        self._starts: dict[int, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.asarray(pc.utf8_length(self.text)).astype(np.int16)
+
+    @cached_property
+    def bags(self) -> Array:
+        """Characters in 32 classes: a bit for each class that occurs, and one for a repeat."""
+        one_byte_each = each(lambda value: "".join(chr(ord(c) % 32 + 64) for c in value))
+        text = replace_where(self.text, pc.invert(pc.string_is_ascii(self.text)), one_byte_each)
+        bags = np.zeros(len(self), dtype=np.uint64)
+        bits = np.uint64(1) << (np.arange(256, dtype=np.uint64) % np.uint64(32))
+        for rows, byte in characters(text):
+            bit, bag = bits.take(byte), bags[rows]
+            bags[rows] = bag | bit | ((bag & bit) << 32)
+        return bags
+
+    def starts(self, length: int) -> Array:
+        """A number for each value's first characters."""
+        if length not in self._starts:
+            heads = pc.utf8_slice_codeunits(self.text, 0, length)
+            self._starts[length] = np.asarray(heads.dictionary_encode().indices)
+        return self._starts[length]
+
+    @cached_property
+    def numbers(self) -> Array:
+        return np.append(np.nan, np.asarray(self.text[1:].cast(pa.float64())))
+
+    @cached_property
+    def date_digits(self) -> Array:
+        """yyyymmdd with four bits to a digit."""
+        digits = np.zeros(len(self), dtype=np.uint32)
+        for rows, byte in characters(pc.replace_substring(self.text, "-", "")):
+            digits[rows] = (digits[rows] << 4) | (byte & 15)
+        return digits
+
+    @cached_property
+    def days(self) -> Array:
+        """Days since 1970, or NaN for a date that does not exist."""
+        dates = pd.to_datetime(self.text.to_pylist(), format="%Y-%m-%d", errors="coerce")
+        return np.where(
+            dates.isna(), np.nan, dates.to_numpy().astype("datetime64[D]").astype(float)
+        )
+
+    def strings(self, codes: Array) -> Array:
+        return self.text.take(codes).to_numpy(zero_copy_only=False)

@@ -1,0 +1,1 @@
+"""Links against what people know: review samples, and the truth."""

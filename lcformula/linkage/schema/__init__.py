@@ -1,0 +1,1 @@
+"""What is linked: the files, their columns, and the comparisons with their roles."""
