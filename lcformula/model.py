@@ -85,7 +85,7 @@ class LatentClassModel(GenericLikelihoodModel):
         self.data.xnames, self.data.ynames = self.structure.names, formula.text
 
     def initialize(self) -> None:
-        """Count the degrees of freedom, and refuse more parameters than the table can identify."""
+        """Count the degrees of freedom."""
         self.df_model = self.nparams
         if self.objective.fixed.given:
             anywhere = np.random.default_rng(0).normal(0, 0.3, (1, self.nparams))
@@ -95,14 +95,18 @@ class LatentClassModel(GenericLikelihoodModel):
                     "The values in fixed= contradict each other: no model has them all."
                 )
             self.df_model = self.objective.free_directions(point).shape[1]
+        self.df_resid = max(free_counts(self.table, by_missing_fields=True) - self.df_model, 0)
+
+    def _identifiable(self) -> "LatentClassModel":
+        """The model, unless it has more parameters than the table can identify."""
         available = free_counts(self.table, by_missing_fields=False)
-        if self.df_model > available and not self.objective.penalty.priors:
+        if self.df_model > available:
             raise IdentificationError(
                 f"The model has {self.df_model} parameters, but a table of these "
                 f"{len(self.table.fields)} fields can identify at most {available}. Use fewer "
                 "classes or terms, or add fields, labels, covariates or fixed values."
             )
-        self.df_resid = max(free_counts(self.table, by_missing_fields=True) - self.df_model, 0)
+        return self
 
     @classmethod
     def from_formula(
@@ -164,7 +168,7 @@ class LatentClassModel(GenericLikelihoodModel):
             classes=int(classes),
             prevalence_formula=prevalence_formula,
         )
-        return cls(table, description, fixed)
+        return cls(table, description, fixed)._identifiable()
 
     def with_formula(self, formula: str, classes: int | None = None) -> "LatentClassModel":
         """The same table, fields and options under another formula or number of classes."""
@@ -172,7 +176,7 @@ class LatentClassModel(GenericLikelihoodModel):
         description = describe(formula, names, classes or self.classes)
         return type(self)(
             self.table, description, self.objective.fixed.given, self.objective.penalty
-        )
+        )._identifiable()
 
     def fit(
         self,
@@ -219,7 +223,7 @@ class LatentClassModel(GenericLikelihoodModel):
             starts = default_starts(self.objective) if given is None else 0
         check_count("starts", starts, least=int(given is None))
         check_count("maxiter", maxiter, least=0)
-        search = Search(self.objective, maxiter)
+        search = Search(self._identifiable().objective, maxiter)
         optima = search.run(starts, np.random.default_rng(seed), given)
         choice = choose(search, optima, self.description, self.df_resid, mode == "maximum")
         settings = {"starts": int(starts), "mode": mode, "maxiter": int(maxiter)}

@@ -20,6 +20,7 @@ from lcformula.files.writing import write_text
 from lcformula.formula.covariates import Covariates
 from lcformula.formula.description import describe
 from lcformula.inference.checks import Choice
+from lcformula.migrations import MIGRATIONS
 from lcformula.model import LatentClassModel
 from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.fields import MISSING, Field
@@ -27,7 +28,7 @@ from lcformula.patterns.table import PatternTable
 from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
 
 FORMAT = "lcformula-model"
-VERSION = 1
+VERSION = 2
 
 
 def to_json(results: LatentClassResults, path: FilePath | None = None) -> str:
@@ -42,9 +43,7 @@ def to_json(results: LatentClassResults, path: FilePath | None = None) -> str:
         "splits": choice.splits,
         "chosen": choice.chosen,
         "has_second_class": choice.has_second_class,
-        "settings": {
-            key: value for key, value in results.mle_settings.items() if key != "optimizer"
-        },
+        "settings": results.mle_settings,
         "covariance": {
             "type": results.cov_type,
             "options": results.cov_kwds,
@@ -78,6 +77,7 @@ def _table_content(table: PatternTable) -> dict[str, Any]:
         "codes": table.codes,
         "counts": table.counts,
         "labelled": table.labelled,
+        "design_effects": table.design_effects,
         "covariates": covariates,
         "blocking": None if table.blocking is None else asdict(table.blocking),
     }
@@ -101,10 +101,12 @@ def read_json(source: FilePath) -> LatentClassResults:
             f"{name} has format version {version}, which is newer than this release's {VERSION}. "
             "Upgrade lcformula."
         )
-    if version != VERSION or checksum != _checksum(content):
+    if version not in (*MIGRATIONS, VERSION) or checksum != _checksum(content):
         raise ModelFileError(f"{name} is damaged or was edited: it does not match its checksum.")
     try:
         with np.errstate(all="raise", under="ignore"):
+            for older in range(version, VERSION):
+                content = MIGRATIONS[older](content)
             return _results(content)
     except (
         LookupError,
@@ -172,4 +174,7 @@ def _table(content: Mapping[str, Any]) -> PatternTable:
         values,
         blocking,
         tuple(content["ignored"]),
+        design_effects=None
+        if content["design_effects"] is None
+        else _numbers(content["design_effects"]),
     )

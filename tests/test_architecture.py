@@ -9,7 +9,7 @@ LAYERS = [
     {"cli", "__main__"},
     {"linkage"},
     {"reporting"},
-    {"selection", "simulation", "persistence"},
+    {"selection", "simulation", "persistence", "migrations"},
     {"model", "results"},
     {"inference", "diagnostics", "decision", "tables"},
     {"estimation"},

@@ -115,12 +115,12 @@ def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
         help="once for each rule. A key is a column, COLUMN:3 for a prefix, or COLUMN:phonetic "
         "(default: chosen from the data)",
     )
-    command.add_argument("--formula", help="(default: one that allows for households)")
-    command.add_argument(
-        "--model", metavar="FILE", help="score with a saved model.json; do not fit"
-    )
+    command.add_argument("--formula", help="(default: learned from the data)")
+    command.add_argument("--model", metavar="FILE", help="take m and u from a saved model.json")
     if name == "link":
-        command.add_argument("--one-to-one", action="store_true", help="link a record at most once")
+        command.add_argument(
+            "--one-to-one", action="store_true", help="neither file has duplicates"
+        )
     command.add_argument("--no-term-frequency", action="store_true", help="treat all values alike")
     command.add_argument(
         "--sample", type=int, metavar="N", help="also write sample.csv, for review"

@@ -109,7 +109,8 @@ def link(options: Namespace) -> str:
     out.save(options.out, evaluation=evaluation)
     if options.sample:
         out.review_sample(options.sample, sample, seed=options.seed)
-    written = ", ".join([*OUTPUTS, sample.name] if options.sample else OUTPUTS)
+    names = [*OUTPUTS, sample.name] if options.sample else OUTPUTS
+    written = ", ".join(name for name in names if Path(options.out, name).exists())
     return "\n\n".join([str(out), *texts, f"Wrote {written} to {options.out}"])
 
 

@@ -25,14 +25,14 @@ class LogLinear:
         self.design = design
         self.size = len(cells)
         self.work = (len(design) + len(cells)) * design.shape[1]
-        points, owners = _grid_points(shape, cells)
+        points, owners = grid_points(shape, cells)
         self.membership = incidence(points, owners, (len(design), len(cells)))
 
     def evaluate(self, params: Array) -> "_Cells":
         return _Cells(self, params)
 
 
-def _grid_points(shape: tuple[int, ...], cells: Array) -> tuple[Array, Array]:
+def grid_points(shape: tuple[int, ...], cells: Array) -> tuple[Array, Array]:
     """Every pair of a grid point and a cell that contains it."""
     pairs = np.where(cells < 0, shape, 1).prod(axis=1).sum()
     what = "Combinations of levels to sum over missing fields in one dependent group"

@@ -1,10 +1,13 @@
 """A decision rule for a fit, and its error rates."""
 
+import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from lcformula._typing import Array
 from lcformula.decision.thresholds import DECISIONS, Targets, Thresholds, choose_thresholds
@@ -149,7 +152,9 @@ class DecisionRule(Summarised):
             },
             index=labels,
         )
-        overview = describe_thresholds(self.thresholds, self._estimate.prior_bits)
+        overview = describe_thresholds(
+            self.thresholds, lambda bits: expit((bits + self._estimate.prior_bits) * math.log(2))
+        )
         overview["Expected links"] = f"{expected.loc['link'].sum():,.0f}"
         notes = ["Rates are those that the model expects, and hold as far as it does."]
         if not self._space.is_exact:
@@ -161,10 +166,11 @@ class DecisionRule(Summarised):
         return Summary("Decision rule", {"": facts(overview), "Error rates": shown}, notes)
 
 
-def describe_thresholds(thresholds: Thresholds, prior_bits: float) -> dict[str, str]:
+def describe_thresholds(
+    thresholds: Thresholds, probability: Callable[[float], float]
+) -> dict[str, str]:
     def score(bits: float) -> str:
-        chance = np.exp2(-np.logaddexp2(0, -bits - prior_bits))
-        return f"{number(bits, 2)} bits (probability {number(chance)})"
+        return f"{number(bits, 2)} bits (probability {number(probability(bits))})"
 
     lines = {
         "Link": f"at or above {score(thresholds.upper)}" if thresholds.upper < np.inf else "none"

@@ -121,12 +121,12 @@ class Estimate:
         """As :meth:`log_joint`, for each component.
 
         ``floored`` is for scoring: a level never seen in a class then counts as seen half a time,
-        so that one field cannot veto all the others.
+        so that one field cannot veto all the others. Fits to weighted counts have priors for that.
         """
         parts = [np.zeros((len(self.structure.components), 0))]
         for start in range(0, len(rows.codes), _CHUNK_ROWS):
             mixture = Mixture(self.structure, rows.take(slice(start, start + _CHUNK_ROWS)))
-            floor = self._floor(mixture) if floored else None
+            floor = self._floor(mixture) if floored and self.table.design_effects is None else None
             parts.append(mixture.evaluate(self.params[None], floor).log_joint[0])
         return np.hstack(parts)
 

@@ -23,6 +23,9 @@ class Ordering:
         self._levels = Mixture(self.structure, level_rows(self.structure))
         self._agreement = np.concatenate([field.agreement for field in self.structure.fields])
         self._anchored = objective.fixed.anchored_classes(self.structure)
+        # A prior belongs to its class, as a fixed value does.
+        priors = objective.penalty.priors
+        self._anchored |= {p.klass for p in self.structure.parameters if p.name in priors}
 
     @cached_property
     def _index(self) -> dict[Parameter, int]:
@@ -46,10 +49,7 @@ class Ordering:
         """The batch with its classes in order, and which of its members could be put so."""
         params, valid = params.copy(), np.ones(len(params), dtype=bool)
         classes = np.arange(self.structure.classes)
-        is_named = (
-            self.objective.likelihood.mixture.rows.known is not None
-            or self.objective.penalty.priors
-        )
+        is_named = self.objective.likelihood.mixture.rows.known is not None
         if len(classes) > 1 and not is_named:
             orders = np.argsort(self._ranks(params), axis=1, kind="stable")
             for i in np.flatnonzero((orders != classes).any(axis=1)):

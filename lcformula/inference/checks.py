@@ -63,9 +63,6 @@ def choose(
     best = Estimate(search.objective, optima[0].params)
     if best.structure.classes == 1:
         return Choice(tuple(optima), (None,) * len(optima), 0, False)
-    if best.objective.penalty.priors:
-        # Priors say what a match looks like, so the class is there unless it is empty.
-        return Choice(tuple(optima), (None,) * len(optima), 0, bool(best.class_sizes.min() > 0.5))
     labelled = best.likelihood.mixture.rows.known is not None
     baseline, independent = _one_class(best, ())
     second = labelled or _improves_on_one_class(best, formula, baseline, independent)

@@ -92,6 +92,9 @@ def observed_covariance(estimate: Estimate) -> Covariance:
     complete = ((at.metric[0] @ directions) * directions).sum(axis=0)
     firm = strengths > np.maximum(_LEAST_INFORMATION, _LEAST_SHARE_OF_INFORMATION * complete)
     matrix = (directions[:, firm] / strengths[firm]) @ directions[:, firm].T
+    if estimate.table.design_effects is not None:
+        excess = estimate.table.design_effects[estimate.likelihood.pattern] - 1
+        matrix = matrix + matrix @ row_information(estimate, excess) @ matrix
     covariance = Covariance(matrix, directions[:, ~firm], np.zeros(len(basis), dtype=bool))
     if firm.all():
         return covariance
@@ -99,10 +102,10 @@ def observed_covariance(estimate: Estimate) -> Covariance:
     return replace(covariance, on_boundary=affected & _near_boundary(estimate))
 
 
-def row_information(estimate: Estimate) -> Array:
+def row_information(estimate: Estimate, weights: Array | float = 1.0) -> Array:
     """The sum over pairs of the outer products of their scores."""
     scores = estimate.likelihood.per_pair(estimate.params)[1]
-    return scores.T @ (scores * estimate.likelihood.counts[0][:, None])
+    return scores.T @ (scores * (weights * estimate.likelihood.counts[0])[:, None])
 
 
 def sandwich(estimate: Estimate, bread: Covariance) -> Covariance:

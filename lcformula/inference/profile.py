@@ -35,22 +35,27 @@ def profile_interval(
     reference = None if estimate.table.population is None else estimate.params
     solutions = {centre: start}
 
+    def highest(prevalence: float, nearest: Array) -> Array:
+        fixed = replace(objective.fixed, prevalence=prevalence, weighed_at=reference)
+        held = Objective(estimate.likelihood, fixed, objective.penalty)
+        return held.maximise(held.feasible(nearest[None]), 200, 1e-7, damping=1e-3).params[0]
+
+    # A fit by EM stops short of the peak, by more than a test could ignore.
+    if estimate.table.design_effects is not None:
+        solutions[centre] = highest(float(expit(centre)), start)
+    peak = max(objective.height(estimate.params), objective.height(solutions[centre]))
+
     @cache
     def excess(log_odds: float) -> float:
         """The root of the likelihood-ratio statistic, less its critical value."""
         if log_odds == centre:
             return -limit
-        fixed = replace(objective.fixed, prevalence=float(expit(log_odds)), weighed_at=reference)
-        held = Objective(estimate.likelihood, fixed, objective.penalty)
         nearest = solutions[min(solutions, key=lambda other: abs(other - log_odds))]
-        params = held.maximise(held.feasible(nearest[None]), 200, 1e-7, damping=1e-3).params[0]
+        params = highest(float(expit(log_odds)), nearest)
         if not ordering.arrange(params[None])[1][0]:
             return limit
         solutions[log_odds] = params
-        return (
-            float(np.sqrt(2 * max(objective.height(estimate.params) - objective.height(params), 0)))
-            - limit
-        )
+        return float(np.sqrt(2 * max(peak - objective.height(params), 0))) - limit
 
     def end(direction: float) -> float:
         inner, width = centre, step

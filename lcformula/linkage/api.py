@@ -1,16 +1,12 @@
 """``dedupe`` and ``link``: every step in one call."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from lcformula.exceptions import DataError
-from lcformula.linkage.model.linkage_model import saved_options
 from lcformula.linkage.pipeline import Linker
 from lcformula.linkage.records.table import DateOrder
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.schema.sources import Name
-from lcformula.persistence import read_json
 
 
 def dedupe(
@@ -28,7 +24,30 @@ def dedupe(
     threads: int | None = None,
     seed: int = 0,
 ) -> LinkageResults:
-    """Find the records of one file that belong to the same person. See :func:`link`."""
+    """Find the records of one file that belong to the same person.
+
+    Parameters
+    ----------
+    records : DataFrame, Arrow table, path or Spark DataFrame
+    id : str
+        The column that identifies a record.
+    compare : dict, optional
+        For each column a kind, a comparator or a function. By default, the columns whose names
+        are recognised.
+    block, formula, rule, term_frequency, model, date_order, max_pairs, threads, seed
+        As for :func:`link`.
+
+    Returns
+    -------
+    LinkageResults
+        Its ``clusters`` has each record's ``id`` and ``cluster``.
+
+    Examples
+    --------
+    >>> out = lcf.dedupe(lcf.datasets.people(2000), id="id")
+    >>> list(out.clusters.columns)
+    ['id', 'cluster']
+    """
     return link(
         records,
         None,
@@ -79,17 +98,18 @@ def link(
         A pair is a candidate if it agrees on all keys of any one list. A key is a column,
         :class:`Prefix` or :class:`Phonetic`. By default rules are chosen from the data.
     formula : str, optional
-        By default one that allows for households.
+        By default one that is learned from the data, and allows for households.
     rule : dict or DecisionRule, optional
         Targets as for ``decision_rule``, such as ``{"false_discovery": 0.01}``. By default pairs
         are linked at probability 0.5.
     one_to_one : bool
-        Link each record at most once, so as to maximise the summed log odds.
+        Declares that neither file has duplicates, so that each record is linked at most once.
+        By default that is learned from the files.
     term_frequency : bool, list of str or dict
         Whether agreement on a rare value counts for more: for all fields, for those listed, or
         with an outside table of counts by value for some, as in ``{"last": census}``.
     model : results or path, optional
-        A fit from an earlier linkage. It scores these records without being refitted.
+        A fit from an earlier linkage. Its m and u are kept, and the share of matches is learned.
     date_order : {"dmy", "mdy", "ymd"} or a pair of them, optional
         Needed only where a column's values do not settle it.
     max_pairs : int, optional
@@ -98,16 +118,35 @@ def link(
         By default one for each core. The links do not depend on it.
     seed : int
         For the random sample of pairs.
+
+    Returns
+    -------
+    LinkageResults
+        Its ``clusters`` has each record's ``file``, ``id`` and ``cluster``, and its ``links`` the
+        pairs between the files within each cluster.
+
+    Raises
+    ------
+    EstimationError
+        If no fit passes the checks that need no labels.
+
+    Examples
+    --------
+    >>> people = lcf.datasets.people(2000)
+    >>> out = lcf.link(people[:1000], people[1000:], id="id")
+    >>> list(out.links.columns)
+    ['left_id', 'right_id', 'score', 'probability']
     """
-    fit = read_json(model) if isinstance(model, str | os.PathLike) else getattr(model, "fit", model)
-    if fit is not None:
-        if formula is not None:
-            raise DataError("A saved model is not refitted, so formula= cannot go with model=.")
-        compare, saved_block = saved_options(fit, compare, files=1 + (right is not None))
-        block = block or saved_block
     linker = Linker(
-        left, right, id=id, compare=compare, date_order=date_order, threads=threads, seed=seed
+        left,
+        right,
+        id=id,
+        compare=compare,
+        one_to_one=one_to_one,
+        term_frequency=term_frequency,
+        model=model,
+        date_order=date_order,
+        threads=threads,
+        seed=seed,
     )
-    pairs = linker.compare(linker.block(block, max_pairs=max_pairs), for_training=fit is None)
-    fit = linker.fit(pairs, formula) if fit is None else fit
-    return linker.score(pairs, fit, rule=rule, one_to_one=one_to_one, term_frequency=term_frequency)
+    return linker.run(block, max_pairs, formula, rule)

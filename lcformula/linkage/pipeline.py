@@ -1,5 +1,6 @@
 """The steps of a linkage: block, compare, fit and score."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,48 +10,63 @@ import numpy as np
 
 from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Targets
-from lcformula.exceptions import DataError, LimitError, check_choice, check_count
+from lcformula.exceptions import DataError, check_choice, check_count
 from lcformula.files.reading import as_frame, files_among, is_spark
-from lcformula.linkage.blocking.choice import SAMPLE_RECORDS, choose_rules, pair_budget
-from lcformula.linkage.blocking.keys import Key, Rule, read_rules
-from lcformula.linkage.blocking.plan import Plan
+from lcformula.formula.description import describe
+from lcformula.linkage.blocking.keys import read_rules
+from lcformula.linkage.blocking.plan import Plan, Resting, Step
 from lcformula.linkage.blocking.report import BlockingReport
 from lcformula.linkage.compare.kinds import read_schema
-from lcformula.linkage.engines.interface import Comparisons, Engine
+from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.engines.local import LocalEngine
-from lcformula.linkage.linking import decide
-from lcformula.linkage.model.fitting import fit_records
-from lcformula.linkage.model.linkage_model import describe_linkage
-from lcformula.linkage.model.training import exact_rules, training_table
-from lcformula.linkage.model.weighing import make_scorer, read_frequencies
+from lcformula.linkage.learning import Learned, Learner
+from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.model.saved import read_linkage
+from lcformula.linkage.records.placeholders import with_placeholders
+from lcformula.linkage.records.sampling import (
+    columns_with_vocabularies,
+    learn_vocabularies,
+    sample_shares,
+)
 from lcformula.linkage.records.table import DateOrder
+from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.results import LinkageResults
+from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Name, read_sources
+from lcformula.persistence import read_json
 from lcformula.results.fitted import LatentClassResults
 
-_HOME_KINDS = ("address", "postcode", "place", "phone")
-_SAMPLED_PAIRS = (250_000, 1_000_000)
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ComparedPairs:
-    """The candidates of some blocking rules, reduced to patterns."""
+    """The candidates of some blocking rules, reduced to patterns, and what was learned of them."""
 
     blocking: BlockingReport
-    plan: Plan
-    comparisons: Comparisons
+    copies: Copies
+    learned: Learned
 
     def __len__(self) -> int:
-        return int(self.comparisons.candidates.sum())
+        return int(self.learned.attempt.evidence.table.candidates.sum())
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} candidate pairs in {len(self.comparisons.candidates):,} patterns>"
+        patterns = np.count_nonzero(self.learned.attempt.evidence.table.candidates)
+        return f"<{len(self):,} candidate pairs in {patterns:,} patterns>"
 
 
 class Linker:
     """One file or two, cleaned and ready for the steps that :func:`dedupe` and :func:`link` take.
 
-    Parameters are those of :func:`link`; leave out ``right`` to find duplicates within ``left``.
+    Parameters
+    ----------
+    left, right, id, compare, one_to_one, term_frequency, model, date_order, threads, seed
+        As for :func:`link`. Leave out ``right`` to find duplicates within ``left``.
+
+    Examples
+    --------
+    >>> linker = lcf.Linker(lcf.datasets.people(2000), id="id")
+    >>> pairs = linker.compare(linker.block([["dob"], ["last", "zip"]]))
+    >>> linker.score(pairs, linker.fit(pairs)).clusters.shape
+    (2000, 2)
     """
 
     def __init__(
@@ -60,112 +76,140 @@ class Linker:
         *,
         id: Name,
         compare: Mapping[Name, Any] | None = None,
+        one_to_one: bool = False,
+        term_frequency: Any = True,
+        model: Any = None,
         date_order: DateOrder = None,
         threads: int | None = None,
         seed: int = 0,
     ):
         check_count("seed", seed, least=0)
-        sources = [left] if right is None else [left, right]
-        self.seed, self.paths = seed, files_among(sources)
-        if any(map(is_spark, sources)):
+        files = [left] if right is None else [left, right]
+        self.seed, paths = seed, files_among(files)
+        is_on_spark = any(map(is_spark, files))
+        if is_on_spark and not all(map(is_spark, files)):
+            raise DataError("Give both files as Spark DataFrames, or neither.")
+        if not is_on_spark:
+            files = [as_frame(file, [id] if isinstance(id, str) else id) for file in files]
+            files = [frame.rename(columns=str) for frame in files]
+        sources = read_sources([list(file.columns) for file in files], id)
+        saved = (
+            read_json(model)
+            if isinstance(model, str | os.PathLike)
+            else getattr(model, "fit", model)
+        )
+        schema, self._saved_rules = (
+            (read_schema(sources, compare), None)
+            if saved is None
+            else read_linkage(saved, sources, compare)
+        )
+        if is_on_spark:
             from lcformula.linkage.engines.spark import SparkEngine
 
-            if not all(map(is_spark, sources)):
-                raise DataError("Give both files as Spark DataFrames, or neither.")
-            schema = read_schema(read_sources([source.columns for source in sources], id), compare)
-            self.engine: Engine = SparkEngine(sources, schema, date_order)
+            self.engine: Engine = SparkEngine(files, schema, date_order)
         else:
-            frames = [as_frame(source, [id] if isinstance(id, str) else id) for source in sources]
-            frames = [frame.rename(columns=str) for frame in frames]
-            schema = read_schema(
-                read_sources([list(frame.columns) for frame in frames], id), compare
-            )
-            self.engine = LocalEngine(frames, schema, date_order, threads)
-        self.schema = self.engine.schema
-        if not self.schema.pairing.count(self.engine.sizes):
-            sizes = zip(self.engine.sizes, [s.title for s in schema.sources], strict=True)
-            raise DataError(
-                f"There are no pairs: {'; '.join(f'{file} has {n} records' for n, file in sizes)}."
-            )
+            self.engine = LocalEngine(files, schema, date_order, threads)
+        self._learner = Learner(self.engine, one_to_one, term_frequency, saved, paths)
+        self._survey()
+        self._compared: ComparedPairs | None = None
+        self._models: list[tuple[ComparedPairs, LinkageModel]] = []
 
-    def _choose(self, budget: float, exact_only: bool = False) -> list[Rule]:
+    @property
+    def schema(self) -> Schema:
+        return self.engine.schema
+
+    def _survey(self) -> None:
+        """Learn which values are placeholders, and how rare the parts of text are."""
         sizes = self.engine.sizes
-        share = min(SAMPLE_RECORDS / sum(sizes), 1)
-        # A small file beside a large one would vanish from the sample.
-        shares = [min(max(share, SAMPLE_RECORDS / 4 / size), 1) for size in sizes]
-        scale = 1 / (shares[0] * shares[-1])
-        choose = partial(
-            choose_rules, schema=self.schema, scale=scale, budget=budget, exact_only=exact_only
-        )
-        return self.engine.on_sample(shares, choose)
+        if not self.schema.pairing.count(sizes):
+            counts = (
+                f"{s.title} has {n} records"
+                for s, n in zip(self.schema.sources, sizes, strict=True)
+            )
+            raise DataError(f"There are no pairs: {'; '.join(counts)}.")
+        schema, shares = with_placeholders(self.schema, self.engine.commonest), sample_shares(sizes)
+        if columns_with_vocabularies(schema):
+            learn = partial(learn_vocabularies, schema, shares)
+            schema = schema.with_columns(
+                self.engine.on_sample(shares, np.zeros(0, np.uint64), learn)
+            )
+        self.engine.adopt(schema)
+
+    def _plan(self, steps: Sequence[Step]) -> tuple[Plan, Copies]:
+        keyed = [str(key.column) for step in steps for key in step.rule]
+        copies = self.engine.copies(list(dict.fromkeys([*self.schema.names, *keyed])))
+        return Plan(tuple(steps), Resting().including(copies.keys, 0), seed=self.seed), copies
 
     def block(self, rules: Any = None, *, max_pairs: int | None = None) -> BlockingReport:
-        """Choose rules, or take those given, and count their pairs without building any."""
+        """Count the pairs of the rules given, without building any; or else learn rules.
+
+        Parameters
+        ----------
+        rules, max_pairs
+            As ``block`` and ``max_pairs`` of :func:`link`. Learning rules takes a first fit.
+
+        Returns
+        -------
+        BlockingReport
+        """
         most = self.engine.most_pairs if max_pairs is None else int(max_pairs)
-        budget = min(pair_budget(sum(self.engine.sizes)), most)
-        if rules is not None:
-            chosen = read_rules(rules, self.schema)
-        else:
-            chosen = (
-                [()]
-                if self.schema.pairing.count(self.engine.sizes) <= budget
-                else self._choose(0.95 * budget)
-            )
-            if not chosen:
-                raise LimitError(
-                    f"No rule on these fields makes fewer than {budget:,} pairs. Compare fields "
-                    "that tell people apart better, or give block=."
-                )
-        counts, unreachable = self.engine.count(chosen)
-        if rules is None and any(count.pairs for count in counts):
-            chosen, counts = map(
-                list,
-                zip(*((r, c) for r, c in zip(chosen, counts, strict=True) if c.pairs), strict=True),
-            )
-        report = BlockingReport(tuple(chosen), tuple(counts), unreachable, automatic=rules is None)
+        rules = self._saved_rules if rules is None else rules
+        if rules is None:
+            plan, copies = self._plan([])
+            learned = self._learner.learn(plan, most)
+            report = self._report(learned.attempt.evidence.compared.plan, automatic=True)
+            self._compared = ComparedPairs(report, copies, learned)
+            return report
+        given, columns = read_rules(rules, self.schema)
+        if columns.keys() - self.schema.columns.keys():
+            self.engine.adopt(self.schema.with_columns(columns))
+        report = self._report(self._plan([Step(rule) for rule in given])[0], automatic=False)
         report.check(most)
         return report
 
-    def compare(self, blocking: BlockingReport, *, for_training: bool = True) -> ComparedPairs:
-        """Compare the candidates and, for training, further exact rules and a random sample."""
-        plan = Plan(blocking.rules)
-        if for_training and () not in blocking.rules:
-            records = sum(self.engine.sizes)
-            sampled = int(np.clip(10 * records, *_SAMPLED_PAIRS))
-            buckets = max(self.schema.pairing.count(self.engine.sizes) // sampled, 1)
-            further = self._training_rules(blocking.rules) if buckets > 1 else []
-            plan = Plan(blocking.rules, tuple(further), buckets, self.seed)
-        return ComparedPairs(blocking, plan, self.engine.compare(plan))
+    def _report(self, plan: Plan, automatic: bool) -> BlockingReport:
+        counts, unreachable = self.engine.count(plan)
+        return BlockingReport(plan.steps, tuple(counts), unreachable, automatic)
 
-    def _training_rules(self, rules: Sequence[Rule]) -> list[Rule]:
-        """Further exact rules that the fit needs, since the sample holds few related pairs."""
-        budget = 100_000 + 3 * sum(self.engine.sizes)
-        exact = [set(rule) for rule in exact_rules(rules, self.schema)]
-        further = []
-        # A field that every exact rule requires would never be seen to disagree among matches.
-        if not exact or set.intersection(*exact):
-            further = self._choose(budget, exact_only=True)
-        home = self.schema.of_kind("surname")[:1] + self.schema.of_kind(*_HOME_KINDS)
-        household = tuple(map(Key, home[:3]))
-        sees_relatives = any(set(rule) <= set(map(Key, home)) for rule in [*rules, *further])
-        if len(household) > 1 and not sees_relatives:
-            counts, _ = self.engine.count([*rules, household])
-            if counts[-1].pairs <= budget:
-                further.append(household)
-        return [rule for rule in further if not any(set(other) <= set(rule) for other in rules)]
+    def compare(self, blocking: BlockingReport) -> ComparedPairs:
+        """Compare the candidates, and whatever other pairs a fit needs.
+
+        Parameters
+        ----------
+        blocking : BlockingReport
+            From :meth:`block`.
+
+        Returns
+        -------
+        ComparedPairs
+        """
+        if self._compared is None or self._compared.blocking is not blocking:
+            plan, copies = self._plan(blocking.steps)
+            learned = self._learner.learn(plan, self.engine.most_pairs)
+            self._compared = ComparedPairs(blocking, copies, learned)
+        return self._compared
+
+    def _fitted(self, pairs: ComparedPairs, formula: str | None) -> LinkageModel:
+        learned = (
+            pairs.learned if formula is None else self._learner.with_formula(pairs.learned, formula)
+        )
+        return self._learner.finish(learned, pairs.blocking.given_rules)
 
     def fit(self, pairs: ComparedPairs, formula: str | None = None) -> LatentClassResults:
-        """Fit one model, with the blocking in its likelihood."""
-        if not pairs.plan.buckets and () not in pairs.plan.rules:
-            raise DataError("These pairs were compared with for_training=False.")
-        compared = pairs.comparisons
-        tallies = [compared.candidates, compared.training_only, compared.sample]
-        table = training_table(self.schema, pairs.plan, tallies, self.engine.blank_sets())
-        linkage = describe_linkage(
-            self.schema, None if pairs.blocking.automatic else pairs.plan.rules
-        )
-        table = replace(table, source_files=self.paths, linkage=linkage)
-        return fit_records(table, self.schema, formula, self.seed)
+        """Fit a model to compared pairs.
+
+        Parameters
+        ----------
+        pairs : ComparedPairs
+        formula : str, optional
+            By default one that is learned from the data.
+
+        Returns
+        -------
+        LatentClassResults
+        """
+        self._models.append((pairs, self._fitted(pairs, formula)))
+        return self._models[-1][1].fit
 
     def score(
         self,
@@ -173,38 +217,63 @@ class Linker:
         fit: LatentClassResults,
         *,
         rule: Any = None,
-        one_to_one: bool = False,
-        term_frequency: Any = True,
+        one_to_one: bool | None = None,
+        term_frequency: Any = None,
     ) -> LinkageResults:
-        """Score the candidates, and decide on links and clusters."""
-        if one_to_one and not self.schema.pairing.between:
-            raise DataError("one_to_one needs two files.")
-        scorer = make_scorer(
-            fit,
-            self.schema,
-            pairs.comparisons.candidates.index.to_numpy(),
-            read_frequencies(term_frequency, self.schema, self.engine.frequencies),
-        )
-        decided = decide(
-            pairs.comparisons, scorer, _targets(rule), one_to_one, fit.has_second_class
-        )
-        again = partial(
-            self.score, pairs, rule=rule, one_to_one=one_to_one, term_frequency=term_frequency
-        )
+        """Score the candidates, and decide on clusters and links.
+
+        Parameters
+        ----------
+        pairs : ComparedPairs
+        fit : LatentClassResults
+            Unless it was fitted to these pairs with these options, only its m and u are used.
+        rule, one_to_one, term_frequency
+            As for :func:`link`. The last two are by default the linker's own.
+
+        Returns
+        -------
+        LinkageResults
+        """
+        learner, targets = self._learner, read_targets(rule)
+        if one_to_one is not None and one_to_one != learner.is_unique:
+            learner = replace(learner, is_unique=one_to_one)
+        if term_frequency is not None:
+            learner = replace(learner, term_frequency=term_frequency)
+        model = next((m for p, m in self._models if p is pairs and m.fit is fit), None)
+        if model is None or learner is not self._learner:
+            learner = replace(learner, saved=fit)
+            model = learner.finish(learner.again(pairs.learned), pairs.blocking.given_rules)
+        return LinkageResults(learner, pairs.blocking, pairs.copies, model, targets)
+
+    def run(
+        self,
+        block: Any = None,
+        max_pairs: int | None = None,
+        formula: str | None = None,
+        rule: Any = None,
+    ) -> LinkageResults:
+        """Take every step.
+
+        Parameters
+        ----------
+        block, max_pairs, formula, rule
+            As for :func:`link`.
+
+        Returns
+        -------
+        LinkageResults
+        """
+        targets = read_targets(rule)
+        if formula is not None:
+            # A slip in the formula should not wait for the pairs to be compared.
+            describe(formula, self.schema.names)
+        pairs = self.compare(self.block(block, max_pairs=max_pairs))
         return LinkageResults(
-            self.engine,
-            pairs.blocking,
-            pairs.comparisons,
-            fit,
-            scorer,
-            decided,
-            one_to_one,
-            self.paths,
-            again,
+            self._learner, pairs.blocking, pairs.copies, self._fitted(pairs, formula), targets
         )
 
 
-def _targets(rule: Any) -> Targets:
+def read_targets(rule: Any) -> Targets:
     if isinstance(rule, DecisionRule):
         return Targets(score=(rule.lower, rule.upper), randomize=rule.targets.randomize)
     if rule is not None and not isinstance(rule, Mapping):

@@ -1,46 +1,59 @@
 """The report of a linkage. It holds counts and column names, and no value from any record."""
 
-from typing import TYPE_CHECKING
-
 from lcformula._typing import FilePath
+from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.resolve.decision import Decision
 from lcformula.reporting import fit_report, plots
 from lcformula.reporting.page import Part, picture, render
-from lcformula.tables.document import Summarised
-
-if TYPE_CHECKING:
-    from lcformula.linkage.results import LinkageResults
+from lcformula.tables.document import Summarised, Summary
 
 
 def linkage_report(
-    out: "LinkageResults", path: FilePath | None, evaluation: Summarised | None
+    model: LinkageModel,
+    decision: Decision,
+    summary: Summary,
+    evaluation: Summarised | None,
+    path: FilePath | None,
 ) -> str:
-    summary = out.summary()
-    summary.notes = [note for note in summary.notes if note not in out.fit.notes]
+    fit, assumed = model.fit, [remark.text for remark in model.remarks if remark.category is None]
+    alerts = [note for note in fit.notes if note not in assumed]
+    summary.notes = [note for note in summary.notes if note not in fit.notes]
     sections: dict[str, list[Part]] = {"Result": [summary]}
-    if out.fit.has_second_class:
-        bits, masses = out.histogram
+    if fit.has_second_class:
+        bits, masses = decision.histogram
         sections["Result"].append(
             picture(
-                "Pairs by score", lambda ax: plots.score_histogram(bits, masses, out.thresholds, ax)
+                "Pairs by score, given their records' other pairs",
+                lambda ax: plots.score_histogram(bits, masses, decision.thresholds, ax),
             )
         )
     if evaluation is not None:
         sections["Evaluation"] = [evaluation.summary()]
-    linking = (
-        "Values were compared without case, accents and spacing. The model was fitted to all pairs "
-        "that agreed exactly on a blocking rule, and to a random sample of the rest."
-        if out.fit.model.table.blocking
-        else "Values were compared without case, accents and spacing, for all pairs of records."
-    )
-    if out._scorer.frequencies:
-        linking += " Scores were adjusted for the frequency of the values on which a pair agreed."
-    if out.one_to_one:
-        linking += " Links were assigned one to one, so as to maximise their summed log odds."
-    reported, coefficients = fit_report.estimates(out.fit)
+    reported, coefficients = fit_report.estimates(fit)
     sections |= {
         "Model and estimates": reported,
-        "Diagnosis": fit_report.diagnosis(out.fit),
+        "Diagnosis": fit_report.diagnosis(fit),
         "Coefficients": coefficients,
-        "Methods": [linking, fit_report.methods_paragraph(out.fit)],
+        "Methods": [_linking(model), fit_report.methods_paragraph(fit)],
     }
-    return render("Record linkage", out.fit.notes, sections, path)
+    return render("Record linkage", alerts, sections, path)
+
+
+def _linking(model: LinkageModel) -> str:
+    evidence, schema = model.attempt.evidence, model.schema
+    sentences = ["Values were compared without case, accents and spacing."]
+    if blanked := [name for name in schema.names if schema.columns[name].placeholders]:
+        sentences.append(f"Placeholder values in {', '.join(blanked)} were compared as blanks.")
+    if () in evidence.compared.plan.rules:
+        sentences.append("All pairs of records were candidates.")
+    elif model.rules is None:
+        sentences.append("Blocking rules were chosen to cover the errors that a first fit found.")
+    if evidence.frequencies:
+        sentences.append(
+            "Scores were adjusted for the frequency of the values on which a pair agreed."
+        )
+    sentences.append(
+        "Records were joined into clusters, the most probable first, and the links are the pairs "
+        "within clusters."
+    )
+    return " ".join(sentences)

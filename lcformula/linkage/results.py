@@ -1,72 +1,106 @@
 """The results of a linkage."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from lcformula._typing import FilePath
-from lcformula.decision.rule import describe_thresholds
+from lcformula import limits
+from lcformula._typing import Array, FilePath
+from lcformula.decision.thresholds import Targets
 from lcformula.diagnostics.evaluation import Evaluation
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, warn
 from lcformula.files.writing import refuse_overwriting, replacing, write_csv
 from lcformula.linkage.blocking.report import BlockingReport
-from lcformula.linkage.engines.interface import Comparisons, Engine
-from lcformula.linkage.linking import Decided
-from lcformula.linkage.model.scoring import Scorer
-from lcformula.linkage.review import samples as clerical
+from lcformula.linkage.learning import Learner
+from lcformula.linkage.model.judge import Judge
+from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.resolve.decision import decide
+from lcformula.linkage.resolve.people import Copies
+from lcformula.linkage.review import samples
 from lcformula.linkage.review.truth import TruthEvaluation, against_truth
+from lcformula.linkage.summary import summarise
+from lcformula.patterns.distinct import places_in
 from lcformula.results.fitted import LatentClassResults
-from lcformula.tables.document import Summarised, Summary, facts, number
+from lcformula.tables.document import Summarised, Summary
 
 OUTPUTS = ("links.csv", "review.csv", "clusters.csv", "model.json", "report.html")
 
 
 class LinkageResults(Summarised):
-    """Links, clusters, and the model behind them.
+    """Clusters, the links within them, and the model behind them.
 
     Attributes
     ----------
-    fit : LatentClassResults
     blocking : BlockingReport
+    one_to_one : bool
     thresholds : Thresholds
-        ``lower`` and ``upper``, in bits.
+        ``lower`` and ``upper``, in bits: the scores that decide a pair without rivals.
+
+    Examples
+    --------
+    >>> out = lcf.dedupe(lcf.datasets.people(2000), id="id")
+    >>> list(out.links.columns)
+    ['left_id', 'right_id', 'score', 'probability']
     """
 
     def __init__(
         self,
-        engine: Engine,
+        learner: Learner,
         blocking: BlockingReport,
-        comparisons: Comparisons,
-        fit: LatentClassResults,
-        scorer: Scorer,
-        decided: Decided,
-        one_to_one: bool,
-        inputs: Sequence[FilePath],
-        rescore: Callable[[LatentClassResults], "LinkageResults"],
+        copies: Copies,
+        model: LinkageModel,
+        targets: Targets,
     ):
-        self.fit, self.blocking, self.one_to_one = fit, blocking, one_to_one
-        self.thresholds, self.histogram = decided.thresholds, decided.histogram
-        self._engine, self._comparisons, self._scorer = engine, comparisons, scorer
-        self._decided, self._inputs, self._rescore = decided, inputs, rescore
+        self._learner, self._copies, self._model, self._targets = learner, copies, model, targets
+        attempt, self.blocking, self.one_to_one = model.attempt, blocking, learner.is_unique
+        self._engine, self._compared = learner.engine, attempt.evidence.compared
+        self._decision = decide(
+            attempt.scored_pairs(candidates_only=True),
+            attempt.unlikely_candidates,
+            copies,
+            targets if attempt.has_matches else None,
+        )
+        self._judge = Judge(attempt.weigher, self._decision)
+        self.thresholds, self.histogram = self._decision.thresholds, self._decision.histogram
 
-    @cached_property
-    def links(self) -> Any:
-        """``left_id``, ``right_id``, ``score`` in bits and ``probability``."""
-        return self._engine.table(self._decided.links)
-
-    @cached_property
-    def review(self) -> Any:
-        """Pairs left to a person: those between two thresholds, and one-to-one ties."""
-        return self._engine.table(self._decided.review)
+    @property
+    def fit(self) -> LatentClassResults:
+        """The latent class model, with every summary and diagnostic."""
+        return self._model.fit
 
     @cached_property
     def clusters(self) -> Any:
         """Every record's ``id`` and ``cluster``; for two files, also its ``file``."""
-        return self._engine.clusters(self._decided.labels)
+        people = self._decision.people
+        return self._engine.clusters(people.keys, people.clustering.cluster)
+
+    @cached_property
+    def links(self) -> Any:
+        """The pairs within clusters: ``left_id``, ``right_id``, ``score`` and ``probability``.
+
+        The score is the pair's own evidence, in bits. The probability allows for other pairs too.
+        """
+        people = self._decision.people
+        limits.enforce(
+            people.link_count, limits.PAIRS_IN_ONE_FRAME, "Links in one table", "Use clusters."
+        )
+        none = np.zeros(0, dtype=int)
+        return self._listed(
+            people.keys, *map(np.concatenate, zip((none, none), *people.links(), strict=True))
+        )
+
+    @cached_property
+    def review(self) -> Any:
+        """Pairs left to a person: those between two thresholds, and those tied with a rival."""
+        pairs, chosen = self._decision.pairs, self._decision.review
+        return self._listed(pairs.keys, pairs.left[chosen], pairs.right[chosen])
+
+    def _listed(self, keys: Array, left: Array, right: Array) -> Any:
+        return self._compared.pair_table(self._judge.rows, False, (keys[left], keys[right]))
 
     @cached_property
     def pairs(self) -> Any:
@@ -74,125 +108,128 @@ class LinkageResults(Summarised):
         return self.pairs_above(0)
 
     def pairs_above(self, probability: float) -> Any:
-        """The part of ``pairs`` with at least this probability."""
-        return self._comparisons.pairs(self._scorer, probability)
+        """The part of ``pairs`` with at least this probability.
+
+        Parameters
+        ----------
+        probability : float
+
+        Returns
+        -------
+        DataFrame
+        """
+        masses = self.histogram.masses
+        size = masses[:, masses[1] >= probability * masses.sum(axis=0)].sum()
+        if isinstance(self.clusters, pd.DataFrame):
+            advice = "Use pairs_above(), with a probability."
+            limits.enforce(
+                min(size, self.blocking.pairs),
+                limits.PAIRS_IN_ONE_FRAME,
+                "Pairs in one table",
+                advice,
+            )
+        return self._compared.pair_table(
+            partial(self._judge.rows, least=probability, levels=True), True, None
+        )
 
     @property
     def errors(self) -> pd.Series:
-        """The model's estimates of false links, missed links, and matches lost to blocking."""
-        links, among_candidates = self._decided.links, self.histogram.masses[1].sum()
-        true = links["probability"].sum()
-        # Matches lost for each one caught: a ratio, so that a saved model carries it to new files.
-        fit, lost_each = self.fit, 0.0
-        if fit.has_second_class:
-            matches, lost = fit.population[["matches", "matches_lost_to_blocking"]]
-            lost_each = lost / max(matches - lost, 1e-12)
-        queued = self._decided.review["probability"].sum()
+        """How many of the links the model expects to be false, and how many matches they miss."""
+        attempt, people = self._model.attempt, self._decision.people
+        graph, is_extra = attempt.outcome.graph, ~attempt.outcome.graph.is_candidate
+        # Pairs that were compared for the fit alone show most of what the user's rules lose.
+        is_linked = people.are_linked(
+            graph.keys[graph.left[is_extra]], graph.keys[graph.right[is_extra]]
+        )
+        seen = expit(attempt.outcome.beliefs.log_odds[is_extra][~is_linked]).sum()
+        # In a larger cluster, a record is lost only if all of its pairs are.
+        missed, sizes = self._model.share_missed, people.cluster_sizes.astype(float)
+        unseen = (seen * missed + sizes * (sizes - 1) / 2 @ missed ** (sizes - 1)) / max(
+            1 - missed, 0.1
+        )
         values = {
-            "false_links": len(links) - true,
-            "missed_among_candidates": max(among_candidates - true - queued, 0),
-            "lost_to_blocking": among_candidates * lost_each,
+            "false_links": self._decision.false_links,
+            "missed_among_candidates": self._decision.missed,
+            "lost_to_blocking": seen + unseen,
         }
         return pd.Series(values, name="expected pairs")
 
     def summary(self) -> Summary:
-        schema, links = self._engine.schema, self._decided.links
-        linked = pd.concat([own["cluster"] for own in self._decided.labels]).value_counts()
-        overview = {
-            "Records": " and ".join(f"{size:,}" for size in self._engine.sizes),
-            "Candidate pairs": f"{self._comparisons.candidates.sum():,}",
-            "Links": f"{len(links):,} (one to one)" if self.one_to_one else f"{len(links):,}",
-            "To review": f"{len(self._decided.review):,}",
-            "Clusters of two or more": f"{(linked > 1).sum():,}",
-            "Largest cluster": f"{linked.to_numpy().max(initial=1):,}",
-            **describe_thresholds(self.thresholds, self._scorer.prior_bits),
-            "Formula": self.fit.model.formula,
-        }
-        false, missed, lost = self.errors
-        matches = self.histogram.masses[1].sum()
-        errors = {
-            "False links": _of(false, len(links), "links"),
-            "Missed links": _of(missed, matches, "matches among the candidates"),
-            "Lost to blocking": _of(lost, matches + lost, "matches") + ", by extrapolation",
-        }
-        compared = pd.DataFrame(
-            {"comparison": [own.label for own in schema.comparisons]},
-            pd.Index(
-                [
-                    " / ".join(dict.fromkeys(schema.columns[own.name].headers))
-                    for own in schema.comparisons
-                ],
-                name="field",
-            ),
+        """The links, the errors to expect, the fields and rules, and all that was assumed."""
+        return summarise(
+            self._model, self._decision, self.blocking, self.errors, self._engine.sizes
         )
-        for own in (self.fit.m, self.fit.u):
-            compared[own.name] = own.reindex([field.name for field in schema.fields]).to_numpy()
-        blocking = self.blocking.summary()
-        tables = {
-            "": facts(overview),
-            "Estimated errors": facts(errors),
-            "Fields": compared,
-            **blocking.tables,
-        }
-        notes = [*self.fit.notes, *blocking.notes]
-        if not len(links) and not len(self._decided.review):
-            shown = (
-                "the files show no matches"
-                if schema.pairing.between
-                else "the file shows no duplicates"
-            )
-            notes.insert(0, f"No links were found: {shown}.")
-        if blanked := [name for name in schema.names if schema.columns[name].placeholders]:
-            notes.append(f"Placeholder values were compared as blanks in {listing(blanked)}.")
-        if schema.not_compared:
-            notes.append(f"Columns not compared: {listing(schema.not_compared, 30)}.")
-        notes.append(
-            "Errors are what the model expects. Its intervals treat pairs as independent, which "
-            "pairs that share a record are not, so they are too narrow. Check by clerical review."
-        )
-        return Summary("Record linkage", tables, notes)
 
     def report(self, path: FilePath | None = None, *, evaluation: Summarised | None = None) -> str:
-        """One self-contained HTML page, with no personal values."""
+        """One self-contained HTML page, with no personal values.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to write it.
+        evaluation : optional
+            What :meth:`evaluate` returned, to be shown too.
+
+        Returns
+        -------
+        str
+        """
         from lcformula.linkage.report import linkage_report
 
-        refuse_overwriting([path], self._inputs)
-        return linkage_report(self, path, evaluation)
+        refuse_overwriting([path], self._learner.source_files)
+        return linkage_report(self._model, self._decision, self.summary(), evaluation, path)
 
     def save(self, directory: FilePath, *, evaluation: Summarised | None = None) -> None:
-        """Write links.csv, review.csv, clusters.csv, model.json and report.html: all, or none."""
+        """Write links.csv, review.csv, clusters.csv, model.json and report.html: all, or none.
+
+        Parameters
+        ----------
+        directory : path
+        evaluation : optional
+            As for :meth:`report`.
+        """
         if not isinstance(self.clusters, pd.DataFrame):
             raise DataError(
                 "These tables are on Spark: write them with links.write and clusters.write."
             )
         paths = [Path(directory, name) for name in OUTPUTS]
-        refuse_overwriting(paths, self._inputs)
+        refuse_overwriting(paths, self._learner.source_files)
         Path(directory).mkdir(parents=True, exist_ok=True)
+        has_room = self._decision.people.link_count <= limits.PAIRS_IN_ONE_FRAME
         with replacing(*paths) as (links, review, clusters, model, report):
-            for table, path in (
-                (self.links, links),
-                (self.review, review),
-                (self.clusters, clusters),
-            ):
-                write_csv(table, path)
+            if has_room:
+                write_csv(self.links, links)
+            write_csv(self.review, review)
+            write_csv(self.clusters, clusters)
             self.fit.to_json(model)
             self.report(report, evaluation=evaluation)
+        if not has_room:
+            paths[0].unlink()
+            warn("The clusters hold too many pairs to list, so links.csv is left out.")
 
     def review_sample(
         self, n: int = 300, path: FilePath | None = None, *, seed: int = 0
     ) -> pd.DataFrame:
-        """A sample of candidates for people to judge, stratified by probability.
+        """A sample of links and other candidates for people to judge, stratified by probability.
 
-        Each row has two records side by side, its sampling weight, and a blank ``match`` to fill
-        with yes or no. ``path`` gets it as CSV, and must not exist: it may hold someone's work.
+        Parameters
+        ----------
+        n : int, default 300
+        path : path, optional
+            Gets the sample as CSV. It must not exist, since it may hold someone's work.
+        seed : int, default 0
+
+        Returns
+        -------
+        DataFrame
+            Two records side by side, their ``weight`` and ``code``, and a blank ``match`` to fill
+            with yes or no.
         """
         if path is not None and Path(path).exists():
             raise DataError(
                 f"{path} exists and may hold decisions. Choose another name, or remove it."
             )
-        sample = clerical.draw(
-            self._engine, self._comparisons, self._scorer, self._decided.links, n, seed
-        )
+        sample = samples.draw(self._engine, self._compared, self._judge, n, seed)
         if path is not None:
             write_csv(sample, path, byte_order_mark=True)
         return sample
@@ -206,17 +243,44 @@ class LinkageResults(Summarised):
             A filled-in :meth:`review_sample`, which gives design-weighted estimates among the
             candidates. Or the whole truth: a table of true pairs with ``left_id`` and
             ``right_id``, or a Series of each record's true entity by id (for two files, a pair).
+        alpha : float, default 0.05
+            One less the confidence of the intervals.
+
+        Returns
+        -------
+        Evaluation or TruthEvaluation
         """
-        labelled = clerical.as_table(labelled)
-        if clerical.is_review(labelled):
-            return clerical.evaluate_review(labelled, self._scorer, alpha)
-        return against_truth(labelled, self._decided.links, self._comparisons, self._scorer)
+        labelled = samples.as_table(labelled)
+        if samples.is_review(labelled):
+            return samples.evaluate_review(self._read_review(labelled), alpha)
+        return against_truth(labelled, self._engine, self._compared, self._decision.people)
+
+    def _read_review(self, review: Any) -> pd.DataFrame:
+        return samples.read_review(
+            samples.as_table(review), self._engine, self._compared, self._judge
+        )
 
     def refit(self, review: Any) -> "LinkageResults":
-        """Fit again with the decisions of a :meth:`review_sample` as labels, and link again."""
-        return self._rescore(clerical.refit(clerical.as_table(review), self.fit, self._scorer))
+        """Fit again with reviewed pairs as labels, and link again.
 
+        Parameters
+        ----------
+        review : DataFrame or path
+            A filled-in :meth:`review_sample`.
 
-def _of(part: float, whole: float, what: str) -> str:
-    share = f" ({part / whole:.2%})" if whole >= 0.5 else ""
-    return f"{number(part, 0 if part >= 10 else 1)} of {number(np.round(whole), 0)} {what}{share}"
+        Returns
+        -------
+        LinkageResults
+        """
+        if not self._model.attempt.learns_m:
+            raise DataError("A saved model is not refitted. Leave out model= to use these labels.")
+        rows, numbers = self._read_review(review), self._compared.table.numbers
+        # A link that only other links imply may have a pattern that the fit does not count.
+        places = places_in(numbers, rows["pattern"].to_numpy()) + 1
+        labels = np.array(
+            [np.bincount(places, rows[name], len(numbers) + 1)[1:] for name in ("no", "yes")]
+        )
+        model = self._learner.finish(
+            self._learner.with_labels(self._model, labels), self._model.rules
+        )
+        return LinkageResults(self._learner, self.blocking, self._copies, model, self._targets)

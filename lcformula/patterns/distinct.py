@@ -1,4 +1,4 @@
-"""Find the distinct rows of integer columns."""
+"""Find the distinct rows of integer columns, and look numbers up."""
 
 from collections.abc import Iterable
 
@@ -26,3 +26,11 @@ def distinct_rows(columns: Iterable[Array], length: int) -> tuple[Array, Array]:
     first = np.full(len(seen), length)
     np.minimum.at(first, inverse, np.arange(length))
     return first, inverse
+
+
+def places_in(ordered: Array, wanted: Array) -> Array:
+    """The place of each wanted number among distinct numbers that are in order, or -1."""
+    if not len(ordered):
+        return np.full(len(wanted), -1)
+    places = np.searchsorted(ordered[:-1], wanted)
+    return np.where(ordered[places] == wanted, places, -1)

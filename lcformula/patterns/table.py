@@ -60,6 +60,9 @@ class PatternTable:
         The labels of the rows that were given, and the pattern of each (-1 if dropped).
     source_files
         The files that were read, which no output may replace.
+    design_effects : (patterns,) array, optional
+        If the counts are weighted estimates, how many times a plain count's variance each has.
+        Their labels then say what is known of pairs from others, and not from a review.
     linkage : dict, optional
         How records were compared and blocked to make these patterns, as plain JSON.
     """
@@ -76,6 +79,7 @@ class PatternTable:
     source_index: pd.Index | None = None
     source_pattern: Array | None = None
     source_files: tuple[Path, ...] = ()
+    design_effects: Array | None = None
     linkage: dict[str, Any] | None = None
 
     @property
@@ -164,6 +168,7 @@ class PatternTable:
             labelled=None if self.labelled is None else self.labelled[patterns],
             covariate_values=None if values is None else values.iloc[patterns],
             blocking=self.blocking and self.blocking.take(patterns),
+            design_effects=None if self.design_effects is None else self.design_effects[patterns],
             source_index=None,
             source_pattern=None,
         )

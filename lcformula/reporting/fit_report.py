@@ -9,7 +9,7 @@ from lcformula.diagnostics.evaluation import Evaluation
 from lcformula.reporting import plots
 from lcformula.reporting.page import Part, picture, render
 from lcformula.results.fitted import LatentClassResults
-from lcformula.results.summary import blocking_rules
+from lcformula.results.summary import blocking_rules, fixed_values
 from lcformula.tables.document import Summary, number
 from lcformula.tables.estimates import intervals
 
@@ -143,33 +143,33 @@ def methods_paragraph(fit: LatentClassResults) -> str:
         )
     if table.covariates is not None:
         sentences.append(f"Class membership was regressed on {table.covariates.text}.")
-    if table.blocking is not None:
+    if table.blocking is not None and table.blocking.rules:
         sentences.append(f"The likelihood allowed for blocking on {blocking_rules(fit)}.")
-    if table.labelled is not None:
+    if table.labelled is not None and table.design_effects is None:
         sentences.append(
             f"It included the known status of {table.labelled.sum():,.0f} observations."
         )
     if model.objective.fixed.given:
-        held = ", ".join(
-            f"{name} at {value:g}" for name, value in model.objective.fixed.given.items()
-        )
-        sentences.append(f"We fixed {held}.")
+        sentences.append(f"We fixed {fixed_values(fit, 'at')}.")
     if table.missing in _MISSING and (table.missing != "marginalize" or (table.codes < 0).any()):
         sentences.append(_MISSING[table.missing])
-    ridge = " with weak normal priors on the coefficients" if model.objective.penalty else ""
-    starts = fit.mle_settings["starts"]
-    origin = (
-        f"from {starts} random starts (seed {fit.mle_settings['seed']})"
-        if starts
-        else "from given values"
-    )
-    sentences.append(
-        f"The likelihood was maximised{ridge} by Newton's method {origin}, giving a deviance of "
-        f"{number(fit.deviance, 1)} on {fit.df_resid:,} degrees of freedom. Standard errors "
-        f"come from {_COVARIANCES[fit.cov_type]}, and treat the observations as independent; "
-        "intervals for probabilities use the delta method on the logit scale."
-    )
+    sentences += [
+        fit.mle_settings.get("method") or _search_sentence(fit),
+        *fit.mle_settings.get("notes", ()),
+        f"Standard errors come from {_COVARIANCES[fit.cov_type]}, and treat the observations as "
+        "independent; intervals for probabilities use the delta method on the logit scale.",
+    ]
     return " ".join(sentences)
+
+
+def _search_sentence(fit: LatentClassResults) -> str:
+    ridge = " with weak normal priors on the coefficients" if fit.model.objective.penalty else ""
+    starts, seed = fit.mle_settings["starts"], fit.mle_settings["seed"]
+    origin = f"from {starts} random starts (seed {seed})" if starts else "from given values"
+    return (
+        f"The likelihood was maximised{ridge} by Newton's method {origin}, giving a deviance of "
+        f"{number(fit.deviance, 1)} on {fit.df_resid:,} degrees of freedom."
+    )
 
 
 def _rule_sentence(rule: DecisionRule) -> str:

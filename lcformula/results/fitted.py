@@ -50,7 +50,7 @@ class LatentClassResults(CountedResults):
         ``nobs`` counts pairs; ``df_resid`` is the table's free cells less the parameters.
     converged, identified, has_second_class : bool
     notes : list of str
-        What the fit warned of.
+        What the fit warned of, and what it assumed.
     path : DataFrame or None
         The steps of :func:`select`, if it made this fit.
     """
@@ -77,7 +77,7 @@ class LatentClassResults(CountedResults):
             "quadrature_error": error,
         }
         self.findings = checks.findings(estimate, choice, self._observed, self.df_resid, error)
-        self.notes = [finding.message for finding in self.findings]
+        self.notes = [*(finding.message for finding in self.findings), *settings.get("notes", ())]
         categories = [finding.category for finding in self.findings]
         self.identified = not is_void and IdentificationWarning not in categories
 

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from lcformula.results.fitted import LatentClassResults
 
 
+_MOST_FIXED_LISTED = 12
+
+
 def summarise(
     results: "LatentClassResults",
     formula: str | None,
@@ -51,16 +54,23 @@ def blocking_rules(results: "LatentClassResults") -> str:
     return ", or ".join(" and ".join(table.names[j] for j in rule) for rule in table.blocking.rules)
 
 
+def fixed_values(results: "LatentClassResults", sign: str) -> str:
+    given = results.model.objective.fixed.given
+    if len(given) > _MOST_FIXED_LISTED:
+        return f"{len(given)} values, which the table of coefficients marks"
+    return ", ".join(f"{name} {sign} {value:g}" for name, value in given.items())
+
+
 def _overview(results: "LatentClassResults", alpha: float) -> dict[str, str]:
     model, table = results.model, results.model.table
     lines = {"Observations": f"{results.nobs:,.0f} in {(table.counts > 0).sum():,} patterns"}
     if table.covariates is not None:
         lines["Prevalence formula"] = table.covariates.text
-    if table.labelled is not None:
+    if table.labelled is not None and table.design_effects is None:
         lines["Labelled"] = "{1:,.0f} in M==1, {0:,.0f} in M==0".format(*table.labelled.sum(axis=0))
     if model.objective.fixed.given:
-        lines["Fixed"] = ", ".join(f"{k} = {v:g}" for k, v in model.objective.fixed.given.items())
-    if table.blocking is not None:
+        lines["Fixed"] = fixed_values(results, "=")
+    if table.blocking is not None and table.blocking.rules:
         lines["Blocked on"] = blocking_rules(results)
     shares, level = results._probabilities.shares(alpha), level_of_confidence(alpha)
     if model.classes == 2:
@@ -74,6 +84,8 @@ def _overview(results: "LatentClassResults", alpha: float) -> dict[str, str]:
     p = "" if np.isnan(results.deviance_pvalue) else f", p = {results.deviance_pvalue:.3f}"
     if results.df_resid > 2 * (table.counts > 0).sum():
         p = "; too sparse for a test"
+    if table.design_effects is not None:
+        p = "; no test, since the counts are weighted"
     optima = len(results.choice.optima)
     return lines | {
         "Deviance": f"{number(results.deviance, 2)} on {results.df_resid:,} df{p}".replace(

@@ -1,5 +1,6 @@
 """The tables of a fit's summary."""
 
+import numpy as np
 import pandas as pd
 
 from lcformula.inference.probabilities import Probabilities
@@ -25,6 +26,11 @@ def _estimates(frame: pd.DataFrame) -> list[str]:
     return [number(value) + mark for value, mark in zip(frame["estimate"], marks, strict=True)]
 
 
+def _unless_fixed(frame: pd.DataFrame, digits: int = 4) -> list[str]:
+    """Intervals, except that a fixed value must not look like a precise estimate."""
+    return np.where(frame["std_err"] < 1e-12, "fixed", intervals(frame, digits)).tolist()
+
+
 def probability_table(probabilities: Probabilities, alpha: float) -> tuple[str, pd.DataFrame]:
     """m, u and weights for two classes; otherwise every level's probability in every class."""
     fields, confidence = probabilities.fields, level_of_confidence(alpha)
@@ -38,13 +44,13 @@ def probability_table(probabilities: Probabilities, alpha: float) -> tuple[str, 
     columns, names = [], []
     for klass, heading in headings.items():
         own = table[table["M"] == klass]
-        columns += [_estimates(own), intervals(own)]
+        columns += [_estimates(own), _unless_fixed(own)]
         names += [heading, f"{confidence} interval"]
     if not two_classes:
         frame = pd.DataFrame(list(zip(*columns, strict=True)), index=index, columns=names)
         return "Probability of each level in each class", frame
     weights = probabilities.weights(alpha)
-    columns += [[number(weight, 2) for weight in weights["estimate"]], intervals(weights, 2)]
+    columns += [[number(weight, 2) for weight in weights["estimate"]], _unless_fixed(weights, 2)]
     names += ["weight", f"{confidence} interval"]
     frame = pd.DataFrame(list(zip(*columns, strict=True)), index=index, columns=names)
     if all(field.size == 2 and field.ordered for field in fields):

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from lcformula.linkage.resolve.assignment import assign
+
 from lcformula.linkage.resolve.clustering import cluster
 
 

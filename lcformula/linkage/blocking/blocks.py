@@ -29,11 +29,11 @@ class Blocks:
         bits = self.records.bit_length()
         self.has_key = keys >= 0
         rows = np.flatnonzero(self.has_key)
-        own = keys[rows]
-        if own.max(initial=0) >> (63 - bits):
-            own = pd.factorize(own)[0]
+        present = keys[rows]
+        if present.max(initial=0) >> (63 - bits):
+            present = pd.factorize(present)[0]
         # Sorting key and row as one number is several times faster than an argsort.
-        packed = own << bits | rows
+        packed = present << bits | rows
         packed.sort()
         order = (packed & ((1 << bits) - 1)).astype(np.int32)
         packed >>= bits
@@ -84,6 +84,12 @@ class Blocks:
     def chunks(self) -> range:
         """The number of each chunk's first pair."""
         return range(0, self.pairs, CHUNK)
+
+    def pairs_at(self, numbers: Array) -> tuple[Array, Array]:
+        """The two records of the pairs with these numbers."""
+        leads, firsts, begins = self._runs
+        runs = firsts.searchsorted(numbers, "right") - 1
+        return leads[runs], self.order[begins[runs] + numbers - firsts[runs]]
 
     def build(self, start: int) -> Pairs:
         """The pairs of the chunk that begins with pair number ``start``."""

@@ -1,136 +1,155 @@
 """Choose the rules that keep most matches within a budget of pairs."""
 
-import math
-from itertools import combinations
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.linkage.blocking.agreement import DRAWS
 from lcformula.linkage.blocking.blocks import Blocks
-from lcformula.linkage.blocking.keys import Key, Phonetic, Prefix, Rule, key_codes, rule_codes
-from lcformula.linkage.records.placeholders import compared_codes
+from lcformula.linkage.blocking.keys import Key, Rule, rule_codes
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.schema.schema import Schema
 
-_HOME_KINDS = ("address", "postcode", "place", "phone")
-SAMPLE_RECORDS = 20_000
-_IMAGINED_MATCHES = 8192
-_MOST_RULES = 16
-_MOST_COUNTED = 150
-_LEAST_GAIN = 0.0005
-_ERROR_RATES = {"sex": 0.03, "category": 0.1}
-_USUAL_ERROR_RATE = 0.2
-_MOVERS = 0.15
+# So many promising rules of each length are counted, and so many are narrowed further.
+_COUNTED = 5
+_NARROWED = 2
+# How much of its matches a rule loses as it is narrowed: little with names, more with categories.
+_LOSS_EXPONENTS = (0.04, 0.25)
+# A rule must add this share of the matches, and more if it takes much of the budget.
+_LEAST_GAIN = 0.0002
+_GAIN_FOR_ALL_THE_BUDGET = 0.004
 
 
 def pair_budget(records: int) -> int:
     return max(500_000, min(100 * records, 4_000_000 + 20 * records))
 
 
-def _rough_keys(name: str, kind: str) -> list[tuple[Key, float]]:
-    """Keys that survive some errors, each with the share of errors that it survives."""
-    if kind in ("given_name", "surname"):
-        return [(Phonetic(name), 0.4), (Prefix(name, 2), 0.55), (Prefix(name, 1), 0.7)]
-    if kind == "date":
-        return [(Prefix(name, 4), 0.55)]
-    if kind in ("postcode", "text"):
-        return [(Prefix(name, 3), 0.4)]
-    return []
+class Cost(NamedTuple):
+    """A rule's pairs; and with its large blocks split, the pairs and the matches that are left."""
+
+    whole: float
+    pairs: float
+    share_kept: float
 
 
-def _imagined_agreement(records: Records, schema: Schema, exact_only: bool) -> dict[Key, Array]:
-    """On which keys imagined matches agree: they have the records' blanks, and typical errors."""
-    rng = np.random.default_rng(0)
-    by_hash = np.argsort(records.hashes, kind="stable")
-    blanks = {
-        own.name: compared_codes(records, schema, own.name)[by_hash] == 0
-        for own in schema.comparisons
-    }
-    sides = [
-        np.flatnonzero(records.sources[by_hash] == 0),
-        np.flatnonzero(records.sources[by_hash] == len(records.ids) - 1),
-    ]
-    # The draws follow neither the order of the files nor the order of the fields.
-    sides.sort(key=lambda side: (len(side), [int(blank[side].sum()) for blank in blanks.values()]))
-    left, right = (side[rng.integers(0, len(side), _IMAGINED_MATCHES)] for side in sides)
-    moved, agreement = rng.random(_IMAGINED_MATCHES) < _MOVERS, {}
-    # Errors come together: some records are far dirtier than others.
-    severity = rng.choice([0.5, 1, 3], _IMAGINED_MATCHES)
-    for own in sorted(schema.comparisons, key=lambda own: schema.columns[own.name].kind):
-        kind, blank = schema.columns[own.name].kind, blanks[own.name]
-        usable = ~(blank[left] | blank[right] | (moved & (kind in _HOME_KINDS)))
-        damage = (
-            rng.random(_IMAGINED_MATCHES) / severity / _ERROR_RATES.get(kind, _USUAL_ERROR_RATE)
-        )
-        for key, survives in [
-            (Key(own.name), 0.0),
-            *([] if exact_only else _rough_keys(own.name, kind)),
-        ]:
-            agreement[key] = np.packbits(usable & (damage > 1 - survives))
-    return agreement
+class Costs:
+    """Estimates of the rules' pairs, from the records that are ``sampled`` with these ``shares``.
 
-
-def _affordable(
-    records: Records, schema: Schema, keys: list[Key], scale: float, budget: float
-) -> dict[Rule, float]:
-    """Rules within the budget, and their pairs. A rule is narrowed only while it is costly."""
-
-    def pairs(rule: Rule) -> float:
-        return (
-            Blocks(rule_codes(records, rule), schema.pairing.sides(records.sources)).pairs
-            + (scale > 1)
-        ) * scale
-
-    total = scale * schema.pairing.count(records.sizes)
-    costs: dict[Rule, float] = {(key,): pairs((key,)) for key in keys}
-    chance = {key: costs[key,] / total for key in keys}
-    for size in (2, 3, 4):
-        wider = [
-            rule
-            for rule in combinations(keys, size)
-            if len({key.column for key in rule}) == size
-            and all(costs.get(part, 0) > budget / 12 for part in combinations(rule, size - 1))
-        ]
-        # Fields seldom agree less often than independence says, so some rules need no count.
-        least = {rule: total * math.prod(chance[key] for key in rule) for rule in wider}
-        costs |= {rule: cost for rule, cost in least.items() if cost > budget}
-        hopeful = [rule for rule in wider if least[rule] <= budget]
-        hopeful.sort(key=lambda rule: sum(type(key) is not Key for key in rule))
-        costs |= {rule: pairs(rule) for rule in hopeful[:_MOST_COUNTED]}
-    return {rule: cost for rule, cost in costs.items() if 0 < cost <= budget}
-
-
-def choose_rules(
-    records: Records, schema: Schema, scale: float, budget: float, exact_only: bool = False
-) -> list[Rule]:
-    """Greedy coverage: each rule is the one that adds most imagined matches for its pairs.
-
-    Parameters
-    ----------
-    records : Records
-        A sample, whose pairs are ``scale`` times fewer than those of the whole.
-    exact_only : bool
-        Use whole values only, as rules for training must.
+    Blocks are split down to ``largest`` records, unless that is 0.
     """
-    agreement = _imagined_agreement(records, schema, exact_only)
-    keys = [key for key in agreement if key_codes(records, key)[1] > 2]
-    costs = _affordable(records, schema, keys, scale, budget)
-    if not costs:
-        return []
-    rules, prices = list(costs), np.array(list(costs.values()))
-    covers = np.array([np.bitwise_and.reduce([agreement[key] for key in rule]) for rule in rules])
-    is_exact = np.array([all(type(key) is Key for key in rule) for rule in rules])
-    chosen: list[Rule] = []
-    remaining = budget
-    while len(chosen) < _MOST_RULES:
-        gains = np.bitwise_count(covers).sum(axis=1) / _IMAGINED_MATCHES
+
+    def __init__(
+        self,
+        records: Records,
+        schema: Schema,
+        sampled: Array,
+        shares: Sequence[float],
+        largest: int,
+    ):
+        self._records, self._schema, self._sampled = records, schema, np.flatnonzero(sampled)
+        self._share, self._scale, self._largest = min(shares), 1 / (shares[0] * shares[-1]), largest
+        self._sides = schema.pairing.sides(records.sources[sampled])
+        self._known: dict[frozenset[Key], Cost] = {}
+
+    def of(self, rule: Rule) -> Cost:
+        if frozenset(rule) not in self._known:
+            codes = rule_codes(self._records, self._schema, rule)[self._sampled]
+            blocks = Blocks(codes, self._sides)
+            # A rule that makes no pair in a sample may still make some among all the records.
+            unseen = (self._scale > 1) * self._scale
+            sizes = 2 + (blocks.sizes - 2) / self._share
+            kept = np.minimum((self._largest or np.inf) / sizes, 1)
+            lost = (1 - kept) @ blocks.sizes / max(blocks.has_key.sum(), 1)
+            whole, pairs = (
+                n * self._scale + unseen for n in (blocks.pairs, kept @ blocks.block_pairs)
+            )
+            self._known[frozenset(rule)] = Cost(whole, pairs, 1 - lost)
+        return self._known[frozenset(rule)]
+
+
+class Coverage:
+    """Greedy coverage: each rule is the one that adds most matches for its pairs."""
+
+    def __init__(self, agreement: Mapping[Key, Array], costs: Costs, earlier: Sequence[Rule]):
+        self._costs, self._keys = costs, [key for key in agreement if agreement[key].any()]
+        self._agreement = {
+            key: np.packbits(draws).view(np.uint64) for key, draws in agreement.items()
+        }
+        self._missed = ~np.zeros(DRAWS // 64, dtype=np.uint64)
+        for rule in earlier:
+            self._cover(rule)
+
+    @property
+    def share_missed(self) -> float:
+        return float(np.bitwise_count(self._missed).sum() / DRAWS)
+
+    def _added(self, rule: Rule) -> Array:
+        """The draws that a rule would add. Nothing is known of keys that are not compared."""
+        none = np.zeros_like(self._missed)
+        return np.bitwise_and.reduce([self._missed, *(self._agreement.get(k, none) for k in rule)])
+
+    def _cover(self, rule: Rule) -> None:
+        self._missed &= ~self._added(rule)
+
+    def choose(self, budget: float, remaining: float, most: int) -> list[Rule]:
+        """Up to ``most`` rules, whose pairs stay within what is ``remaining`` of the budget."""
+        chosen: list[Rule] = []
+        while self._keys and len(chosen) < most and (rule := self._best(budget, remaining)):
+            chosen.append(rule)
+            remaining -= self._costs.of(rule).pairs
+            self._cover(rule)
+        return chosen
+
+    def _best(self, budget: float, remaining: float) -> Rule:
+        """A beam search, which adds one key at a time to rules that are still too costly."""
         # Every rule has a fixed cost too, or the choice would fill up with narrow ones.
-        merit = np.where(prices <= remaining, gains / (prices + budget / _MOST_RULES), 0)
-        merit[gains < _LEAST_GAIN * (1 + 10 * prices / budget)] = 0
-        best = int((merit * np.where(is_exact, 1.3, 1)).argmax())
-        if not merit[best]:
-            break
-        chosen.append(rules[best])
-        remaining -= prices[best]
-        covers = covers & ~covers[best]
-    return chosen
+        fixed = budget / 24
+
+        def merit(gain: Array, pairs: Array) -> Array:
+            is_worth = gain >= _LEAST_GAIN + _GAIN_FOR_ALL_THE_BUDGET * pairs / budget
+            return gain / (pairs + fixed) * (is_worth & (pairs <= remaining) & (pairs > 0))
+
+        draws = np.array([self._agreement[key] for key in self._keys])
+        chances = (
+            np.array([self._costs.of((key,)).whole for key in self._keys])
+            / self._costs.of(()).whole
+        )
+        best: Rule = ()
+        best_merit, parents = 0.0, [best]
+        while parents:
+            rules = [(*parent, key) for parent in parents for key in self._keys]
+            gains = (
+                np.concatenate(
+                    [np.bitwise_count(draws & self._added(p)).sum(axis=1) for p in parents]
+                )
+                / DRAWS
+            )
+            seen: set[frozenset[Key]] = set()
+            for place, rule in enumerate(rules):
+                is_new = frozenset(rule) not in seen
+                gains[place] *= is_new and all(key.column != rule[-1].column for key in rule[:-1])
+                seen.add(frozenset(rule))
+            # Fields seldom agree less often than independence says, so these costs are hopeful.
+            hoped = np.outer([self._costs.of(parent).pairs for parent in parents], chances).ravel()
+            if not parents[0]:
+                hoped = np.array([self._costs.of(rule).pairs for rule in rules])
+            hopes = merit(gains, hoped)
+            for place in np.argsort(-hopes, kind="stable")[:_COUNTED]:
+                if hopes[place] > best_merit:
+                    cost = self._costs.of(rules[place])
+                    hoped[place] = cost.pairs
+                    if (
+                        found := merit(gains[place], np.array(cost.pairs)) * cost.share_kept
+                    ) > best_merit:
+                        best, best_merit = rules[place], float(found)
+            is_open = (hoped > min(fixed / 4, remaining)) & (
+                gains > max(best_merit * fixed, _LEAST_GAIN)
+            )
+            outlooks = (is_open * gains / (hoped + fixed) ** loss for loss in _LOSS_EXPONENTS)
+            places = {
+                p for outlook in outlooks for p in np.argsort(-outlook, kind="stable")[:_NARROWED]
+            }
+            parents = [rules[place] for place in sorted(places) if is_open[place]]
+        return best

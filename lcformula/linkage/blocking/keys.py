@@ -1,5 +1,6 @@
 """Blocking keys and rules."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,8 +14,10 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_count
 from lcformula.linkage.records.table import Records
-from lcformula.linkage.records.text import Text, each, mix
-from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.records.text import Text, each
+from lcformula.linkage.records.values import Values
+from lcformula.linkage.records.vocabulary import WORD_PARTS
+from lcformula.linkage.schema.schema import Column, Schema
 from lcformula.linkage.schema.sources import Name
 
 
@@ -24,27 +27,35 @@ class Key:
 
     column: Name
 
-    def of(self, values: Text) -> Text:
-        return values
+    def of(self, values: Values, column: Column) -> Text:
+        return values.text
 
     def __str__(self) -> str:
         return str(self.column)
 
-    def to_json(self) -> dict[str, Any]:
-        return {"key": type(self).__name__, **vars(self)}
-
 
 @dataclass(frozen=True)
 class Prefix(Key):
-    """The first characters of a column. For a date, 4 give the year."""
+    """A blocking key: the first characters of a column. For a date, 4 give the year.
+
+    Parameters
+    ----------
+    column : str or pair of str
+    length : int, default 3
+
+    Examples
+    --------
+    >>> print(lcf.Prefix("last", 2))
+    last:2
+    """
 
     length: int = 3
 
     def __post_init__(self) -> None:
         check_count("The length of a prefix", self.length, least=1)
 
-    def of(self, values: Text) -> Text:
-        return pc.utf8_slice_codeunits(values, 0, self.length)
+    def of(self, values: Values, column: Column) -> Text:
+        return pc.utf8_slice_codeunits(values.text, 0, self.length)
 
     def __str__(self) -> str:
         return f"{self.column}:{self.length}"
@@ -52,28 +63,54 @@ class Prefix(Key):
 
 @dataclass(frozen=True)
 class Phonetic(Key):
-    """The Soundex code of a column or, outside the Latin alphabet, its first two characters."""
+    """A blocking key: the Soundex code or, outside the Latin alphabet, the first two characters.
 
-    def of(self, values: Text) -> Text:
-        return each(lambda value: jellyfish.soundex(value) if value.isascii() else value[:2])(
-            values
-        )
+    Parameters
+    ----------
+    column : str or pair of str
+
+    Examples
+    --------
+    >>> print(lcf.Phonetic("last"))
+    last:phonetic
+    """
+
+    def of(self, values: Values, column: Column) -> Text:
+        return each(lambda v: jellyfish.soundex(v) if v.isascii() else v[:2])(values.text)
 
     def __str__(self) -> str:
         return f"{self.column}:phonetic"
 
 
+@dataclass(frozen=True)
+class RareWord(Key):
+    """A text's rarest word among those in one ``part`` of the vocabulary, counted from 1.
+
+    Two texts that share a rare word meet on its part, unless one has a still rarer word there.
+    """
+
+    part: int
+
+    def of(self, values: Values, column: Column) -> Text:
+        assert column.vocabulary is not None
+        return values.rare_words(column.vocabulary)[self.part - 1]
+
+    def __str__(self) -> str:
+        return f"{self.column}:word{self.part}"
+
+
 Rule = tuple[Key, ...]
+KEYS = {kind.__name__: kind for kind in (Key, Prefix, Phonetic, RareWord)}
 
 
 def rule_name(rule: Rule) -> str:
     return " + ".join(map(str, rule)) or "all pairs"
 
 
-def read_rules(block: Any, schema: Schema) -> list[Rule]:
-    """Rules with their columns checked. An empty rule makes all pairs."""
+def read_rules(block: Any, schema: Schema) -> tuple[list[Rule], dict[str, Column]]:
+    """The rules of ``block=``, and the columns that they read. An empty rule makes all pairs."""
     if isinstance(block, str) and block == "all":
-        return [()]
+        return [()], {}
     if (
         not isinstance(block, list | tuple)
         or not block
@@ -84,52 +121,57 @@ def read_rules(block: Any, schema: Schema) -> list[Rule]:
             "makes the pairs that agree on dob, or on both last and zip."
         )
     limits.enforce(len(block), limits.BLOCKING_RULES, "Blocking rules")
-    return list(
-        dict.fromkeys(
-            tuple(dict.fromkeys(_read_key(key, schema) for key in rule)) for rule in block
-        )
-    )
+    columns: dict[str, Column] = {}
+
+    def read_key(given: Any) -> Key:
+        key = _as_key(given, schema.sources[0].headers)
+        name, columns[name] = schema.find(key.column)
+        if isinstance(key, RareWord) and columns[name].vocabulary is None:
+            raise DataError(f"The key {key} needs a column that is compared as text.")
+        return replace(key, column=name)
+
+    rules = (tuple(dict.fromkeys(map(read_key, rule))) for rule in block)
+    return list(dict.fromkeys(rules)), columns
 
 
-def _as_key(given: Any, columns: Sequence[str]) -> Key:
-    """From a key, a column, text such as "last:3" or "last:phonetic", or what ``to_json`` saved."""
+def _as_key(given: Any, headers: Sequence[str]) -> Key:
+    """From a key, a column, or text such as "last:3", "last:phonetic" or "title:word1"."""
     if isinstance(given, Key):
         return given
-    if isinstance(given, dict):
-        kind = {"Key": Key, "Prefix": Prefix, "Phonetic": Phonetic}[given["key"]]
-        return kind(**{name: value for name, value in given.items() if name != "key"})
-    if isinstance(given, str) and given not in columns:
+    if isinstance(given, str) and given not in headers:
         column, _, how = given.rpartition(":")
         if column and how.isdecimal():
             return Prefix(column, int(how))
         if column and how == "phonetic":
             return Phonetic(column)
+        if column and re.fullmatch(f"word[1-{WORD_PARTS}]", how):
+            return RareWord(column, int(how[-1]))
     return Key(given)
 
 
-def _read_key(given: Any, schema: Schema) -> Key:
-    key = _as_key(given, schema.sources[0].headers)
-    name, column = schema.find(key.column)
-    return replace(key, column=name if name in column.headers else column.headers)
+def key_text(records: Records, schema: Schema, key: Key) -> Text:
+    """The key of each distinct value of its column."""
+    name = str(key.column)
+    return key.of(records.columns[name].values, schema.columns[name])
 
 
-def key_codes(records: Records, key: Key) -> tuple[Array, int]:
+def key_codes(records: Records, schema: Schema, key: Key) -> tuple[Array, int]:
     """A number for each record's key, 0 for a blank; and how many numbers there are."""
     codes, values = records.columns[str(key.column)]
     if type(key) is Key:
         return codes, len(values)
     if key not in records.derived:
-        encoded = key.of(values.text).dictionary_encode()
+        encoded = key_text(records, schema, key).dictionary_encode()
         records.derived[key] = np.asarray(encoded.indices).take(codes), len(encoded.dictionary)
     return records.derived[key]
 
 
-def rule_codes(records: Records, rule: Sequence[Key]) -> Array:
+def rule_codes(records: Records, schema: Schema, rule: Sequence[Key]) -> Array:
     """A number for each record's combination of keys, or -1 if any is blank."""
     combined, size = np.zeros(len(records), dtype=np.int64), 1
     present = np.ones(len(records), dtype=bool)
     for key in rule:
-        codes, span = key_codes(records, key)
+        codes, span = key_codes(records, schema, key)
         present &= codes > 0
         combined, size = combined * span + codes, size * span
         if size * len(records) >= 2**62:
@@ -137,8 +179,3 @@ def rule_codes(records: Records, rule: Sequence[Key]) -> Array:
             size = len(distinct)
     combined[~present] = -1
     return combined
-
-
-def bucket_codes(hashes: Array, buckets: int, seed: int) -> Array:
-    """Records dealt at random into buckets. The pairs within them are a sample of all pairs."""
-    return (mix(hashes + np.uint64(seed % 2**64)) % np.uint64(buckets)).astype(np.int64)

@@ -1,21 +1,90 @@
 """The pairs that an engine is to compare."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
+from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import Rule
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.text import mix
+from lcformula.patterns.distinct import places_in
+
+NEVER = np.iinfo(np.int16).max
+
+
+class Step(NamedTuple):
+    """A rule whose pairs are candidates, or else serve the fit alone.
+
+    With a ``largest`` block, the records of any larger one are dealt into blocks of that size.
+    """
+
+    rule: Rule
+    makes_candidates: bool = True
+    largest: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Resting:
+    """Records of people who have very many. Others of the same person stand in for them.
+
+    They are in no pair from some step on, and the model is fitted without them.
+
+    Attributes
+    ----------
+    keys : array
+        The records' keys, in order.
+    steps : array
+        For each, the first step that leaves it out.
+    """
+
+    keys: Array = field(default_factory=lambda: np.zeros(0, dtype=np.uint64))
+    steps: Array = field(default_factory=lambda: np.zeros(0, dtype=np.int16))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def first_steps(self, keys: Array) -> Array:
+        """The first step that leaves out each of these records, or ``NEVER``."""
+        return np.append(self.steps, np.int16(NEVER))[places_in(self.keys, keys)]
+
+    def including(self, keys: Array, step: int) -> "Resting":
+        """With further records, which rest from this step on."""
+        merged, first = np.unique(np.append(self.keys, keys), return_index=True)
+        return Resting(merged, np.append(self.steps, np.full(len(keys), step, np.int16))[first])
 
 
 class Plan(NamedTuple):
-    """The pairs to compare: candidates, more for training alone, and a random sample.
+    """Steps, of which a pair belongs to the first that makes it; and a sample of the other pairs.
 
-    The sample is the pairs within ``buckets`` random buckets; with 0 there is none.
+    The sample is the pairs within ``buckets`` random buckets. With 0 there is none.
     """
 
-    rules: tuple[Rule, ...]
-    training_only: tuple[Rule, ...] = ()
+    steps: tuple[Step, ...]
+    resting: Resting = Resting()
     buckets: int = 0
     seed: int = 0
 
-    def use(self, step: int) -> int:
-        """0 for a rule that makes candidates, 1 for a training rule, 2 for the sample."""
-        return (step >= len(self.rules)) + (step >= len(self.rules) + len(self.training_only))
+    @property
+    def rules(self) -> list[Rule]:
+        """The rules that make candidates."""
+        return [step.rule for step in self.steps if step.makes_candidates]
+
+    def unsampled(self, records: Records) -> list[Array]:
+        """Labels that keep pairs with the same id in both files out of the random sample.
+
+        Such pairs always share a bucket, and are often matches, so they would bias it.
+        """
+        return [records.hashes] if len(records.ids) > 1 and self.buckets > 1 else []
+
+
+def deal(hashes: Array, buckets: Array | int, seed: int) -> Array:
+    """A random bucket for each record."""
+    drawn = mix(hashes + np.uint64(seed % 2**64))
+    return (drawn % np.asarray(buckets).astype(np.uint64)).astype(np.int64)
+
+
+def block_part(hashes: Array, sizes: Array, plan: Plan, step: int) -> Array:
+    """The part of its block that each record is dealt into, given the size of that block."""
+    return deal(hashes, -(-sizes // plan.steps[step].largest), plan.seed + 1 + step)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lcformula.exceptions import DataError, LimitError, warn
 from lcformula.linkage.blocking.keys import Rule, rule_name
+from lcformula.linkage.blocking.plan import Step
 from lcformula.tables.document import Summarised, Summary
 
 # A key that this many records share is a placeholder or a common value, and names nobody.
@@ -35,10 +36,19 @@ class BlockingReport(Summarised):
         Records with a blank key in every rule, which can be in no pair.
     """
 
-    rules: tuple[Rule, ...]
+    steps: tuple[Step, ...]
     counts: tuple[RuleCount, ...]
     unreachable: int
     automatic: bool
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(step.rule for step in self.steps)
+
+    @property
+    def given_rules(self) -> tuple[Rule, ...] | None:
+        """The rules, if they are the user's."""
+        return None if self.automatic else self.rules
 
     @property
     def pairs(self) -> int:
@@ -47,7 +57,11 @@ class BlockingReport(Summarised):
     @property
     def table(self) -> pd.DataFrame:
         rows = [(count.pairs, count.largest_records) for count in self.counts]
-        index = pd.Index(map(rule_name, self.rules), name="rule")
+        names = (
+            rule_name(step.rule) + " (large blocks split)" * bool(step.largest)
+            for step in self.steps
+        )
+        index = pd.Index(names, name="rule")
         return pd.DataFrame(rows, index=index, columns=["pairs", "largest block"])
 
     def summary(self) -> Summary:

@@ -46,7 +46,9 @@ class Kernel:
         """The pattern of each pair, as one number."""
         by_field = np.ascontiguousarray(self._codes.take(pairs.rows, axis=0).T)
         columns = {
-            name: ValuePairs(self.records.columns[name].values, codes, pairs)
+            name: ValuePairs(
+                self.records.columns[name].values, codes, pairs, self.schema.columns[name]
+            )
             for name, codes in zip(self.schema.names, by_field, strict=True)
         }
         crossings = {

@@ -16,10 +16,6 @@ def _level(name: str, *conditions: Condition) -> Level:
     return Level(name, conditions)
 
 
-def _typo(edits: int) -> Level:
-    return _level("typo", Condition("edits", edits, characters_each=5))
-
-
 _NAME = (
     _level("same initial", Condition("same_start", 1)),
     _level("similar", Condition("jaro_winkler", 0.8)),
@@ -30,30 +26,35 @@ _NAME = (
         Condition("crosswise", 0.88),
     ),
 )
+_WORD = (_level("typo", Condition("edits", 2, characters_each=5)),)
+_CODE = (
+    _level("two typos", Condition("edits", 2, characters_each=4)),
+    _level("typo", Condition("edits", 1, characters_each=4)),
+)
+_RARE_PARTS = tuple(
+    _level(f"overlap {least:g}", Condition("cosine", least))
+    for least in (0.15, 0.3, 0.5, 0.7, 0.85)
+)
 _LEVELS = {
     "given_name": _NAME,
     "surname": _NAME,
     "date": (
+        _level("two digits differ", Condition("date_digits", 2)),
         _level("same year", Condition("same_start", 4)),
         _level("one part differs", Condition("date_parts", 1)),
         _level("typo", Condition("date_digits", 1), Condition("day_for_month", 1)),
     ),
-    "address": (_typo(3),),
+    "address": _RARE_PARTS,
     "postcode": (
+        _level("two typos", Condition("edits", 2)),
         _level("same area", Condition("same_start", 3)),
         _level("typo", Condition("edits", 1)),
     ),
-    "place": (_typo(2),),
-    "phone": (_typo(1),),
-    "email": (_typo(2),),
-    "identifier": (
-        _level("two typos", Condition("edits", 2, characters_each=4)),
-        _level("typo", Condition("edits", 1, characters_each=4)),
-    ),
-    "text": (
-        _level("similar", Condition("jaro_winkler", 0.85)),
-        _level("typo", Condition("jaro_winkler", 0.94)),
-    ),
+    "place": _WORD,
+    "phone": _CODE,
+    "email": _WORD,
+    "identifier": _CODE,
+    "text": _RARE_PARTS,
 }
 _ROLES = {
     "given_name": Role.NAME,
@@ -120,7 +121,6 @@ def _with_swaps(
 ) -> tuple[Comparison, ...]:
     """Given names may be swapped with surnames."""
     swappable = [comparison.name for comparison in comparisons if comparison.uses("crosswise")]
-    swappable = list({columns[name].kind: name for name in reversed(swappable)}.values())
 
     def partners(name: str) -> list[str]:
         others = (other for other in swappable if columns[other].kind != columns[name].kind)

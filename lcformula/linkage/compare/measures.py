@@ -20,6 +20,8 @@ Measured = tuple[Array, Array]
 
 # A measurement this close to its limit meets it, however the arithmetic was rounded.
 SLACK = 1e-9
+# Long texts are multiplied in parts that stay in the processor's cache.
+_ENTRIES_AT_ONCE = 1 << 20
 
 
 def _all_meet(selected: Array, condition: Condition) -> Measured:
@@ -74,6 +76,19 @@ def edits(pairs: ValuePairs, condition: Condition) -> Measured:
     near, allowed = near[possible], allowed[possible]
     distance = _on_strings(pairs, near, OSA.distance, most)
     return near[distance <= allowed], distance[distance <= allowed]
+
+
+def cosine(pairs: ValuePairs, condition: Condition) -> Measured:
+    """Of the values' character trigrams, each weighted by its rarity."""
+    assert pairs.column.vocabulary is not None
+    vectors, unequal = pairs.values.vectors(pairs.column.vocabulary), np.flatnonzero(pairs.unequal)
+    left, right = pairs.value_codes(unequal)
+    entries = np.add(*pairs.features(np.diff(vectors.indptr), unequal)).sum()
+    similarity = np.zeros(len(unequal), dtype=np.float32)
+    for part in np.array_split(np.arange(len(unequal)), entries // _ENTRIES_AT_ONCE + 1):
+        similarity[part] = vectors[left[part]].multiply(vectors[right[part]]).sum(axis=1)
+    near = similarity + SLACK >= condition.limit
+    return unequal[near], similarity[near]
 
 
 def difference(pairs: ValuePairs, condition: Condition) -> Measured:
@@ -155,6 +170,7 @@ MEASURES: dict[str, Callable[[ValuePairs, Condition], Measured]] = {
         same_start,
         jaro_winkler,
         edits,
+        cosine,
         difference,
         days,
         date_digits,
@@ -162,4 +178,4 @@ MEASURES: dict[str, Callable[[ValuePairs, Condition], Measured]] = {
         day_for_month,
     )
 }
-SIMILARITIES = ("same_start", "jaro_winkler", "crosswise", "function")
+SIMILARITIES = ("same_start", "jaro_winkler", "cosine", "crosswise", "function")

@@ -7,6 +7,7 @@ import numpy as np
 
 from lcformula._typing import Array
 from lcformula.linkage.records.values import Values
+from lcformula.linkage.schema.schema import Column
 
 
 class Pairs(NamedTuple):
@@ -43,8 +44,8 @@ class ValuePairs:
         Whether neither value is blank, and if so whether they are the same.
     """
 
-    def __init__(self, values: Values, codes: Array, pairs: Pairs):
-        self.values, self.codes, self.pairs = values, codes, pairs
+    def __init__(self, values: Values, codes: Array, pairs: Pairs, column: Column):
+        self.values, self.codes, self.pairs, self.column = values, codes, pairs, column
         self.left, self.right = pairs.ends(codes)
         self.present = np.minimum(self.left, self.right) > 0
         self.equal = (self.left == self.right) & self.present

@@ -11,119 +11,158 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
-from lcformula.linkage.blocking.chunks import Chunk, Tally, compare_chunk
-from lcformula.linkage.blocking.keys import Rule, bucket_codes, rule_codes
-from lcformula.linkage.blocking.plan import Plan
+from lcformula.linkage.blocking.chunks import Batch, Chunk, add_tallies, compare_chunk
+from lcformula.linkage.blocking.keys import Rule, key_text
+from lcformula.linkage.blocking.plan import NEVER, Plan, block_part, deal
 from lcformula.linkage.compare.kernel import Kernel
-from lcformula.linkage.engines.interface import blank_bits, same_id_labels
-from lcformula.linkage.model.scoring import ChunkScorer, Scored, Scorer
+from lcformula.linkage.compare.pairs import Pairs
+from lcformula.linkage.model.table import Tally
 from lcformula.linkage.records.dates import DateStyle
-from lcformula.linkage.records.table import Raw, Records, combine, read_ids
-from lcformula.linkage.records.text import as_arrow
-from lcformula.linkage.schema.schema import Column, Schema
+from lcformula.linkage.records.table import Raw, Records, combine, read_ids, record_keys
+from lcformula.linkage.records.text import as_arrow, hash_text, mix
+from lcformula.linkage.schema.schema import Schema
 
+# The part of a record whose block is small enough to stay whole.
 WHOLE = -1
+
+
+def signed(numbers: Array) -> Array:
+    """Spark has no unsigned numbers."""
+    return np.ascontiguousarray(numbers).view(np.int64)
+
+
+def unsigned(column: Any) -> Array:
+    return np.asarray(column).view(np.uint64)
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """The prepared table: ``file``, an id column for each file, ``hash``, and cleaned values.
+    """The table of cleaned records.
 
-    ``columns`` names the values, which are stored as v0, v1 and so on, with counts n0, n1.
+    It has ``source``, an id column for each file, ``hash``, ``key``, and the schema's columns as
+    v0, v1 and so on. Later steps add their counts as n0, n1, and the labels of blocks as k0, k1.
     """
 
     schema: Schema
-    columns: tuple[str, ...]
 
-    def prepare(
-        self, batch: Any, file: int, sources: Sequence[Column], styles: Sequence[DateStyle | None]
-    ) -> Any:
-        """From the id and then the raw columns."""
-        ids, hashes = read_ids(batch.column(0), self.schema.sources[file])
-        prepared = {f"id{file}": ids, "hash": hashes.view(np.int64)}
-        for place, (own, style) in enumerate(zip(sources, styles, strict=True)):
-            raw = Raw.read(batch.column(place + 1), own.headers[0]).cleaned(own, style)
-            prepared[f"v{place}"] = raw.values.take(raw.codes).cast(pa.string())
-        return pa.record_batch(prepared)
+    def value_column(self, name: str) -> str:
+        return f"v{list(self.schema.columns).index(name)}"
+
+    def clean(self, batch: Any, source: int, styles: Sequence[DateStyle | None]) -> Any:
+        """From a file's ids and then its raw columns."""
+        ids, hashes = read_ids(batch.column(0), self.schema.sources[source])
+        cleaned = {
+            f"id{source}": ids,
+            "hash": signed(hashes),
+            "key": signed(record_keys(hashes, source)),
+        }
+        for place, (column, style) in enumerate(
+            zip(self.schema.columns.values(), styles, strict=True)
+        ):
+            raw = Raw.read(batch.column(place + 1), column.headers[source]).cleaned(column, style)
+            cleaned[f"v{place}"] = raw.values.take(raw.codes).cast(pa.string())
+        return pa.record_batch(cleaned)
 
     def records(self, table: Any) -> Records:
-        """From prepared rows, those of the left file first."""
-        files = np.asarray(table["file"])
+        """From prepared rows. Their ids are of use only if the rows are in order of file."""
+        sources = np.asarray(table["source"])
         ids = [
-            as_arrow(table[f"id{i}"]).filter(files == i) for i in range(len(self.schema.sources))
+            as_arrow(table[f"id{i}"]).filter(sources == i) for i in range(len(self.schema.sources))
         ]
         columns = {
-            name: combine([Raw.read(table[f"v{i}"], name)]) for i, name in enumerate(self.columns)
+            name: combine([Raw.read(table[self.value_column(name)], name)])
+            for name in self.schema.columns
         }
-        return Records(ids, np.asarray(table["hash"]).view(np.uint64), columns)
+        return Records(ids, unsigned(table["hash"]), columns)
 
-    def blank_sets(self, batch: Any) -> pd.Series:
-        """Counts by file and set of blank fields."""
-        bits = blank_bits(self.records(batch), self.schema)
-        return pd.DataFrame({"file": np.asarray(batch["file"]), "bits": bits}).value_counts()
-
-    def with_keys(self, batch: Any, plan: Plan) -> Any:
-        """Add each rule's key as text, null if blank, and then the sample's bucket."""
-        keys = [self._key_text(batch, rule) for rule in (*plan.rules, *plan.training_only)]
-        if plan.buckets:
-            buckets = bucket_codes(
-                np.asarray(batch["hash"]).view(np.uint64), plan.buckets, plan.seed
-            )
-            keys.append(pa.array(buckets).cast(pa.string()))
-        for place, key in enumerate(keys):
-            batch = batch.append_column(f"k{place}", key)
-        return batch
-
-    def _key_text(self, batch: Any, rule: Rule) -> Any:
+    def key_texts(self, records: Records, rule: Rule) -> Any:
+        """Each record's key under a rule, or null if any part is blank."""
         parts = []
         for key in rule:
-            raw = Raw.read(batch[f"v{self.columns.index(str(key.column))}"], "key")
-            own = key.of(raw.values).cast(pa.string())
-            parts.append(pc.if_else(pc.equal(own, ""), None, own).take(raw.codes))
-        return pc.binary_join_element_wise(*parts, " + ") if parts else pa.array([""] * len(batch))
+            text = key_text(records, self.schema, key)
+            parts.append(
+                pc.if_else(pc.equal(text, ""), None, text).take(
+                    records.columns[str(key.column)].codes
+                )
+            )
+        separator = pa.scalar(" + ", pa.large_string())
+        return (
+            pc.binary_join_element_wise(*parts, separator)
+            if parts
+            else pa.repeat(separator, len(records))
+        )
+
+    def with_labels(self, batch: Any, plan: Plan) -> Any:
+        """Add when each record first rests, and its block in each step and in the sample."""
+        records, rests = self.records(batch), plan.resting.first_steps(unsigned(batch["key"]))
+        batch = batch.append_column("rests", pa.array(rests, pa.int32()))
+        for number, step in enumerate(plan.steps):
+            texts = self.key_texts(records, step.rule)
+            is_out = np.asarray(pc.is_null(texts)) | (rests <= number)
+            labels = signed(hash_text(texts.fill_null("")))
+            batch = batch.append_column(f"k{number}", pa.array(labels, mask=is_out))
+        if plan.buckets:
+            buckets = pa.array(deal(records.hashes, plan.buckets, plan.seed), mask=rests != NEVER)
+            batch = batch.append_column(f"k{len(plan.steps)}", buckets)
+        return batch
+
+
+def with_split_blocks(batch: Any, plan: Plan, number: int) -> Any:
+    """Relabel a step's blocks by their parts. The last column has the sizes of the large blocks."""
+    labels, sizes = batch[f"k{number}"], np.asarray(batch["size"].fill_null(1))
+    parts = block_part(unsigned(batch["hash"]), sizes, plan, number).astype(np.uint64)
+    split = signed(unsigned(labels.fill_null(0)) + mix(parts))
+    place = batch.schema.get_field_index(f"k{number}")
+    return batch.set_column(
+        place, f"k{number}", pa.array(split, mask=np.asarray(pc.is_null(labels)))
+    ).drop_columns("size")
 
 
 class Group:
-    """Records that Spark has brought together: whole blocks of one pass, or one tile of a block.
+    """Records that Spark has brought together: whole blocks of one step, or one tile of a block.
 
     A tile pairs the records of the block's part ``row`` with those of its part ``column``.
     """
 
-    def __init__(self, table: Any, form: Prepared, plan: Plan):
+    def __init__(self, table: Any, prepared: Prepared, plan: Plan):
         self.step, row, column = (table[name][0].as_py() for name in ("step", "row", "column"))
-        self.table = table = table.sort_by([("file", "ascending"), ("part", "ascending")])
-        self.form, self.records = form, form.records(table)
-        sides = form.schema.pairing.sides(self.records.sources)
+        self.table = table = table.sort_by([("source", "ascending"), ("part", "ascending")])
+        self.schema, self.records = prepared.schema, prepared.records(table)
+        sides = self.schema.pairing.sides(self.records.sources)
         if sides is None and row != column:
             sides = np.asarray(table["part"]) != row
-        rules = (*plan.rules, *plan.training_only)
-        if self.step < len(rules):
-            keys = rule_codes(self.records, rules[self.step])
-            self.earlier = [
-                Blocks(rule_codes(self.records, r), sides).labels for r in rules[: self.step]
-            ]
-        else:
-            keys = bucket_codes(self.records.hashes, plan.buckets, plan.seed)
-            self.earlier = same_id_labels(self.records, plan)
-        self.blocks = Blocks(keys, sides)
+        self.blocks = Blocks(self._codes(self.step), sides)
+        alone = -1 - np.arange(len(table))
+        self.earlier = [
+            np.where(codes < 0, alone, codes) for codes in map(self._codes, range(self.step))
+        ]
+        self.makes_candidates = (
+            self.step < len(plan.steps) and plan.steps[self.step].makes_candidates
+        )
+        if plan.buckets and self.step == len(plan.steps):
+            self.earlier += plan.unsampled(self.records)
 
-    def chunks(self) -> Iterator[tuple[int, Chunk]]:
-        kernel = Kernel(self.records, self.form.schema)
-        for start in self.blocks.chunks:
-            yield start, compare_chunk(kernel, self.blocks, start, self.earlier)
+    def _codes(self, step: int) -> Array:
+        return pd.factorize(self.table[f"k{step}"].to_pandas(types_mapper=pd.ArrowDtype))[0]
 
-    def tally(self) -> tuple[int, pd.Series]:
-        tally = Tally()
-        for _, chunk in self.chunks():
-            tally.add(*chunk.tally())
-        return self.step, tally.total()
+    def _chunks(self) -> Iterator[tuple[Chunk, Pairs]]:
+        kernel = Kernel(self.records, self.schema)
+        for pairs in map(self.blocks.build, self.blocks.chunks):
+            yield compare_chunk(kernel, pairs, self.earlier), pairs
 
-    def scored(self, scorer: Scorer, wanted: Array) -> Iterator[Scored]:
+    def tallies(self) -> tuple[int, Tally, Tally]:
+        """The step, and the tallies of all its pairs and of those in which no record rests."""
+        is_active, every, active = np.asarray(self.table["rests"]) == NEVER, [], []
+        for chunk, pairs in self._chunks():
+            every.append(chunk.tally())
+            active.append(chunk.tally(np.logical_and(*pairs.ends(is_active[pairs.rows]))))
+        return self.step, add_tallies(every), add_tallies(active)
+
+    def batches(self, wanted: Array | None) -> Iterator[Batch]:
         counts = {}
-        for place, field in enumerate(scorer.schema.fields):
-            codes, values = self.records.columns[field.name]
-            counts[field.name] = np.zeros(len(values))
-            counts[field.name][codes] = np.asarray(self.table[f"n{place}"])
-        bound = ChunkScorer(scorer, self.records, counts, wanted)
-        for start, chunk in self.chunks():
-            yield bound.score(chunk, self.blocks.build(start))
+        for place, name in enumerate(self.schema.names):
+            codes, values = self.records.columns[name]
+            counts[name] = np.zeros(len(values))
+            counts[name][codes] = np.asarray(self.table[f"n{place}"])
+        for chunk, pairs in self._chunks():
+            yield Batch(self.records, counts, *chunk.select(pairs, wanted), self.makes_candidates)

@@ -1,48 +1,106 @@
 """A linkage's own model: what is compared, the blocking rules, and the fit."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
-from lcformula.exceptions import DataError, ModelFileError
+from lcformula.estimation.search import Optimum
+from lcformula.inference.checks import Choice
 from lcformula.linkage.blocking.keys import Rule
-from lcformula.linkage.compare import comparators
-from lcformula.linkage.schema.comparisons import Comparison
+from lcformula.linkage.model.attempts import Attempt
+from lcformula.linkage.model.estimates import LearnedModel, pattern_table
+from lcformula.linkage.model.fitted_mixture import CarriedMixture
+from lcformula.linkage.model.mixture import PRIOR_PAIRS, LearnedMixture
+from lcformula.linkage.model.remarks import Remark
+from lcformula.linkage.model.saved import describe_linkage
+from lcformula.linkage.model.training import MOST_ITERATIONS
 from lcformula.linkage.schema.schema import Schema
-from lcformula.linkage.schema.sources import Name
+from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
 
 
-def describe_linkage(schema: Schema, rules: Sequence[Rule] | None) -> dict[str, Any]:
-    def saved(comparison: Comparison) -> Any:
-        kind, name = schema.columns[comparison.name].kind, comparison.label.partition("(")[0]
-        if name == kind:
-            return kind
-        limits = [] if name == "Custom" else [v.conditions[0].limit for v in comparison.partial]
-        return {"comparator": name, "thresholds": limits, "kind": kind}
+@dataclass(frozen=True, eq=False)
+class LinkageModel:
+    """A finished fit to records.
 
-    return {
-        "compare": [[schema.columns[c.name].headers, saved(c)] for c in schema.comparisons],
-        "block": rules and [[key.to_json() for key in rule] for rule in rules],
-    }
+    Attributes
+    ----------
+    rules : list of rules, optional
+        Those that the user gave.
+    share_missed : float
+        The share of the matches that no step of the plan is expected to have compared.
+    """
 
+    attempt: Attempt
+    rules: Sequence[Rule] | None
+    remarks: Sequence[Remark]
+    share_missed: float
+    source_files: tuple[Path, ...]
 
-def saved_options(fit: Any, compare: Any, files: int) -> tuple[dict[Name, Any], Any]:
-    if getattr(fit, "linkage", None) is None:
-        raise DataError("model= takes the fit of an earlier dedupe or link, or its saved file.")
-    try:
-        return compare or {
-            names[0] if files == 1 else (names[0], names[-1]): _comparator(how)
-            for names, how in fit.linkage["compare"]
-        }, fit.linkage["block"]
-    except (LookupError, TypeError):
-        raise ModelFileError("The model's account of its comparisons is damaged.") from None
+    @property
+    def schema(self) -> Schema:
+        return self.attempt.schema
 
+    @cached_property
+    def fit(self) -> LatentClassResults:
+        """With standard errors. It is built on first use, since links do not need it."""
+        training, outcome, pairs = (
+            self.attempt.training,
+            self.attempt.outcome,
+            self.attempt.evidence.table,
+        )
+        mixture = training.mixture
+        assert isinstance(mixture, CarriedMixture | LearnedMixture)
+        table = replace(
+            pattern_table(pairs, mixture.used, outcome.expected, outcome),
+            source_files=self.source_files,
+            linkage=describe_linkage(self.schema, self.rules),
+        )
+        if isinstance(mixture, LearnedMixture):
+            learned = LearnedModel(mixture, table)
+            model, params = learned.model, learned.params
+        else:
+            model, params = mixture.as_model(table)
+        non_matches = outcome.expected[:-1].sum()
+        params[model.structure.with_role("class")] = math.log(
+            (outcome.matches + 1e-3) / (non_matches + 1e-3)
+        )
+        optimum = Optimum(
+            params, model.objective.height(params), 1, training.converged, training.iterations, True
+        )
+        settings = {
+            "optimizer": "em",
+            "starts": 0,
+            "mode": "default",
+            "maxiter": MOST_ITERATIONS,
+            "seed": self.attempt.evidence.compared.plan.seed,
+            "notes": [remark.text for remark in self.remarks],
+            "method": self._method(),
+        }
+        choice = Choice((optimum,), (None,), 0, self.attempt.has_matches)
+        return LatentClassResultsWrapper(LatentClassResults(model, choice, settings))
 
-def _comparator(saved: Any) -> Any:
-    if not isinstance(saved, dict):
-        return saved
-    name = saved["comparator"]
-    if name in ("NumericDifference", "DateDifference"):
-        return getattr(comparators, name)(*saved["thresholds"])
-    if name in ("Exact", "JaroWinkler", "EditDistance"):
-        return getattr(comparators, name)(*saved["thresholds"], kind=saved["kind"])
-    raise DataError("A model file cannot hold a comparison function. Give the same compare= again.")
+    def _method(self) -> str:
+        table, mixture = self.attempt.evidence.table, self.attempt.training.mixture
+        counts = f"The counts are those of {table.counted.sum():,.0f} compared pairs"
+        if table.sampled.any():
+            counts += (
+                f" and of a random sample of {table.sampled.sum():,.0f} others, weighted to stand "
+                "for all"
+            )
+        learned = "The shares of the classes were" if not self.attempt.learns_m else "The model was"
+        sentences = [
+            f"{counts}.",
+            f"{learned} fitted by EM, in which records competed for partners, and a person with k "
+            "records counted as k - 1 pairs.",
+        ]
+        if isinstance(mixture, LearnedMixture):
+            sentences.append(
+                "The interactions were chosen from the data as a forest, for which the intervals "
+                "do not allow. The matches and each subclass had a prior worth "
+                f"{PRIOR_PAIRS:.0f} pairs."
+            )
+        elif self.attempt.learns_m:
+            sentences.append("The coefficients had weak normal priors.")
+        return " ".join(sentences)

@@ -1,80 +1,158 @@
-"""The table of patterns that a linkage is fitted to."""
+"""EM for one mixture, in which records compete for partners."""
 
-from collections.abc import Sequence
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.keys import Key, Rule
-from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.schema.schema import Schema
-from lcformula.patterns.blocking import Blocking
-from lcformula.patterns.building import varying, warn_of_ignored
-from lcformula.patterns.distinct import distinct_rows
-from lcformula.patterns.table import PatternTable
+from lcformula.linkage.model import expectation
+from lcformula.linkage.model.evidence import Evidence, Graph
+from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, Beliefs
+from lcformula.linkage.model.mixture import Mixture
+from lcformula.linkage.model.scoring import Margins, Scorer
+from lcformula.linkage.model.table import PairTable
+from lcformula.linkage.resolve.competition import UNIQUE, Overlap
 
-_ROWS_AT_ONCE = 256
-
-
-def exact_rules(rules: Sequence[Rule], schema: Schema) -> list[tuple[int, ...]]:
-    """The rules that a pattern can imply, each as the places of its fields."""
-    places = {Key(own.name): place for place, own in enumerate(schema.comparisons)}
-    return [
-        tuple(sorted(places[key] for key in rule)) for rule in rules if set(rule) <= set(places)
-    ]
-
-
-def training_table(
-    schema: Schema, plan: Plan, tallies: list[pd.Series], blank_sets: list[pd.Series]
-) -> PatternTable:
-    """Count all pairs whose pattern implies an exact rule, and others in the sample alone."""
-    patterns = np.unique(np.concatenate([tally.index.to_numpy() for tally in tallies]))
-    tallied = np.array([tally.reindex(patterns, fill_value=0) for tally in tallies], dtype=float)
-    codes = schema.levels_of(patterns)
-    rules = exact_rules([*plan.rules, *plan.training_only], schema)
-    # A field on which no pair ever agrees still tells against every pair, so it stays.
-    varies = (
-        (codes == 0).any(axis=0) | varying(codes, tallied.sum(axis=0)) | _in_rules(rules, codes)
-    )
-    fields = tuple(field for field, keep in zip(schema.fields, varies, strict=True) if keep)
-    ignored = tuple(
-        field.name for field, keep in zip(schema.fields, varies, strict=True) if not keep
-    )
-    warn_of_ignored(ignored, remaining=len(fields))
-    first, inverse = distinct_rows(codes.T[varies], len(codes))
-    codes, (candidates, further, sample) = (
-        codes[first][:, varies],
-        [np.bincount(inverse, own) for own in tallied],
-    )
-    if () in plan.rules:
-        return PatternTable(fields, codes, candidates, ignored=ignored)
-    places = np.cumsum(varies) - 1
-    blocking = Blocking(
-        tuple(tuple(places[list(rule)].tolist()) for rule in rules if varies[list(rule)].all())
-    )
-    counts = np.where(blocking.is_candidate(fields, codes), candidates + further, sample)
-    bits = 1 << np.flatnonzero(varies)
-    population = _pairs_by_blank_set(
-        [own.groupby(own.index & bits.sum()).sum() for own in blank_sets]
-    )
-    population = population.reindex((codes < 0) @ bits).to_numpy(dtype=float)
-    blocking = Blocking(blocking.rules, 1 / plan.buckets, population, candidates)
-    table = PatternTable(fields, codes, counts, blocking=blocking, ignored=ignored)
-    return table.take(np.flatnonzero(counts + candidates))
+MOST_ITERATIONS = 1000
+# Before this iteration only the strangers' terms are chosen, since the other counts are too rough.
+_SETTLED = 3
+# The terms are chosen afresh at these iterations, and again whenever the fit seems to be done.
+_RETHINKS = (0, 1, 3, 6, 10, 15)
+_LAST_RETHINK = 60
+_LONGEST_STEP = 4.0
+# The fit has converged when an iteration moves less than this share of the expected matches.
+_TOLERANCE = 1e-3
+# The graph takes in pairs that are this much too weak, since the mixture will change.
+GRAPH_MARGIN = 1.5
 
 
-def _in_rules(rules: list[tuple[int, ...]], codes: Array) -> Array:
-    return np.isin(np.arange(codes.shape[1]), sum(rules, ())) & (codes >= 0).any(axis=0)
+class Outcome(NamedTuple):
+    """Where a fit stands. The beliefs and counts follow from the scorer and the overlap."""
+
+    graph: Graph
+    scorer: Scorer
+    beliefs: Beliefs
+    expected: Array
+
+    @property
+    def matches(self) -> float:
+        """The expected matches among the fitted records, with every pair counting once."""
+        return float(max(self.beliefs.probability @ self.graph.is_fitted, self.expected[-1].sum()))
 
 
-def _pairs_by_blank_set(blank_sets: list[pd.Series]) -> pd.Series:
-    """A pair lacks the fields that either record lacks."""
-    left, right = blank_sets[0], blank_sets[-1]
-    total = pd.Series(dtype=float)
-    for start in range(0, len(left), _ROWS_AT_ONCE):
-        part = left.iloc[start : start + _ROWS_AT_ONCE]
-        unions = part.index.to_numpy()[:, None] | right.index.to_numpy()
-        products = np.outer(part.to_numpy(dtype=float), right)
-        total = total.add(pd.Series(products.ravel()).groupby(unions.ravel()).sum(), fill_value=0)
-    return total if len(blank_sets) == 2 else total.sub(left, fill_value=0) / 2
+class _Pace:
+    """How far to go toward each E-step's counts: further while the fit creeps one way.
+
+    Clusters change by whole records, so a fit can swing for ever. Each swing shortens the steps.
+    """
+
+    def __init__(self) -> None:
+        self.step, self._longest, self._last_move = 1.0, _LONGEST_STEP, np.zeros(0)
+
+    def adapt(self, move: Array, may_slow: bool) -> None:
+        last, self._last_move = self._last_move, move
+        agreement = move @ last if len(last) else 0.0
+        if agreement < 0 and may_slow:
+            self._longest *= 0.7
+        is_creeping = agreement > 0.8 * np.linalg.norm(move) * np.linalg.norm(last)
+        self.step = min(1.5 * self.step if is_creeping else 1, self._longest)
+
+    def stepped(self, old: Array, new: Array) -> Array:
+        """Beyond the new counts they change in proportion, and so stay above zero."""
+        if self.step <= 1:
+            return old + self.step * (new - old)
+        return new * np.clip((new + 1e-9) / (old + 1e-9), 0.8, 1.25) ** (self.step - 1)
+
+
+@dataclass
+class Training:
+    """A mixture and a prior on their way to a fit.
+
+    Attributes
+    ----------
+    is_unique : bool
+        Whether the files are declared to have no duplicates.
+    reviewed : (2, patterns) array, optional
+        Known non-matches, and known matches.
+    """
+
+    mixture: Mixture
+    overlap: Overlap
+    is_unique: bool
+    reviewed: Array | None = None
+    iterations: int = 0
+    converged: bool = False
+
+    @classmethod
+    def start(cls, mixture: Mixture, table: PairTable, is_unique: bool) -> "Training":
+        """With a partner for one record in twenty."""
+        matches = max(min(table.sizes) / 20, 0.5)
+        log_odds = math.log(matches / max(table.schema.pairing.count(table.sizes), 1))
+        return cls(mixture, Overlap(log_odds, (UNIQUE, UNIQUE) if is_unique else (1, 1)), is_unique)
+
+    def run(self, evidence: Evidence, most: int = MOST_ITERATIONS) -> Outcome:
+        """Iterate until the expected matches and the terms stay as they are."""
+        table, scorer = evidence.table, evidence.scorer(self.mixture)
+        graph, fetched_at = self._graph(evidence, scorer), self._pattern_odds(scorer)
+        outcome, calm, pace = self._expect(table, graph, scorer), 0, _Pace()
+        expected = outcome.expected
+        for iteration in range(most):
+            learned = expectation.learn_overlap(
+                table, graph, outcome.beliefs, expected, self.overlap, self.is_unique
+            )
+            self.overlap = self.overlap.toward(learned, pace.step)
+            changed = None
+            if iteration in _RETHINKS or (calm and iteration < _LAST_RETHINK):
+                changed = self.mixture.rethink(table, expected, self.iterations >= _SETTLED)
+            expected = expected if changed is None else changed
+            self.mixture.update(table, expected)
+            scorer = evidence.scorer(self.mixture)
+            if is_stale := self._is_stale(outcome, scorer, fetched_at, table):
+                graph, fetched_at = self._graph(evidence, scorer), self._pattern_odds(scorer)
+            outcome = self._expect(table, graph, scorer)
+            self.iterations += 1
+
+            move = outcome.expected[-1] - expected[-1]
+            is_small = (
+                min(pace.step, 1) * np.abs(move).sum() < _TOLERANCE * expected[-1].sum() + 0.01
+            )
+            pace.adapt(move, may_slow=iteration > _RETHINKS[-1])
+            expected = pace.stepped(expected, outcome.expected)
+            calm = calm + 1 if is_small and changed is None and not is_stale else 0
+            if calm == 2:
+                break
+        self.converged = calm == 2
+        return outcome
+
+    def _pattern_odds(self, scorer: Scorer) -> Array:
+        return scorer.log_ratios() + self.overlap.log_odds
+
+    def _graph(self, evidence: Evidence, scorer: Scorer) -> Graph:
+        return evidence.graph(scorer, LEAST_LOG_ODDS - GRAPH_MARGIN - self.overlap.log_odds)
+
+    def _is_stale(
+        self, outcome: Outcome, scorer: Scorer, fetched_at: Array, table: PairTable
+    ) -> bool:
+        """Whether pairs that the graph left out may by now hold a noticeable share of matches."""
+        graph, now = outcome.graph, self._pattern_odds(scorer)
+        left_out = table.counted - np.bincount(graph.places, graph.is_fitted, len(now))
+        highest = np.minimum(
+            LEAST_LOG_ODDS - GRAPH_MARGIN + now - fetched_at,
+            scorer.highest() + self.overlap.log_odds,
+        )
+        hidden = left_out @ (np.exp(np.minimum(highest, 0)) * (highest > LEAST_LOG_ODDS))
+        return bool(hidden > 0.002 * outcome.expected[-1].sum() + 0.1)
+
+    def _expect(self, table: PairTable, graph: Graph, scorer: Scorer) -> Outcome:
+        own = expectation.own_log_odds(graph, scorer, self.overlap)
+        if table.schema.pairing.between:
+            beliefs = expectation.between_files(graph, own, self.overlap)
+        else:
+            disagreement = Margins.of(self.mixture, table.schema).disagreement
+            beliefs = expectation.within_a_file(graph, own, disagreement)
+        expected = expectation.expected_counts(table, graph, beliefs, scorer, self.overlap)
+        if self.reviewed is not None:
+            expected = expectation.with_labels(expected, self.reviewed)
+        return Outcome(graph, scorer, beliefs, expected)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,7 +16,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.records.cleaning import CLEANERS
 from lcformula.linkage.records.dates import DateStyle, clean_dates, date_evidence, date_style
-from lcformula.linkage.records.text import Text, as_arrow, as_text, hash_text, replace_where
+from lcformula.linkage.records.text import Text, as_arrow, as_text, hash_text, mix, replace_where
 from lcformula.linkage.records.values import Values
 from lcformula.linkage.schema.schema import Column
 from lcformula.linkage.schema.sources import Source
@@ -105,6 +106,19 @@ def read_ids(column: Any, source: Source) -> tuple[Any, Array]:
     return ids, hash_text(text)
 
 
+def record_keys(hashes: Array, sources: Array | int) -> Array:
+    return hashes + np.asarray(sources).astype(np.uint64)
+
+
+def keys_of_ids(ids: Any, source: int) -> Array:
+    return record_keys(hash_text(as_text(as_arrow(ids), "id").fill_null("")), source)
+
+
+def pair_numbers(left_keys: Array, right_keys: Array) -> Array:
+    """A number for each pair of records, whichever way round they stand."""
+    return mix(left_keys) + mix(right_keys)
+
+
 def repeated_id_error(source: Source, value: object) -> DataError:
     return DataError(
         f"The id {value} occurs more than once in column {source.id!r} of {source.title}."
@@ -141,6 +155,19 @@ class Records:
     def sources(self) -> Array:
         """The number of each record's file."""
         return np.repeat(np.arange(len(self.ids), dtype=np.int8), self.sizes)
+
+    @cached_property
+    def keys(self) -> Array:
+        """A number that tells each record from all others, also where two files share ids."""
+        return record_keys(self.hashes, self.sources)
+
+    @cached_property
+    def _key_index(self) -> pd.Index:
+        return pd.Index(self.keys)
+
+    def rows_of(self, keys: Array) -> Array:
+        """The row that has each key, or -1."""
+        return self._key_index.get_indexer(keys) if len(keys) else np.zeros(0, dtype=int)
 
     def ids_of(self, rows: Array, source: int) -> Any:
         """The ids of some records of one file."""

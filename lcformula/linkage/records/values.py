@@ -1,6 +1,8 @@
 """A column's distinct values, and the features of them that measures and keys use."""
 
+import threading
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,8 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.linkage.records.text import Text, characters, each, replace_where
+from lcformula.linkage.records.vocabulary import rare_words, trigram_vectors
+from lcformula.linkage.schema.schema import Vocabulary
 
 
 class Values:
@@ -17,6 +21,9 @@ class Values:
     def __init__(self, text: Text):
         self.text = text
         self._starts: dict[int, Array] = {}
+        self._vectors: Any = None
+        self._rare_words: list[Text] = []
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self.text)
@@ -63,6 +70,17 @@ class Values:
         return np.where(
             dates.isna(), np.nan, dates.to_numpy().astype("datetime64[D]").astype(float)
         )
+
+    def vectors(self, vocabulary: Vocabulary) -> Any:
+        with self._lock:
+            if self._vectors is None:
+                self._vectors = trigram_vectors(self.text, vocabulary)
+        return self._vectors
+
+    def rare_words(self, vocabulary: Vocabulary) -> list[Text]:
+        with self._lock:
+            self._rare_words = self._rare_words or rare_words(self.text, vocabulary)
+        return self._rare_words
 
     def strings(self, codes: Array) -> Array:
         return self.text.take(codes).to_numpy(zero_copy_only=False)

@@ -1,79 +1,206 @@
-"""Clusters of linked records, which one link cannot chain together."""
+"""Clusters of records, and how surely each record belongs to its own.
 
-from typing import Any
+A record is either the first of its person, or a faulty copy of any one of that person's others.
+Its odds of joining a group are therefore the sum of its odds with the group's records, and the
+groups that it could join compete for it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
+import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from lcformula._typing import Array
-from lcformula.linkage.records.text import as_text, mix
+from lcformula.linkage.records.text import mix
 
-_LEAST_DENSITY = 0.25
+# Past these log odds a merge is beyond doubt, and need not wait for better ones.
+SURE = 9.0
+_TINY = 1e-300
+# Up to this many records of a group must vouch for a merge, so that no one pair can chain two.
+_WITNESSES = 2
+# Of a person with more records than this, only some pairs are compared. Few links then say nothing.
+COMPARED_IN_FULL = 24
 
 
-def cluster(left: Array, right: Array, probability: Array, hashes: Array) -> Array:
-    """For each record, the lowest record of its cluster.
+class Blanks(NamedTuple):
+    """Which fields the records have, and what it costs to disagree on them.
 
-    Groups merge by average linkage, the densest first: density is the summed probability of the
-    links between two groups over the pairs between them. A lone record joins its best group. Two
-    larger groups need a density above a quarter, which a single link never gives. ``hashes``
-    break ties.
+    Attributes
+    ----------
+    present : array
+        For each record, a bit for each field that it has.
+    disagreement : array
+        For each bit, the log of how much a disagreement lowers the odds of a match.
     """
-    nodes = len(hashes)
-    graph = sparse.coo_array((np.ones(len(left), dtype=np.int8), (left, right)), (nodes, nodes))
-    count, component = connected_components(graph, directed=False)
-    sizes, links = (
-        np.bincount(component, minlength=count),
-        np.bincount(component[left], minlength=count),
-    )
-    is_settled = (sizes <= 3) | (
-        (links == sizes * (sizes - 1) // 2) & (probability.min(initial=1) > _LEAST_DENSITY)
-    )
-    open_links = ~is_settled[component[left]]
-    merged = _average_linkage(left[open_links], right[open_links], probability[open_links], hashes)
-    label = np.where(is_settled[component], component, count + merged)
-    lowest = np.full(count + nodes, nodes)
-    np.minimum.at(lowest, label, np.arange(nodes))
-    return lowest[label]
+
+    present: Array
+    disagreement: Array
+
+    def discount(self, fields: Array) -> Array:
+        """The factor for disagreeing on each of these sets of fields."""
+        places, distinct = pd.factorize(fields)
+        bits = distinct[:, None] >> np.arange(len(self.disagreement)) & 1
+        return np.exp(bits @ self.disagreement)[places]
 
 
-def _average_linkage(left: Array, right: Array, weight: Array, hashes: Array) -> Array:
-    """Each round merges every two groups that are each other's best."""
-    nodes = len(hashes)
-    group, sizes, hashes = np.arange(nodes), np.ones(nodes), hashes.copy()
-    # Whole numbers add alike in any order.
-    weight = np.round(weight * 1000)
+class Clustering(NamedTuple):
+    """Records in clusters, each of which consists of pieces that are joined less than surely.
+
+    Attributes
+    ----------
+    cluster, piece : arrays
+        For each record, one record of its cluster and one of its piece.
+    belonging : array
+        The log odds that each record belongs to its cluster.
+    joint : array
+        The log odds that each record's piece does.
+    """
+
+    cluster: Array
+    piece: Array
+    belonging: Array
+    joint: Array
+
+    def log_odds(self, left: Array, right: Array) -> Array:
+        """That two records of one cluster are of one person: the weakest step between them."""
+        joints = np.minimum(self.joint[left], self.joint[right])
+        joints[self.piece[left] == self.piece[right]] = np.inf
+        return np.minimum.reduce([self.belonging[left], self.belonging[right], joints])
+
+
+class _Groups(NamedTuple):
+    """Records merged into groups, each of which goes by the one record that has no parent.
+
+    Attributes
+    ----------
+    joints : array
+        The log odds with which a group joined its parent's, and infinity for a lone record.
+    sizes, present : arrays
+        Each group's records, and the fields that any of them has.
+    """
+
+    parents: Array
+    joints: Array
+    sizes: Array
+    present: Array
+
+    def merged_odds(self, left: Array, right: Array, summed_odds: Array) -> Array:
+        """That two groups are one person, given the summed odds of the pairs between them."""
+        sizes = self.sizes[left], self.sizes[right]
+        smaller, is_thinned = np.minimum(*sizes), np.maximum(*sizes) > COMPARED_IN_FULL
+        return summed_odds / smaller / np.where(is_thinned, 1, np.minimum(smaller, _WITNESSES))
+
+
+def cluster(
+    left: Array, right: Array, log_odds: Array, blanks: Blanks, least: float = 0.0
+) -> tuple[Clustering, Array]:
+    """Merge groups while their log odds pass ``least``, the best first.
+
+    Returns
+    -------
+    clustering : Clustering
+    log_odds : array
+        Of each pair, given all the others.
+    """
+    odds, count = np.exp(log_odds), len(blanks.present)
+    groups = _merge(left, right, odds, blanks, least)
+    roots, joints, ancestors = _roots(groups.parents), groups.joints, groups.parents
+    pieces = _roots(np.where(joints < SURE, np.arange(count), groups.parents))
+    while (ancestors != roots).any():
+        joints, ancestors = np.minimum(joints, joints[ancestors]), ancestors[ancestors]
+
+    is_inside = roots[left] == roots[right]
+    inside, outside = np.flatnonzero(is_inside), np.flatnonzero(~is_inside)
+    at_home = np.bincount(left, odds * is_inside, count) + np.bincount(
+        right, odds * is_inside, count
+    )
+    # Each pair between two clusters stands twice: once for each record and the other's cluster.
+    records, partners = (
+        np.append(left[outside], right[outside]),
+        np.append(right[outside], left[outside]),
+    )
+    others, unpaired = roots[partners], ~(blanks.present[records] & blanks.present[partners])
+    away = np.tile(odds[outside], 2) * blanks.discount(
+        blanks.present[records] & groups.present[others] & unpaired
+    )
+    alternatives = 1 + np.bincount(records, away, count)
+    clustering = Clustering(roots, pieces, np.log(at_home / alternatives + _TINY), joints)
+
+    # Such a pair is a match if one of its records belongs elsewhere, or the clusters are one.
+    moves = _totals(records, others, away)
+    moves /= at_home[records] + np.maximum(alternatives[records] - moves, 1)
+    first, second = np.split(others, 2)
+    shared = groups.present[first] & groups.present[second] & unpaired[: len(first)]
+    between = _totals(
+        np.minimum(first, second),
+        np.maximum(first, second),
+        odds[outside] * blanks.discount(shared),
+    )
+    is_lone = np.minimum(groups.sizes[first], groups.sizes[second]) == 1
+    merges = groups.merged_odds(first, second, between) * ~is_lone
+    posterior = np.empty(len(odds))
+    posterior[outside] = np.log(np.maximum(np.minimum(*np.split(moves, 2)), merges) + _TINY)
+    posterior[inside] = clustering.log_odds(left[inside], right[inside])
+    return clustering, posterior
+
+
+def _totals(first: Array, second: Array, values: Array) -> Array:
+    """For each entry, the sum of the values of all those that have the same two numbers."""
+    places = pd.factorize(first.astype(np.int64) << 32 | second)[0]
+    return np.bincount(places, values)[places].astype(float)
+
+
+def _roots(parents: Array) -> Array:
+    while (parents != (further := parents[parents])).any():
+        parents = further
+    return parents
+
+
+def _merge(left: Array, right: Array, odds: Array, blanks: Blanks, least: float) -> _Groups:
+    count = len(blanks.present)
+    groups = _Groups(
+        np.arange(count), np.full(count, np.inf), np.ones(count), blanks.present.copy()
+    )
+    parents, joints, sizes, present = groups
     while len(left):
-        graph = sparse.csr_array(
-            (weight, (np.minimum(left, right), np.maximum(left, right))), (nodes, nodes)
-        ).tocoo()
-        left, right, weight = graph.row, graph.col, graph.data
-        density = weight / (1000 * sizes[left] * sizes[right])
-        at = np.flatnonzero(
-            (density > _LEAST_DENSITY) | (np.minimum(sizes[left], sizes[right]) == 1)
-        )
-        if not len(at):
+        merged_odds = groups.merged_odds(left, right, odds)
+        able = np.flatnonzero(merged_odds > np.exp(least))
+        if not len(able):
             break
-        merit = np.round(density[at] * 1000).astype(np.int64) << 52 | (
-            mix(hashes[left[at]] + hashes[right[at]]) >> 12
-        ).astype(np.int64)
-        rank = np.argsort(np.argsort(merit))
-        best = np.full(nodes, -1)
-        for side in (left, right):
-            np.maximum.at(best, side[at], rank)
-        at = at[(best[left[at]] == rank) & (best[right[at]] == rank)]
-        target = np.arange(nodes)
-        target[right[at]] = left[at]
-        sizes[left[at]] += sizes[right[at]]
-        hashes[left[at]] += hashes[right[at]]
-        group, left, right = target[group], target[left], target[right]
-        apart = left != right
-        left, right, weight = left[apart], right[apart], weight[apart]
-    return group
+        ends = left[able], right[able]
+        joiners, hosts = np.where(sizes[ends[0]] > sizes[ends[1]], ends[::-1], ends)
+        strength = np.log(merged_odds[able])
+        joins = _ready(joiners, hosts, strength, sizes, present)
+        joiners, hosts = joiners[joins], hosts[joins]
+        joints[joiners] = np.where(sizes[joiners] > 1, strength[joins], np.inf)
+        parents[joiners] = hosts
+        roots, compared = _roots(parents), present[left] & present[right]
+        np.add.at(sizes, roots[joiners], sizes[joiners])
+        np.bitwise_or.at(present, roots[joiners], present[joiners])
+
+        left, right = roots[left], roots[right]
+        apart = np.flatnonzero(left != right)
+        left, right = left[apart], right[apart]
+        # Where two groups both have a field and only pairs without it are alike, it tells them
+        # apart. So a sparse record cannot join two people.
+        odds = odds[apart] * blanks.discount(present[left] & present[right] & ~compared[apart])
+        ordered = np.minimum(left, right), np.maximum(left, right)
+        summed = sparse.csr_array((odds, ordered), (count, count)).tocoo()
+        left, right, odds = summed.row.astype(np.intp), summed.col.astype(np.intp), summed.data
+    return groups
 
 
-def lone_label(ids: Any, file: int) -> Any:
-    """A cluster of two files is named after one of its records, with L or R for the file."""
-    return pc.utf8_replace_slice(as_text(ids, "id"), 0, 0, "LR"[file])
+def _ready(joiners: Array, hosts: Array, strength: Array, sizes: Array, present: Array) -> Array:
+    """Which merges to make in this round: the mutual best, and those that need not wait."""
+    lots = mix(joiners.astype(np.uint64) << 32 | hosts.astype(np.uint64)) >> 24
+    # Merits that differ by rounding alone are ties, and lots decide those.
+    rank = np.round((strength - np.log(sizes[hosts])) * 1024).astype(np.int64) << 40 | lots.astype(
+        np.int64
+    )
+    best = np.full(len(sizes), rank.min())
+    np.maximum.at(best, joiners, rank)
+    np.maximum.at(best, hosts, rank)
+    adds_no_field = present[joiners] & ~present[hosts] == 0
+    is_plain = (strength > SURE) | ((sizes[joiners] == 1) & (sizes[hosts] > 2))
+    return (best[joiners] == rank) & ((best[hosts] == rank) | (adds_no_field & is_plain))

@@ -1,55 +1,62 @@
 """Clerical review: a stratified sample out, and decisions back in."""
 
 import os
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from lcformula._typing import Array
 from lcformula.diagnostics.evaluation import Evaluation, evaluate
 from lcformula.diagnostics.labelled import Status
 from lcformula.exceptions import DataError, check_count
 from lcformula.files.reading import read_table
-from lcformula.linkage.engines.interface import Comparisons, Engine
-from lcformula.linkage.model.scoring import Scored, Scorer, in_id_order
+from lcformula.linkage.blocking.chunks import Batch
+from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.model.judge import Judge
+from lcformula.linkage.records.table import keys_of_ids, pair_numbers
 from lcformula.linkage.records.text import mix
-from lcformula.model import LatentClassModel
 from lcformula.patterns.counts import read_labels
-from lcformula.patterns.distinct import distinct_rows
 from lcformula.patterns.table import column_of
-from lcformula.results.fitted import LatentClassResults
 
 _EDGES = np.array([0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999])
 _STRATA = len(_EDGES) + 1
-# One code holds all that is read back, since a spreadsheet may alter ids and decimals.
+# The code holds the keys of both records, since a spreadsheet may alter their ids. Samples of
+# model format 1 have something else after the stratum and its size, and are read by their ids.
 _CODE = (
-    r"^s(?P<stratum>\d)n(?P<size>\d{1,15})p(?P<pattern>\d{1,19})"
-    r"l(?P<linked>[01])b(?P<microbits>-?\d{1,12})$"
+    r"^s(?P<stratum>\d)n(?P<size>\d{1,15})"
+    r"(?:k(?P<left>[0-9a-f]{16})(?P<right>[0-9a-f]{16})|p\d+l[01]b-?\d+)$"
 )
 
 
-def _lowest(strata: Array, lots: Array, quotas: Array) -> Array:
-    """The places of the lowest lots in each stratum."""
-    chosen = [np.flatnonzero(strata == stratum) for stratum in range(_STRATA)]
-    return np.concatenate(
-        [
-            own if len(own) <= quota else own[np.argpartition(lots[own], quota)[:quota]]
-            for own, quota in zip(chosen, quotas, strict=True)
-        ]
+class _Drawn(NamedTuple):
+    """The size of each stratum, and the pairs of each that have the lowest lots."""
+
+    sizes: Array
+    pairs: pd.DataFrame
+
+
+def _lowest(pairs: pd.DataFrame, quotas: Array) -> pd.DataFrame:
+    strata = (pairs[pairs["stratum"] == stratum] for stratum in range(_STRATA))
+    return pd.concat(
+        part.nsmallest(quota, "lot") for part, quota in zip(strata, quotas, strict=True)
     )
 
 
-def _draw_batch(scorer: Scorer, n: int, seed: int, scored: Scored) -> tuple[Array, Any]:
-    strata = np.searchsorted(_EDGES, scorer.probability(scored.bits), side="right")
-    hashes = scored.records.hashes
-    lots = mix(hashes[scored.left] + hashes[scored.right] + np.uint64(seed))
-    at = _lowest(strata, lots, np.full(_STRATA, n))
-    table = scored.take(at).table().append_column("stratum", pa.array(strata[at]))
-    return np.bincount(strata, minlength=_STRATA), table.append_column("lot", pa.array(lots[at]))
+def _draw(left: Array, right: Array, probability: Array, n: int, seed: int) -> _Drawn:
+    strata = np.searchsorted(_EDGES, probability, side="right")
+    lots = mix(left + right + np.uint64(seed)) >> 1
+    pairs = pd.DataFrame(
+        {"left": left, "right": right, "stratum": strata, "lot": lots.astype(np.int64)}
+    )
+    return _Drawn(np.bincount(strata, minlength=_STRATA), _lowest(pairs, np.full(_STRATA, n)))
+
+
+def _draw_unlinked(judge: Judge, n: int, seed: int, batch: Batch) -> _Drawn:
+    batch = batch.take(~judge.decision.people.are_linked(*batch.keys) & batch.are_candidates)
+    return _draw(*batch.keys, judge.weigh(batch)[1], n, seed)
 
 
 def _quotas(sizes: Array, n: int) -> Array:
@@ -60,54 +67,40 @@ def _quotas(sizes: Array, n: int) -> Array:
     return quotas
 
 
-def draw(
-    engine: Engine, comparisons: Comparisons, scorer: Scorer, links: pd.DataFrame, n: int, seed: int
-) -> pd.DataFrame:
+def draw(engine: Engine, compared: Compared, judge: Judge, n: int, seed: int) -> pd.DataFrame:
+    """A sample of the links and the other candidates."""
     check_count("n", n, least=2 * _STRATA)
     check_count("seed", seed, least=0)
-    batches = comparisons.map_scored(scorer, scorer.worth(0), partial(_draw_batch, scorer, n, seed))
-    sizes, table = (
-        np.sum([counts for counts, _ in batches], axis=0),
-        pa.concat_tables([t for _, t in batches]),
-    )
+    decision, keys = judge.decision, judge.decision.people.keys
+    parts = compared.map(partial(_draw_unlinked, judge, n, seed))
+    for left, right in decision.people.links():
+        probability = decision.pairs.probability(decision.people.clustering.log_odds(left, right))
+        parts.append(_draw(keys[left], keys[right], probability, n, seed))
+    sizes = np.sum([part.sizes for part in parts], axis=0)
     quotas = _quotas(sizes, n)
-    table = table.take(_lowest(np.asarray(table["stratum"]), np.asarray(table["lot"]), quotas))
-    # In an order that gives the reviewer no hint.
-    table = table.take(np.argsort(mix(np.asarray(table["lot"]))))
-    pairs = (table if scorer.schema.pairing.between else in_id_order(table)).to_pandas()
-    ids = ["left_id", "right_id"]
-    linked = pd.MultiIndex.from_frame(pairs[ids]).isin(pd.MultiIndex.from_frame(links[ids]))
-    left, right = engine.fetch(0, pairs["left_id"]), engine.fetch(-1, pairs["right_id"])
-    sample = {"match": [None] * len(pairs)}
-    for place, field in enumerate(scorer.schema.fields):
+    pairs = _lowest(pd.concat([part.pairs for part in parts], ignore_index=True), quotas)
+    # The order gives the reviewer no hint.
+    pairs = pairs.iloc[np.argsort(mix(pairs["lot"].to_numpy().astype(np.uint64)))]
+    ends, strata = pairs[["left", "right"]].to_numpy().T, pairs["stratum"].to_numpy()
+    if not judge.schema.pairing.between:
+        ids = [engine.fetch(0, side).iloc[:, 0].to_numpy() for side in ends]
+        ends = np.where(ids[0] < ids[1], ends, ends[::-1])
+    left, right = engine.fetch(0, ends[0]), engine.fetch(len(engine.sizes) - 1, ends[1])
+    sample: dict[str, Any] = {"match": [None] * len(pairs)}
+    for place, name in [*enumerate(judge.schema.names, 1), (0, "id")]:
         sample |= {
-            f"left_{field.name}": left.iloc[:, place].array,
-            f"right_{field.name}": right.iloc[:, place].array,
+            f"left_{name}": left.iloc[:, place].array,
+            f"right_{name}": right.iloc[:, place].array,
         }
-    stratum = pairs["stratum"].to_numpy()
-    parts = zip(
-        stratum,
-        sizes[stratum],
-        scorer.patterns[pairs["place"]],
-        linked,
-        pairs["score"],
-        strict=True,
-    )
     codes = [
-        f"s{s}n{size}p{pattern}l{link:d}b{round(bits * 1e6)}"
-        for s, size, pattern, link, bits in parts
+        f"s{s}n{sizes[s]}k{a:016x}{b:016x}" for s, a, b in zip(strata, *ends.tolist(), strict=True)
     ]
-    return pd.DataFrame(sample).assign(
-        **pairs[ids], weight=sizes[stratum] / quotas[stratum], code=codes
-    )
+    return pd.DataFrame(sample).assign(weight=sizes[strata] / quotas[strata], code=codes)
 
 
 def as_table(labelled: Any) -> Any:
-    return (
-        read_table(labelled, expect=["code", "left_id"])
-        if isinstance(labelled, str | os.PathLike)
-        else labelled
-    )
+    is_path = isinstance(labelled, str | os.PathLike)
+    return read_table(labelled, expect=["code", "left_id"]) if is_path else labelled
 
 
 def is_review(labelled: Any) -> bool:
@@ -116,56 +109,58 @@ def is_review(labelled: Any) -> bool:
     ]
 
 
-def _read(review: pd.DataFrame, scorer: Scorer) -> tuple[pd.DataFrame, Array]:
-    """The decided rows' codes, and (rows, 2) indicators of non-match and match."""
+def _weighed(judge: Judge, batch: Batch) -> pd.DataFrame:
+    (left, right), (bits, probability) = batch.keys, judge.weigh(batch)
+    found = {"bits": bits, "probability": probability, "pattern": batch.patterns[batch.places]}
+    return pd.DataFrame(
+        found | {"linked": judge.decision.people.are_linked(left, right)}, pair_numbers(left, right)
+    )
+
+
+def read_review(review: Any, engine: Engine, compared: Compared, judge: Judge) -> pd.DataFrame:
+    """For each row its design and its decision, and what the present linkage makes of its pair."""
     if not is_review(review):
         raise DataError("Give a review_sample() with its match column filled in.")
-    parts = column_of(review, "code").astype("string[python]").str.lower().str.extract(_CODE)
-    known = parts["pattern"].isin(scorer.patterns.astype(str))
-    if not known.all():
-        raise DataError(
-            f"The code in row {review.index[~known][0]} is changed, or from another linkage."
+    codes = (
+        column_of(review, "code")
+        .astype("string[python]")
+        .str.strip()
+        .str.lower()
+        .str.extract(_CODE)
+    )
+    if codes["stratum"].isna().any():
+        raise DataError(f"The code in row {review.index[codes['stratum'].isna()][0]} is changed.")
+    if codes["left"].isna().any():
+        sources = {"left_id": 0, "right_id": len(engine.sizes) - 1}
+        left, right = (
+            keys_of_ids(column_of(review, name), number) for name, number in sources.items()
         )
+    else:
+        left, right = (
+            np.array([int(key, 16) for key in codes[side]], np.uint64) for side in ("left", "right")
+        )
+    if unknown := engine.count_unknown(np.unique([left, right])):
+        raise DataError(f"{unknown:,} records of this sample are not among those that were linked.")
     labels = read_labels(review, "match", np.ones(len(review)))
-    decided = labels.any(axis=1)
-    if not decided.any():
+    if not labels.any():
         raise DataError("No pair is decided yet: fill the match column with yes or no.")
-    return parts.astype(np.int64).assign(decided=decided), labels
+    present = pd.concat(compared.map_listed(partial(_weighed, judge), left, right))
+    present = (
+        present[~present.index.duplicated()].loc[pair_numbers(left, right)].set_axis(review.index)
+    )
+    return present.assign(
+        **codes[["stratum", "size"]].astype(np.int64), no=labels[:, 0], yes=labels[:, 1]
+    )
 
 
-def evaluate_review(review: pd.DataFrame, scorer: Scorer, alpha: float) -> Evaluation:
+def evaluate_review(rows: pd.DataFrame, alpha: float) -> Evaluation:
     """Weights are worked out afresh, so that an unfinished review is weighted rightly."""
-    parts, labels = _read(review, scorer)
-    decided = parts.groupby(["stratum", "size"])["decided"].transform("sum")
+    decided = (rows["no"] + rows["yes"]).groupby([rows["stratum"], rows["size"]]).transform("sum")
     if not decided.all():
-        row = parts.index[decided == 0][0]
+        row = rows.index[decided == 0][0]
         raise DataError(f"No pair is decided in the stratum of row {row}. Decide a few of those.")
-    bits = parts["microbits"].to_numpy() / 1e6
-    status = Status(labels, (parts["size"] / decided).to_numpy())
-    return evaluate(
-        np.array([bits, bits]),
-        scorer.probability(bits),
-        parts["linked"].to_numpy() > 0,
-        status,
-        alpha,
+    status = Status(rows[["no", "yes"]].to_numpy(), (rows["size"] / decided).to_numpy())
+    bits, probability, linked = (
+        rows[name].to_numpy() for name in ("bits", "probability", "linked")
     )
-
-
-def refit(review: pd.DataFrame, fit: LatentClassResults, scorer: Scorer) -> LatentClassResults:
-    """The sample was drawn by score, so the labels enter without weights."""
-    parts, labels = _read(review, scorer)
-    table, size = fit.model.table, len(fit.model.table.counts)
-    places = [scorer.schema.fields.index(field) for field in table.fields]
-    codes = np.vstack(
-        [table.codes, scorer.schema.levels_of(parts["pattern"].to_numpy())[:, places]]
-    )
-    pattern = distinct_rows(codes.T, len(codes))[1][size:]
-    if pattern.max() >= size:
-        raise DataError("The model was fitted to other records, so these labels cannot refit it.")
-    labelled = np.column_stack([np.bincount(pattern, own, size) for own in labels.T])
-    model = LatentClassModel(
-        replace(table, labelled=labelled),
-        fit.model.description,
-        penalty=fit.model.objective.penalty,
-    )
-    return model.fit(fit.params)
+    return evaluate(np.array([bits, bits]), probability, linked, status, alpha)

@@ -1,17 +1,23 @@
 """Links against a complete truth."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.linkage.engines.interface import Comparisons
-from lcformula.linkage.model.scoring import Scorer
-from lcformula.linkage.records.text import as_arrow, as_text
+from lcformula.linkage.blocking.blocks import Blocks
+from lcformula.linkage.blocking.chunks import Batch
+from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.records.table import keys_of_ids, pair_numbers
+from lcformula.linkage.resolve.people import People
+from lcformula.linkage.schema.sources import Pairing
+from lcformula.patterns.distinct import places_in
 from lcformula.tables.document import Summarised, Summary, facts
-
-_IDS = ["left_id", "right_id"]
 
 
 def _share(part: int, whole: int) -> float:
@@ -20,7 +26,10 @@ def _share(part: int, whole: int) -> float:
 
 @dataclass(frozen=True, repr=False)
 class TruthEvaluation(Summarised):
-    """Counts of pairs, and the rates that follow. ``recall`` and ``f1`` are over all true pairs."""
+    """Counts of pairs, and the rates that follow. ``recall`` and ``f1`` are over all true pairs.
+
+    A link counts as a candidate, also where only other links imply it.
+    """
 
     links: int
     true_links: int
@@ -54,39 +63,82 @@ class TruthEvaluation(Summarised):
         return Summary("Links against the truth", {"": facts(lines)})
 
 
+class _Entities(NamedTuple):
+    """The truth as a number for each record's person, with the records' keys in order."""
+
+    keys: Array
+    sources: Array
+    persons: Array
+
+    def of(self, keys: Array) -> Array:
+        """The person of each record, or -1 if it is not known."""
+        return np.append(self.persons, -1)[places_in(self.keys, keys)]
+
+    def are_true(self, left: Array, right: Array) -> Array:
+        return (self.of(left) == self.of(right)) & (self.of(left) >= 0)
+
+    def tally(self, people: People) -> tuple[int, int]:
+        """The true pairs, and the true links. No pair is built."""
+        persons = self.of(people.keys)
+        both = np.where(persons < 0, -1, persons << 32 | people.clustering.cluster)
+        return (
+            _pairs_within(self.persons, self.sources, people.pairing),
+            _pairs_within(both, people.sources, people.pairing),
+        )
+
+
+def _pairs_within(groups: Array, sources: Array, pairing: Pairing) -> int:
+    order = np.argsort(sources, kind="stable")
+    return Blocks(groups[order], pairing.sides(sources[order])).pairs
+
+
+class _TruePairs(NamedTuple):
+    """The truth as a list of pairs, in the order of their ``numbers``."""
+
+    keys: Array
+    left: Array
+    right: Array
+    numbers: Array
+
+    def are_true(self, left: Array, right: Array) -> Array:
+        return places_in(self.numbers, pair_numbers(left, right)) >= 0
+
+    def tally(self, people: People) -> tuple[int, int]:
+        return len(self.numbers), int(people.are_linked(self.left, self.right).sum())
+
+
+def _true_but_unlinked(truth: _Entities | _TruePairs, people: People, batch: Batch) -> int:
+    batch = batch.take(truth.are_true(*batch.keys) & batch.are_candidates)
+    return int((~people.are_linked(*batch.keys)).sum())
+
+
 def against_truth(
-    truth: Any, links: pd.DataFrame, comparisons: Comparisons, scorer: Scorer
+    given: Any, engine: Engine, compared: Compared, people: People
 ) -> TruthEvaluation:
-    is_link = scorer.schema.pairing.between
-    true = _as_text(_true_pairs(truth, is_link), is_link).drop_duplicates()
-    found = len(true.merge(_as_text(links, is_link)))
-    return TruthEvaluation(
-        len(links), found, comparisons.count_among_candidates(scorer, true), len(true)
-    )
+    truth = _read_truth(given, len(engine.sizes))
+    if engine.count_unknown(truth.keys):
+        raise DataError("The truth names an id that is not among the records.")
+    true_pairs, true_links = truth.tally(people)
+    unlinked = sum(compared.map(partial(_true_but_unlinked, truth, people)))
+    return TruthEvaluation(people.link_count, true_links, true_links + unlinked, true_pairs)
 
 
-def _true_pairs(truth: Any, is_link: bool) -> pd.DataFrame:
-    if isinstance(truth, pd.DataFrame) and set(_IDS) <= set(truth.columns):
-        return truth
-    entities = list(truth) if isinstance(truth, tuple | list) else [truth]
-    if len(entities) != 1 + is_link or not all(isinstance(own, pd.Series) for own in entities):
+def _read_truth(given: Any, files: int) -> _Entities | _TruePairs:
+    if isinstance(given, pd.DataFrame) and {"left_id", "right_id"} <= set(given.columns):
+        left, right = keys_of_ids(given["left_id"], 0), keys_of_ids(given["right_id"], files - 1)
+        # A record is no pair with itself.
+        left, right = left[left != right], right[left != right]
+        numbers, first = np.unique(pair_numbers(left, right), return_index=True)
+        return _TruePairs(np.unique([left, right]), left[first], right[first], numbers)
+    parts = list(given) if isinstance(given, tuple | list) else [given]
+    if len(parts) != files or not all(isinstance(part, pd.Series) for part in parts):
         raise DataError(
             "Give a filled-in review sample, a table of true pairs with left_id and right_id, or "
             "each record's true entity as a Series indexed by id, one for each file."
         )
-    sides = [
-        own.dropna().rename("entity").rename_axis(name).reset_index()
-        for own, name in zip((entities[0], entities[-1]), _IDS, strict=True)
-    ]
-    return sides[0].merge(sides[1], on="entity")
-
-
-def _as_text(pairs: pd.DataFrame, is_link: bool) -> pd.DataFrame:
-    """Ids as text. Within one file a pair has no direction, and a record is no pair with itself."""
-    left, right = (as_text(as_arrow(pairs[name]), name).to_pandas() for name in _IDS)
-    if is_link:
-        return pd.DataFrame({"left_id": left, "right_id": right})
-    ordered = pd.DataFrame(
-        {"left_id": left.where(left < right, right), "right_id": right.where(left < right, left)}
-    )
-    return ordered[left != right]
+    parts = [part.dropna() for part in parts]
+    keys = [keys_of_ids(part.index.to_series(), source) for source, part in enumerate(parts)]
+    sources = np.repeat(np.arange(files), list(map(len, parts)))
+    persons = pd.factorize(np.concatenate([part.to_numpy() for part in parts]))[0]
+    distinct, first = np.unique(np.concatenate(keys), return_index=True)
+    return _Entities(distinct, sources[first], persons[first])

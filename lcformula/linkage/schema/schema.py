@@ -18,6 +18,27 @@ from lcformula.patterns.fields import Field
 _OUTPUT_COLUMNS = ("left_id", "right_id", "score", "probability")
 
 
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """How rare the parts of a column's values are, in a sample of the records.
+
+    Attributes
+    ----------
+    trigram_weights : array
+        The inverse document frequency of each bucket of character trigrams.
+    words, word_counts : arrays
+        The hashes of words in order, and how many values have each. A word that can bring no
+        two records together, or far too many, has the count -1.
+    unseen_count : int
+        The count of any other word.
+    """
+
+    trigram_weights: Array
+    words: Array
+    word_counts: Array
+    unseen_count: int
+
+
 @dataclass(frozen=True)
 class Column:
     """A column: its header in each file, the ``kind`` of cleaning, and values that mean a blank."""
@@ -25,6 +46,7 @@ class Column:
     headers: tuple[str, ...]
     kind: str
     placeholders: tuple[str, ...] = ()
+    vocabulary: Vocabulary | None = None
 
 
 @dataclass(frozen=True)
@@ -66,8 +88,9 @@ class Schema:
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for name in self.names if self.columns[name].kind in kinds]
 
-    def with_role(self, *roles: Role) -> list[str]:
-        return [comparison.name for comparison in self.comparisons if comparison.role in roles]
+    def with_role(self, *roles: Role) -> list[int]:
+        """The places of the comparisons that have one of these roles."""
+        return [j for j, comparison in enumerate(self.comparisons) if comparison.role in roles]
 
     def with_columns(self, columns: Mapping[str, Column]) -> "Schema":
         return replace(self, columns={**self.columns, **columns})

@@ -1,0 +1,198 @@
+"""Learn a linkage: fit, check, block again, and take another route where that is needed."""
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lcformula._typing import Array
+from lcformula.exceptions import (
+    DataError,
+    EstimationError,
+    IdentificationError,
+    IdentificationWarning,
+    NoSecondClassWarning,
+    warn,
+)
+from lcformula.linkage.blocking.keys import Rule
+from lcformula.linkage.blocking.plan import Plan
+from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.model import routes
+from lcformula.linkage.model.attempts import Attempt
+from lcformula.linkage.model.evidence import Compared, Evidence
+from lcformula.linkage.model.fitted_mixture import CarriedMixture, FormulaMixture
+from lcformula.linkage.model.frequencies import read_frequencies
+from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.model.mixture import LearnedMixture, Route, whole_name
+from lcformula.linkage.model.near_copies import near_copies
+from lcformula.linkage.model.remarks import Remark, remarks
+from lcformula.linkage.model.table import PairTable
+from lcformula.linkage.model.training import Training
+from lcformula.linkage.planning import Planner
+from lcformula.patterns.building import warn_of_ignored
+from lcformula.results.fitted import LatentClassResults
+
+# So many iterations on the first rules' pairs are enough to choose the next rules by.
+_SKETCH_ITERATIONS = 4
+# After a full fit, blocking goes on for a few rounds while that recovers this share of the matches.
+_TOLERATED_LOSS = 0.01
+_MOST_ROUNDS = 3
+
+
+class Learned(NamedTuple):
+    """A fit, the share of the matches that its pairs are expected to miss, and what else to say."""
+
+    attempt: Attempt
+    share_missed: float
+    remarks: tuple[Remark, ...] = ()
+
+
+@dataclass(frozen=True)
+class Learner:
+    """An engine, and the options of a fit.
+
+    Attributes
+    ----------
+    is_unique : bool
+        Whether the files are declared to have no duplicates.
+    saved : LatentClassResults, optional
+        A fit whose m and u are carried over.
+    source_files : tuple of Path
+        The inputs, which no output may replace.
+    """
+
+    engine: Engine
+    is_unique: bool
+    term_frequency: Any
+    saved: LatentClassResults | None
+    source_files: tuple[Path, ...]
+
+    def __post_init__(self) -> None:
+        if self.is_unique and not self.engine.schema.pairing.between:
+            raise DataError("one_to_one needs two files.")
+
+    @property
+    def _carried(self) -> LatentClassResults | None:
+        """A fit that found no matches has no m to carry over."""
+        return self.saved if self.saved is not None and self.saved.has_second_class else None
+
+    def learn(self, plan: Plan, most_pairs: int) -> Learned:
+        """Extend a plan that has the user's rules, or none, and fit a model to it."""
+        best = self._follow(Planner(self.engine, plan, most_pairs), Route())
+        if self._carried is None:
+            best = self._by_best_route(best, Planner(self.engine, plan, most_pairs))
+        return best._replace(attempt=routes.without_doubtful_duplicates(best.attempt))
+
+    def _by_best_route(self, usual: Learned, planner: Planner) -> Learned:
+        if routes.may_be_too_narrow(usual.attempt):
+            broad = self._follow(planner, Route(broad=True))
+            if routes.is_broad_better(usual.attempt, broad.attempt):
+                return broad
+        return usual._replace(attempt=routes.narrowed(usual.attempt))
+
+    def _evidence(self, compared: Compared) -> Evidence:
+        frequencies = read_frequencies(
+            self.term_frequency, self.engine.schema, compared.frequencies
+        )
+        return Evidence(compared, frequencies)
+
+    def _start(self, table: PairTable, route: Route) -> Training:
+        if self._carried is not None:
+            return Training.start(CarriedMixture(self._carried, table), table, self.is_unique)
+        _refuse_unidentified(table)
+        return Training.start(LearnedMixture(table, route), table, self.is_unique)
+
+    def _follow(self, planner: Planner, route: Route) -> Learned:
+        planner.start()
+        compared = self.engine.compare(planner.sampled_plan)
+        names = whole_name(self.engine.schema) if route.broad else []
+        if not self.is_unique and planner.rest(*near_copies(compared, names)):
+            planner.start()
+            compared = self.engine.compare(planner.sampled_plan)
+        evidence = self._evidence(compared)
+        attempt = Attempt.run(evidence, self._start(evidence.table, route), _SKETCH_ITERATIONS)
+        for round_number in range(_MOST_ROUNDS):
+            if planner.revise(attempt.people, _TOLERATED_LOSS if round_number else 0):
+                evidence = self._evidence(self.engine.compare(planner.sampled_plan))
+            elif round_number:
+                break
+            attempt = Attempt.run(evidence, attempt.training)
+            if attempt.fault:
+                break
+        return Learned(attempt, planner.share_missed)
+
+    def again(self, learned: Learned) -> Learned:
+        """A fit with these options to pairs that were compared for another."""
+        evidence = self._evidence(learned.attempt.evidence.compared)
+        attempt = Attempt.run(evidence, self._start(evidence.table, Route()))
+        return Learned(routes.without_doubtful_duplicates(attempt), learned.share_missed)
+
+    def with_formula(self, default: Learned, formula: str) -> Learned:
+        """Fit a formula, starting from the matches that the default model found."""
+        evidence, training = default.attempt.evidence, default.attempt.training
+        if not isinstance(training.mixture, LearnedMixture):
+            raise DataError("A saved model is not refitted, so formula= cannot go with model=.")
+        mixture = FormulaMixture(
+            formula, training.mixture, evidence.table, default.attempt.outcome.expected
+        )
+        start = replace(training, mixture=mixture)
+        attempt = Attempt.run(evidence, deepcopy(start))
+        if not attempt.fault or default.attempt.fault:
+            return default._replace(attempt=attempt)
+        remark = Remark(
+            f"Under this formula {attempt.fault}. It was fitted instead to the matches of the "
+            "default model. It lacks dependence that the records have, so its links are less sure "
+            "than it says.",
+            IdentificationWarning,
+        )
+        return Learned(Attempt.run(evidence, start, most=0), default.share_missed, (remark,))
+
+    def with_labels(self, model: LinkageModel, reviewed: Array) -> Learned:
+        """Fit again, with (2, patterns) counts of reviewed non-matches and matches."""
+        training = replace(deepcopy(model.attempt.training), reviewed=reviewed)
+        remark = Remark(
+            f"The decisions on {reviewed.sum():,.0f} reviewed pairs were part of the fit."
+        )
+        return Learned(Attempt.run(model.attempt.evidence, training), model.share_missed, (remark,))
+
+    def finish(self, learned: Learned, rules: Sequence[Rule] | None) -> LinkageModel:
+        """The model of a fit that passes its checks, with a warning for whatever deserves one."""
+        attempt, table = learned.attempt, learned.attempt.evidence.table
+        if attempt.fault:
+            raise EstimationError(
+                f"No sound fit was found: {attempt.fault}. Check that each column holds what its "
+                "kind says, leave out any that are useless, or compare more that tell people apart."
+            )
+        idle = [name for j, name in enumerate(attempt.schema.names) if j not in table.used]
+        warn_of_ignored(idle, remaining=len(table.used))
+        found = [*self._on_saved_fit(), *learned.remarks, *remarks(attempt, self.is_unique)]
+        for text, category in found:
+            if category is not None:
+                warn(text, category)
+        if not attempt.has_matches:
+            warn(
+                "No pair of records is likely to be a match, so there are no links.",
+                NoSecondClassWarning,
+            )
+        return LinkageModel(attempt, rules, found, learned.share_missed, self.source_files)
+
+    def _on_saved_fit(self) -> list[Remark]:
+        if self.saved is None:
+            return []
+        if self._carried is None:
+            return [Remark("The earlier fit had found no matches, so m and u were learned afresh.")]
+        return [Remark("m and u are fixed at those of an earlier fit. Only shares were learned.")]
+
+
+def _refuse_unidentified(table: PairTable) -> None:
+    sizes = [table.patterns.sizes[j] for j in table.used]
+    if not sizes:
+        warn_of_ignored([], remaining=0)
+    parameters, cells = 2 * (sum(sizes) - len(sizes)) + 1, math.prod(sizes) - 1
+    if parameters > cells:
+        raise IdentificationError(
+            f"The model has at least {parameters} parameters, but a table of these {len(sizes)} "
+            f"fields can identify at most {cells}. Compare more fields."
+        )

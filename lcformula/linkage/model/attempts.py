@@ -1,0 +1,111 @@
+"""A fit on its way, and what can be said of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import rel_entr
+
+from lcformula._typing import Array
+from lcformula.linkage.model import checks
+from lcformula.linkage.model.evidence import Evidence
+from lcformula.linkage.model.expectation import LEAST_LOG_ODDS
+from lcformula.linkage.model.fitted_mixture import CarriedMixture
+from lcformula.linkage.model.scoring import Margins, Weigher
+from lcformula.linkage.model.training import GRAPH_MARGIN, MOST_ITERATIONS, Outcome, Training
+from lcformula.linkage.resolve.clustering import Blanks
+from lcformula.linkage.resolve.decision import ScoredPairs
+from lcformula.linkage.resolve.people import People
+from lcformula.linkage.schema.schema import Schema
+
+# Editions, branches and series are as alike in text as matches are, and no label-free fit can count
+# them. On public files of text, false links fall off about this much more slowly than the odds say.
+_CAUTION_OF_TEXT = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """A training, and where it stands on some evidence."""
+
+    evidence: Evidence
+    training: Training
+    outcome: Outcome
+
+    @classmethod
+    def run(cls, evidence: Evidence, training: Training, most: int = MOST_ITERATIONS) -> "Attempt":
+        return cls(evidence, training, training.run(evidence, most))
+
+    @property
+    def has_matches(self) -> bool:
+        return checks.has_matches(self.outcome)
+
+    @property
+    def schema(self) -> Schema:
+        return self.evidence.table.schema
+
+    @cached_property
+    def fault(self) -> str | None:
+        """What proves the fit wrong, if anything does."""
+        if not self.training.converged:
+            return f"the fit had not settled after {MOST_ITERATIONS:,} iterations"
+        if not self.has_matches or not self.learns_m:
+            return None
+        return checks.agreement_by_chance(self.schema, self.margins) or checks.chains(
+            self.people, self.evidence.compared, self.weigher
+        )
+
+    @cached_property
+    def people(self) -> People:
+        """The clusters of all the compared pairs, at even odds."""
+        return self.scored_pairs().resolve(0)[0].cut(0)
+
+    @property
+    def weigher(self) -> Weigher:
+        return Weigher(
+            self.schema,
+            self.training.mixture,
+            self.evidence.table.is_idle,
+            self.evidence.frequencies,
+        )
+
+    @cached_property
+    def decisiveness(self) -> float:
+        return checks.decisiveness(self.outcome)
+
+    @cached_property
+    def margins(self) -> Margins:
+        return Margins.of(self.training.mixture, self.schema)
+
+    @property
+    def learns_m(self) -> bool:
+        return type(self.training.mixture) is not CarriedMixture
+
+    @cached_property
+    def caution(self) -> float:
+        """How much to soften the log odds of links, by the share of their evidence that is text."""
+        evidence = np.array([rel_entr(m, u).sum() for u, m in zip(*self.margins, strict=True)])
+        is_text = [comparison.uses("cosine") for comparison in self.schema.comparisons]
+        return 1 + _CAUTION_OF_TEXT * float(evidence[is_text].sum() / max(evidence.sum(), 1e-9))
+
+    @property
+    def unlikely_candidates(self) -> tuple[Array, Array]:
+        """By pattern, the log odds and the number of candidates that the graph leaves out."""
+        graph, candidates = self.outcome.graph, self.evidence.table.candidates
+        counts = candidates - np.bincount(graph.places, graph.is_candidate, len(candidates))
+        log_odds = self.outcome.scorer.log_ratios() + self.training.overlap.log_odds
+        return np.minimum(log_odds, LEAST_LOG_ODDS - GRAPH_MARGIN)[counts > 0], counts[counts > 0]
+
+    def scored_pairs(self, candidates_only: bool = False) -> ScoredPairs:
+        graph = self.outcome.graph
+        used = graph.is_candidate if candidates_only else slice(None)
+        return ScoredPairs(
+            self.schema.pairing,
+            graph.keys,
+            graph.sources,
+            Blanks(graph.present, self.margins.disagreement),
+            graph.left[used],
+            graph.right[used],
+            self.outcome.beliefs.own_log_odds[used],
+            self.training.overlap,
+            self.caution,
+        )

@@ -1,0 +1,53 @@
+"""Samples of records, drawn by their hashes so that every engine takes the same."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lcformula._typing import Array
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.vocabulary import learn_vocabulary
+from lcformula.linkage.schema.schema import Column, Schema
+
+# This many records show the sizes of blocks and the rarity of words well enough.
+_SAMPLE_RECORDS = 20_000
+
+
+def sample_shares(sizes: Sequence[int]) -> list[float]:
+    """The share to take of each file. A small one beside a large one must not vanish."""
+    return [min(max(_SAMPLE_RECORDS / sum(sizes), _SAMPLE_RECORDS / 4 / size), 1) for size in sizes]
+
+
+def hash_limit(share: float) -> int:
+    """Hashes of this much or less, once halved, make up ``share`` of all."""
+    return min(int(share * 2**63), 2**63 - 1)
+
+
+def is_sampled(records: Records, shares: Sequence[float]) -> Array:
+    limits = np.array(list(map(hash_limit, shares)), dtype=np.uint64)
+    return records.hashes >> 1 <= limits[records.sources]
+
+
+def columns_with_vocabularies(schema: Schema) -> list[str]:
+    return [
+        comparison.name
+        for comparison in schema.comparisons
+        if comparison.uses("cosine") or schema.columns[comparison.name].kind == "text"
+    ]
+
+
+def learn_vocabularies(
+    schema: Schema, shares: Sequence[float], sample: Records
+) -> dict[str, Column]:
+    """The columns of text, each with the rarity of its parts in the sample."""
+    learned = {}
+    for name in columns_with_vocabularies(schema):
+        codes, values = sample.columns[name]
+        used = [
+            np.bincount(codes[sample.sources == source], minlength=len(values)) > 0
+            for source in range(len(shares))
+        ]
+        vocabulary = learn_vocabulary(values.text, used, shares)
+        learned[name] = replace(schema.columns[name], vocabulary=vocabulary)
+    return learned

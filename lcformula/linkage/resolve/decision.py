@@ -1,0 +1,198 @@
+"""From scored pairs to people, a queue for review, and the errors to expect."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from lcformula._typing import Array
+from lcformula.decision.thresholds import (
+    TIE,
+    Targets,
+    Thresholds,
+    choose_thresholds,
+    stated_thresholds,
+)
+from lcformula.exceptions import DecisionError
+from lcformula.linkage.resolve.clustering import Blanks, cluster
+from lcformula.linkage.resolve.competition import UNIQUE, Overlap, compete
+from lcformula.linkage.resolve.people import Copies, People
+from lcformula.linkage.schema.sources import Pairing
+from lcformula.patterns.distinct import places_in
+
+# A pair that would be linked but for its rivals goes to review if it keeps this probability.
+_CONTENDER = logit(0.1)
+_IMPOSSIBLE = -300.0
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredPairs:
+    """The candidates that could be matches, in order, among records in the order of their keys.
+
+    Attributes
+    ----------
+    left, right : arrays
+        The places of each pair's records.
+    own_log_odds : array
+        From each pair's score and the prior alone.
+    caution : float
+        Log odds in favour of a match are divided by this to give a probability.
+    """
+
+    pairing: Pairing
+    keys: Array
+    sources: Array
+    blanks: Blanks
+    left: Array
+    right: Array
+    own_log_odds: Array
+    overlap: Overlap
+    caution: float
+
+    def tempered(self, log_odds: Array) -> Array:
+        return np.minimum(log_odds, log_odds / self.caution)
+
+    def probability(self, log_odds: Array) -> Array:
+        return expit(self.tempered(log_odds))
+
+    @cached_property
+    def _after_competition(self) -> Array:
+        return compete(self.left, self.right, self.own_log_odds, self.overlap.repeats)
+
+    def resolve(self, least: float) -> tuple[People, Array]:
+        """Groups merged at these log odds, and each pair's log odds given all the others."""
+        log_odds, blanks, used = self.own_log_odds.copy(), self.blanks, np.arange(len(self.left))
+        if self.pairing.between:
+            log_odds = self._after_competition.copy()
+            used = np.flatnonzero(log_odds > least)
+            # Being of a file without duplicates is a field on which any two records disagree.
+            barred = [_IMPOSSIBLE * (repeat == UNIQUE) for repeat in self.overlap.repeats]
+            present = blanks.present << 2 | 1 << self.sources.astype(int)
+            blanks = Blanks(present, np.append(barred, blanks.disagreement))
+        clustering, log_odds[used] = cluster(
+            self.left[used], self.right[used], log_odds[used], blanks, least
+        )
+        return People(self.keys, self.sources, clustering, self.pairing), log_odds
+
+
+class Histogram(NamedTuple):
+    """Scores in bits after competition, and the (2, scores) non-matches and matches expected."""
+
+    bits: Array
+    masses: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """Who is linked, and how probable any pair is.
+
+    Attributes
+    ----------
+    log_odds : array
+        Of each of the scored pairs, given all the others.
+    review : array
+        The places of the scored pairs that are left to a person.
+    """
+
+    pairs: ScoredPairs
+    log_odds: Array
+    people: People
+    review: Array
+    thresholds: Thresholds
+    histogram: Histogram
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return self.pairs.left.astype(np.int64) << 32 | self.pairs.right
+
+    def probability(self, left_keys: Array, right_keys: Array, log_ratios: Array) -> Array:
+        """That any pairs are matches, given their log likelihood ratios."""
+        log_odds = log_ratios + self.pairs.overlap.log_odds
+        left, right = (places_in(self.pairs.keys, keys) for keys in (left_keys, right_keys))
+        if not self.pairs.pairing.between:
+            left, right = np.minimum(left, right), np.maximum(left, right)
+        scored = places_in(self._numbers, left << 32 | right)
+        log_odds[scored >= 0] = self.log_odds[scored[scored >= 0]]
+        left, right = (places_in(self.people.keys, keys) for keys in (left_keys, right_keys))
+        linked = self.people.are_together(left, right)
+        log_odds[linked] = self.people.clustering.log_odds(left[linked], right[linked])
+        return self.pairs.probability(log_odds)
+
+    def probability_of_score(self, bits: float) -> float:
+        """For a pair whose records have no others."""
+        return float(
+            self.pairs.probability(np.array(bits * math.log(2) + self.pairs.overlap.log_odds))
+        )
+
+    @cached_property
+    def false_links(self) -> float:
+        log_odds, counts = self.people.link_tally()
+        return float(counts @ expit(-self.pairs.tempered(log_odds)))
+
+    @property
+    def missed(self) -> float:
+        """The matches expected among the candidates that are neither linked nor up for review."""
+        found = (
+            self.people.link_count
+            - self.false_links
+            + self.pairs.probability(self.log_odds[self.review]).sum()
+        )
+        return max(float(self.histogram.masses[1].sum() - found), 0.0)
+
+
+def decide(
+    pairs: ScoredPairs, others: tuple[Array, Array], copies: Copies, targets: Targets | None
+) -> Decision:
+    """Link by these targets, or with None link nothing.
+
+    ``others`` has the log odds of the candidates that are not among the pairs, and their counts.
+    """
+    if targets is not None and targets.randomize:
+        raise DecisionError("Records are not linked by lot. Leave out randomize.")
+    prior_bits = pairs.overlap.log_odds / math.log(2)
+
+    def least(bits: float) -> float:
+        """A threshold is met on reaching it, but the two sides of a tie are no links."""
+        log_odds = (bits + prior_bits) * math.log(2)
+        return TIE if abs(log_odds) < 10 * TIE else log_odds - TIE
+
+    def merged_at(log_odds: float) -> tuple[People, Array, Histogram]:
+        groups, posterior = pairs.resolve(log_odds)
+        people = groups.cut(log_odds).with_copies(copies)
+        apart = ~people.are_together(*_places(pairs, people))
+        tallies = people.link_tally(), (posterior[apart], np.ones(apart.sum())), others
+        values, counts = map(np.concatenate, zip(*tallies, strict=True))
+        masses = counts * expit(np.outer([-1, 1], pairs.tempered(values)))
+        return people, posterior, Histogram(values / math.log(2) - prior_bits, masses)
+
+    people, log_odds, histogram = merged_at(TIE)
+    thresholds = Thresholds(np.inf, np.inf)
+    if targets is not None:
+        chosen = stated_thresholds(targets, prior_bits) or choose_thresholds(
+            *histogram, targets, prior_bits
+        )
+        ends = np.array(chosen[:2])
+        if targets.probability is not None:
+            ends = np.maximum(ends, (ends + prior_bits) * pairs.caution - prior_bits)
+        thresholds = Thresholds(*ends.tolist())
+    lower, upper = least(thresholds.lower), least(thresholds.upper)
+    if upper < TIE:
+        people, log_odds, histogram = merged_at(upper)
+    elif upper > TIE:
+        people = people.cut(upper)
+
+    left, right = _places(pairs, people)
+    is_undecided = (
+        (pairs.own_log_odds > upper) & (log_odds > _CONTENDER) & (np.minimum(left, right) < 0)
+    )
+    review = np.flatnonzero(((log_odds > lower) | is_undecided) & ~people.are_together(left, right))
+    return Decision(pairs, log_odds, people, review, thresholds, histogram)
+
+
+def _places(pairs: ScoredPairs, people: People) -> tuple[Array, Array]:
+    """The places of the pairs' records among the people's, or -1."""
+    places = places_in(people.keys, pairs.keys)
+    return places[pairs.left], places[pairs.right]

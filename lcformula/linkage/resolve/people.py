@@ -1,0 +1,144 @@
+"""The records that belong to people, and the links that this implies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lcformula._typing import Array
+from lcformula.linkage.blocking.blocks import Blocks
+from lcformula.linkage.resolve.clustering import Clustering
+from lcformula.linkage.schema.sources import Pairing
+from lcformula.patterns.distinct import places_in
+
+
+class Copies(NamedTuple):
+    """Sets of identical records that are too large to compare in full.
+
+    Attributes
+    ----------
+    keys : array
+        Of the copies that are not compared.
+    leaders : (2, copies) array
+        For each, the keys of two identical records that are.
+    """
+
+    keys: Array
+    leaders: Array
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """Clusters of some records, whose ``keys`` are in order. All other records are alone."""
+
+    keys: Array
+    sources: Array
+    clustering: Clustering
+    pairing: Pairing
+
+    def cut(self, least: float) -> "People":
+        """Without the records and the joints whose log odds do not pass ``least``."""
+        cluster, piece, belonging, joint = self.clustering
+        alone = len(cluster) + np.arange(len(cluster))
+        cluster = np.where(joint > least, cluster, piece)
+        cluster, piece = np.where(belonging > least, [cluster, piece], alone)
+        # A cluster that holds no link, such as two records of one file in a link, falls apart.
+        linked = Blocks(cluster[self._by_source], self._sides).order
+        kept = np.sort(self._by_source[linked])
+        clustering = Clustering(*(part[kept] for part in (cluster, piece, belonging, joint)))
+        return People(self.keys[kept], self.sources[kept], clustering, self.pairing)
+
+    def with_copies(self, copies: Copies) -> "People":
+        """Copies join the cluster of their leaders, if those prove to be of one person."""
+        first, second = (places_in(self.keys, leaders) for leaders in copies.leaders)
+        follows = self.are_together(first, second)
+        keys = np.append(self.keys, copies.keys[follows])
+        order = np.argsort(keys)
+        like = np.append(np.arange(len(self.keys)), first[follows])[order]
+        clustering = Clustering(*(part[like] for part in self.clustering))
+        return People(keys[order], self.sources[like], clustering, self.pairing)
+
+    def are_together(self, left: Array, right: Array) -> Array:
+        """Whether records, given by their places or -1, are in one cluster."""
+        cluster = np.append(self.clustering.cluster, -1)
+        return (cluster[left] == cluster[right]) & (left >= 0)
+
+    def are_linked(self, left_keys: Array, right_keys: Array) -> Array:
+        return self.are_together(places_in(self.keys, left_keys), places_in(self.keys, right_keys))
+
+    @cached_property
+    def _by_source(self) -> Array:
+        return np.argsort(self.sources, kind="stable")
+
+    @property
+    def _sides(self) -> Array | None:
+        return self.pairing.sides(self.sources[self._by_source])
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return Blocks(self.clustering.cluster[self._by_source], self._sides)
+
+    @property
+    def link_count(self) -> int:
+        return self._blocks.pairs
+
+    @property
+    def cluster_sizes(self) -> Array:
+        return self._blocks.sizes
+
+    def links(self) -> Iterator[tuple[Array, Array]]:
+        """The places of the two records of every link, a chunk at a time."""
+        for pairs in map(self._blocks.build, self._blocks.chunks):
+            yield pairs.ends(self._by_source[pairs.rows])
+
+    def link_tally(self) -> tuple[Array, Array]:
+        """The distinct log odds of the links, and how many have each. No link is built."""
+        cluster, piece, belonging, joint = self.clustering
+        weakest = np.minimum(belonging, joint)
+        counts = [
+            self._surer_partners(cluster, weakest) - self._surer_partners(piece, weakest),
+            self._surer_partners(piece, belonging),
+        ]
+        log_odds, places = np.unique(np.append(weakest, belonging), return_inverse=True)
+        totals = np.bincount(places, np.concatenate(counts), len(log_odds))
+        return log_odds[totals > 0], totals[totals > 0]
+
+    def _surer_partners(self, groups: Array, log_odds: Array) -> Array:
+        """For each record, its links to records of its group that belong there more surely."""
+        order = np.lexsort((-log_odds, groups))
+        first = np.searchsorted(groups[order], groups[order])
+        earlier = np.arange(len(order)) - first
+        sides = self.pairing.sides(self.sources[order])
+        if sides is not None:
+            rights = np.cumsum(sides) - sides
+            rights -= rights[first]
+            earlier = np.where(sides, earlier - rights, rights)
+        partners = np.empty(len(order))
+        partners[order] = earlier
+        return partners
+
+    def spaced_links(self, most: int) -> tuple[Array, Array]:
+        """The keys of links at even steps through all of them. No others are built."""
+        numbers = np.unique(np.linspace(0, self.link_count - 1, most).astype(np.int64))
+        left, right = self._blocks.pairs_at(numbers)
+        return self.keys[self._by_source[left]], self.keys[self._by_source[right]]
+
+    def some_matches(self, most: int) -> tuple[Array, Array]:
+        """The keys of random linked pairs. Every linked record is as likely to lead one."""
+        order, sizes = self._blocks.order, self._blocks.sizes
+        starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+        keys, sources = (part[self._by_source[order]] for part in (self.keys, self.sources))
+        # The draws come from the keys, so neither the order of rows nor of files can matter.
+        chosen = np.argsort(keys)[:most]
+        sizes, lots = np.repeat(sizes, sizes)[chosen], (keys[chosen] >> 8 & 0xFFFFFF).astype(int)
+        starts = starts[chosen]
+        if not self.pairing.between:
+            mates = starts + (chosen - starts + 1 + lots % (sizes - 1)) % sizes
+            return keys[chosen], keys[mates]
+        rights = np.append(0, np.cumsum(sources, dtype=int))
+        rights = rights[starts + sizes] - rights[starts]
+        lefts = sizes - rights
+        mates = starts + np.where(sources[chosen], lots % lefts, lefts + lots % rights)
+        return keys[chosen], keys[mates]

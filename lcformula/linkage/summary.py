@@ -1,0 +1,79 @@
+"""What a linkage's summary says."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lcformula.decision.rule import describe_thresholds
+from lcformula.exceptions import listing
+from lcformula.linkage.blocking.report import BlockingReport
+from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.resolve.decision import Decision
+from lcformula.tables.document import Summary, facts, number
+
+
+def summarise(
+    model: LinkageModel,
+    decision: Decision,
+    blocking: BlockingReport,
+    errors: pd.Series,
+    sizes: Sequence[int],
+) -> Summary:
+    people, schema, rules = decision.people, model.schema, blocking.summary()
+    overview = {
+        "Records": " and ".join(f"{size:,}" for size in sizes),
+        "Candidate pairs": f"{model.attempt.evidence.table.candidates.sum():,.0f}",
+        "Links": f"{people.link_count:,}" + " (one to one)" * model.attempt.training.is_unique,
+        "To review": f"{len(decision.review):,}",
+        "Clusters of two or more": f"{len(people.cluster_sizes):,}",
+        "Largest cluster": f"{people.cluster_sizes.max(initial=1):,}",
+        **describe_thresholds(decision.thresholds, decision.probability_of_score),
+        "Formula": model.fit.model.formula,
+    }
+    false, missed, lost = errors
+    matches = decision.histogram.masses[1].sum()
+    expected = {
+        "False links": _of(false, people.link_count, "links"),
+        "Missed links": _of(missed, matches, "matches among the candidates"),
+        "Lost to blocking": _of(lost, matches + lost, "matches") + ", by extrapolation",
+    }
+    tables = {"": facts(overview), "Estimated errors": facts(expected), "Fields": _fields(model)}
+    notes = [*model.fit.notes, *rules.notes]
+    if not people.link_count and not len(decision.review):
+        shown = (
+            "the files show no matches"
+            if schema.pairing.between
+            else "the file shows no duplicates"
+        )
+        notes.insert(0, f"No links were found: {shown}.")
+    if ignored := model.fit.model.table.ignored:
+        notes.append(f"Given no weight: {listing(ignored)}.")
+    if blanked := [name for name in schema.names if schema.columns[name].placeholders]:
+        notes.append(f"Placeholder values were compared as blanks in {listing(blanked)}.")
+    if schema.not_compared:
+        notes.append(f"Columns not compared: {listing(schema.not_compared, 30)}.")
+    notes.append(
+        "Errors are what the model expects. Its intervals treat pairs as independent, which "
+        "pairs that share a record are not, so they are too narrow. Check by clerical review."
+    )
+    return Summary("Record linkage", tables | rules.tables, notes)
+
+
+def _fields(model: LinkageModel) -> pd.DataFrame:
+    schema, fit = model.schema, model.fit
+    headers = [" / ".join(dict.fromkeys(schema.columns[name].headers)) for name in schema.names]
+    columns = {
+        "comparison": [comparison.label for comparison in schema.comparisons],
+        "role": [comparison.role.value for comparison in schema.comparisons],
+    }
+    # Without matches, m would be no more than its prior.
+    for chances in (fit.m, fit.u) if fit.has_second_class else (fit.u,):
+        heading = chances.name if model.attempt.learns_m else f"{chances.name} (fixed)"
+        columns[heading] = chances.reindex(schema.names).tolist()
+    return pd.DataFrame(columns, pd.Index(headers, name="field"))
+
+
+def _of(part: float, whole: float, what: str) -> str:
+    share = f" ({part / whole:.2%})" if whole >= 0.5 else ""
+    return f"{number(part, 0 if part >= 10 else 1)} of {number(np.round(whole), 0)} {what}{share}"
