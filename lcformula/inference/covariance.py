@@ -86,14 +86,18 @@ def observed_covariance(estimate: Estimate) -> Covariance:
     """The inverse of the observed information, on its directions that are not flat."""
     basis = estimate.objective.free_directions(estimate.params)
     at = estimate.likelihood.derivatives(estimate.params[None])
-    information = np.diag(estimate.objective.precisions) - at.hessian[0]
+    effects = estimate.table.design_effects
+    # Weighted counts are fitted with priors. The Hessian would count those as data, whereas the
+    # scores come from the pairs alone.
+    of_data = -at.hessian[0] if effects is None else row_information(estimate)
+    information = np.diag(estimate.objective.precisions) + of_data
     strengths, directions = np.linalg.eigh(basis.T @ information @ basis)
     directions = basis @ directions
     complete = ((at.metric[0] @ directions) * directions).sum(axis=0)
     firm = strengths > np.maximum(_LEAST_INFORMATION, _LEAST_SHARE_OF_INFORMATION * complete)
     matrix = (directions[:, firm] / strengths[firm]) @ directions[:, firm].T
-    if estimate.table.design_effects is not None:
-        excess = estimate.table.design_effects[estimate.likelihood.pattern] - 1
+    if effects is not None:
+        excess = effects[estimate.likelihood.pattern] - 1
         matrix = matrix + matrix @ row_information(estimate, excess) @ matrix
     covariance = Covariance(matrix, directions[:, ~firm], np.zeros(len(basis), dtype=bool))
     if firm.all():

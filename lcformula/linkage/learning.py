@@ -25,7 +25,7 @@ from lcformula.linkage.model.evidence import Compared, Evidence
 from lcformula.linkage.model.fitted_mixture import CarriedMixture, FormulaMixture
 from lcformula.linkage.model.frequencies import read_frequencies
 from lcformula.linkage.model.linkage_model import LinkageModel
-from lcformula.linkage.model.mixture import LearnedMixture, Route, whole_name
+from lcformula.linkage.model.mixture import FEW_MATCHES, LearnedMixture, Route, whole_name
 from lcformula.linkage.model.near_copies import near_copies
 from lcformula.linkage.model.remarks import Remark, remarks
 from lcformula.linkage.model.table import PairTable
@@ -36,8 +36,9 @@ from lcformula.results.fitted import LatentClassResults
 
 # So many iterations on the first rules' pairs are enough to choose the next rules by.
 _SKETCH_ITERATIONS = 4
-# After a full fit, blocking goes on for a few rounds while that recovers this share of the matches.
-_TOLERATED_LOSS = 0.01
+# After a full fit, blocking goes on for a few rounds while it removes this share of the errors that
+# the fit expects, and at least the second share of the matches.
+_WORTHWHILE, _LEAST_RECOVERED = 0.2, 0.002
 _MOST_ROUNDS = 3
 
 
@@ -90,7 +91,7 @@ class Learner:
             broad = self._follow(planner, Route(broad=True))
             if routes.is_broad_better(usual.attempt, broad.attempt):
                 return broad
-        return usual._replace(attempt=routes.narrowed(usual.attempt))
+        return usual._replace(attempt=routes.narrowed(routes.without_twins(usual.attempt)))
 
     def _evidence(self, compared: Compared) -> Evidence:
         frequencies = read_frequencies(
@@ -114,7 +115,8 @@ class Learner:
         evidence = self._evidence(compared)
         attempt = Attempt.run(evidence, self._start(evidence.table, route), _SKETCH_ITERATIONS)
         for round_number in range(_MOST_ROUNDS):
-            if planner.revise(attempt.people, _TOLERATED_LOSS if round_number else 0):
+            tolerated = max(_WORTHWHILE * 2 * (1 - attempt.decisiveness), _LEAST_RECOVERED)
+            if planner.revise(attempt.people, tolerated if round_number else 0):
                 evidence = self._evidence(self.engine.compare(planner.sampled_plan))
             elif round_number:
                 break
@@ -139,15 +141,18 @@ class Learner:
         )
         start = replace(training, mixture=mixture)
         attempt = Attempt.run(evidence, deepcopy(start))
-        if not attempt.fault or default.attempt.fault:
+        fault = attempt.fault or _outgrowth(attempt, default.attempt)
+        if not fault or default.attempt.fault:
             return default._replace(attempt=attempt)
+        two_step = Attempt(evidence, start, start.outcome(evidence))
         remark = Remark(
-            f"Under this formula {attempt.fault}. It was fitted instead to the matches of the "
-            "default model. It lacks dependence that the records have, so its links are less sure "
-            "than it says.",
+            f"Under this formula {fault}. It was fitted instead to the default model's matches, "
+            f"and {two_step.people.link_count:,} pairs are linked where that model links "
+            f"{default.attempt.people.link_count:,}. The formula lacks dependence that the records "
+            "have, so its links are less sure than it says.",
             IdentificationWarning,
         )
-        return Learned(Attempt.run(evidence, start, most=0), default.share_missed, (remark,))
+        return Learned(two_step, default.share_missed, (remark,))
 
     def with_labels(self, model: LinkageModel, reviewed: Array) -> Learned:
         """Fit again, with (2, patterns) counts of reviewed non-matches and matches."""
@@ -184,6 +189,14 @@ class Learner:
         if self._carried is None:
             return [Remark("The earlier fit had found no matches, so m and u were learned afresh.")]
         return [Remark("m and u are fixed at those of an earlier fit. Only shares were learned.")]
+
+
+def _outgrowth(attempt: Attempt, default: Attempt) -> str | None:
+    """The fault of a class of matches that is mostly the default model's non-matches."""
+    found, usual = (fit.outcome.expected[-1].sum() for fit in (attempt, default))
+    if found <= 2 * usual + FEW_MATCHES:
+        return None
+    return "most of the pairs that it takes for matches are explained by dependence among others"
 
 
 def _refuse_unidentified(table: PairTable) -> None:

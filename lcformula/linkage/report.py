@@ -16,7 +16,7 @@ def linkage_report(
     path: FilePath | None,
 ) -> str:
     fit, assumed = model.fit, [remark.text for remark in model.remarks if remark.category is None]
-    alerts = [note for note in fit.notes if note not in assumed]
+    alerts = [note for note in model.notes if note not in assumed]
     summary.notes = [note for note in summary.notes if note not in fit.notes]
     sections: dict[str, list[Part]] = {"Result": [summary]}
     if fit.has_second_class:
@@ -30,10 +30,11 @@ def linkage_report(
     if evaluation is not None:
         sections["Evaluation"] = [evaluation.summary()]
     reported, coefficients = fit_report.estimates(fit)
+    on_boundaries = [note for note in fit.notes if note not in model.notes]
     sections |= {
         "Model and estimates": reported,
         "Diagnosis": fit_report.diagnosis(fit),
-        "Coefficients": coefficients,
+        "Coefficients": [*coefficients, *on_boundaries],
         "Methods": [_linking(model), fit_report.methods_paragraph(fit)],
     }
     return render("Record linkage", alerts, sections, path)

@@ -59,7 +59,7 @@ class LinkageResults(Summarised):
         attempt, self.blocking, self.one_to_one = model.attempt, blocking, learner.is_unique
         self._engine, self._compared = learner.engine, attempt.evidence.compared
         self._decision = decide(
-            attempt.scored_pairs(candidates_only=True),
+            attempt.scored_pairs(candidates_only=True).with_ties_broken(self._engine.spellings),
             attempt.unlikely_candidates,
             copies,
             targets if attempt.has_matches else None,

@@ -39,7 +39,7 @@ def summarise(
         "Lost to blocking": _of(lost, matches + lost, "matches") + ", by extrapolation",
     }
     tables = {"": facts(overview), "Estimated errors": facts(expected), "Fields": _fields(model)}
-    notes = [*model.fit.notes, *rules.notes]
+    notes = [*model.notes, *rules.notes]
     if not people.link_count and not len(decision.review):
         shown = (
             "the files show no matches"

@@ -51,5 +51,8 @@ class Engine(Protocol):
     def fetch(self, source: int, keys: Array) -> pd.DataFrame:
         """The ids and then the compared columns of some records of a file, as they were given."""
 
+    def spellings(self, source: int, keys: Array) -> Array:
+        """For some records of a file, a hash of the compared columns as they were given."""
+
     def count_unknown(self, keys: Array) -> int:
         """How many of these distinct keys belong to no record."""

@@ -26,6 +26,7 @@ from lcformula.linkage.records.table import (
     Records,
     combine,
     date_styles,
+    hash_rows,
     read_ids,
     repeated_id_error,
 )
@@ -167,6 +168,9 @@ class LocalEngine:
         headers = [self.schema.columns[name].headers[source] for name in self.schema.names]
         frame = self.frames[source][[self.schema.sources[source].id, *headers]]
         return frame.iloc[rows - sum(self.sizes[:source])]
+
+    def spellings(self, source: int, keys: Array) -> Array:
+        return hash_rows([column for _, column in self.fetch(source, keys).items()][1:])
 
     def count_unknown(self, keys: Array) -> int:
         return int((self.records.rows_of(keys) < 0).sum())

@@ -30,7 +30,7 @@ from lcformula.linkage.records.table import (
     Raw,
     Records,
     date_styles,
-    keys_of_ids,
+    hash_rows,
     repeated_id_error,
 )
 from lcformula.linkage.resolve.people import Copies
@@ -200,15 +200,26 @@ class SparkEngine:
             sql.coalesce(*names).alias("cluster"),
         )
 
-    def fetch(self, source: int, keys: Array) -> pd.DataFrame:
-        ids = [row[0] for row in self._with_keys(keys).select(f"id{source}").collect()]
+    def _as_given(self, source: int, keys: Array) -> DataFrame:
+        """Some records of a file: their keys, and their ids and compared columns as given."""
         headers = [self.schema.sources[source].id]
         headers += [self.schema.columns[name].headers[source] for name in self.schema.names]
-        chosen = self.files[source].where(column(headers[0]).isin(ids))
-        frame = from_arrow(
-            chosen.select(*(column(h).alias(f"c{i}") for i, h in enumerate(headers))).toArrow()
+        given = self.files[source].select(
+            *(column(h).alias(f"c{i}") for i, h in enumerate(headers))
         )
-        return frame.set_axis(signed(keys_of_ids(frame["c0"], source))).loc[signed(keys)]
+        chosen = self._with_keys(keys).selectExpr("key", f"id{source} as c0")
+        return chosen.join(given, "c0").select("key", *given.columns)
+
+    def fetch(self, source: int, keys: Array) -> pd.DataFrame:
+        frame = from_arrow(self._as_given(source, keys).toArrow())
+        return frame.set_index("key").loc[signed(keys)]
+
+    def spellings(self, source: int, keys: Array) -> Array:
+        parts = from_batches(
+            self._as_given(source, keys),
+            lambda batch: pd.Series(hash_rows(batch.columns[2:]), np.asarray(batch["key"])),
+        )
+        return pd.concat(parts).loc[signed(keys)].to_numpy()
 
     def count_unknown(self, keys: Array) -> int:
         return len(keys) - int(self._with_keys(keys).count())

@@ -20,7 +20,7 @@ from lcformula.linkage.schema.schema import Schema
 
 # Editions, branches and series are as alike in text as matches are, and no label-free fit can count
 # them. On public files of text, false links fall off about this much more slowly than the odds say.
-_CAUTION_OF_TEXT = 1.5
+_CAUTION_OF_TEXT = 2.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from lcformula.estimation.search import Optimum
+from lcformula.exceptions import BoundaryWarning
 from lcformula.inference.checks import Choice
 from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.model.attempts import Attempt
@@ -80,6 +81,12 @@ class LinkageModel:
         }
         choice = Choice((optimum,), (None,), 0, self.attempt.has_matches)
         return LatentClassResultsWrapper(LatentClassResults(model, choice, settings))
+
+    @property
+    def notes(self) -> list[str]:
+        """The fit's notes, but for those on single coefficients at a boundary."""
+        findings = (f.message for f in self.fit.findings if f.category is not BoundaryWarning)
+        return [*findings, *(remark.text for remark in self.remarks)]
 
     def _method(self) -> str:
         table, mixture = self.attempt.evidence.table, self.attempt.training.mixture

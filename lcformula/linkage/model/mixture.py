@@ -34,6 +34,8 @@ AT_CHANCE = 0.25
 # Twins and namesakes are a small part of all relatives. A subclass that agrees on a personal field
 # as often as this, beyond chance, holds matches.
 _MOST_TWINS = 0.4
+# Twins and namesakes can be this share of the relatives, and pass for matches where there are none.
+_USUAL_TWINS = 0.03
 
 
 class Mixture(Protocol):
@@ -233,7 +235,9 @@ class LearnedMixture:
         self.strangers.prior = self._unseen_pairs(table)
         self.strangers.update(table.patterns, expected[0])
         if not self.is_anchored:
-            self.matches.update(table.patterns, expected[-1])
+            # Among few matches, the only one at some level would otherwise vouch for itself.
+            discount = max(1 - expected[-1].sum() / FEW_MATCHES, 0)
+            self.matches.update(table.patterns, expected[-1], discount)
         self._stranger_pairs = expected[0].sum() + 0.5
         for subclass, counts in zip(self.subclasses, expected[1:-1], strict=True):
             subclass.forest.update(table.patterns, counts)
@@ -241,7 +245,7 @@ class LearnedMixture:
 
     def rethink(self, table: PairTable, expected: Array, is_settled: bool) -> Array | None:
         titles = [subclass.title for subclass in self.subclasses]
-        has_changed = is_settled and self._review_subclasses()
+        has_changed = is_settled and self._review_subclasses(expected[-1].sum())
         by_title = dict(zip(titles, expected[1:-1], strict=True))
         subclasses = [by_title[subclass.title] for subclass in self.subclasses]
 
@@ -249,7 +253,9 @@ class LearnedMixture:
         strengths = {edge: s for edge, s in among_strangers.items() if s > _WEAKEST}
         for counts in subclasses if is_settled else ():
             for edge, strength in table.patterns.associations(counts, pairs_each=1).items():
-                strengths[edge] = max(strength, strengths.get(edge, 0))
+                # Matches agree on personal fields together, so such a subclass would take them.
+                if not set(edge) & set(self._personal):
+                    strengths[edge] = max(strength, strengths.get(edge, 0))
         edges = strongest_forest(strengths, table.patterns.sizes, self._strangers_may_share)
         groups = connected_groups(edges, len(self._chance))
         has_changed |= self.strangers.reshape(groups, edges)
@@ -266,26 +272,23 @@ class LearnedMixture:
             has_changed |= self.matches.reshape(connected_groups(edges, len(self._chance)), edges)
         return np.array([expected[0], *subclasses, expected[-1]]) if has_changed else None
 
-    def _review_subclasses(self) -> bool:
+    def _review_subclasses(self, matches: float) -> bool:
         """Drop the empty subclasses, and tie relatives to chance if they may take in matches."""
         before, kept = self.subclasses, [s for s in self.subclasses if s.size >= 1]
-        if any(s.title == "relatives" and not s.tied and self._takes_matches(s) for s in kept):
+        untied = (s for s in kept if s.title == "relatives" and not s.tied)
+        if any(self._takes_matches(relatives, matches) for relatives in untied):
             titles = [subclass.title for subclass in kept]
             self.subclasses = [s for s in self._households(with_twins=False) if s.title in titles]
             return True
         self.subclasses = kept
         return len(kept) < len(before)
 
-    def _takes_matches(self, relatives: Subclass) -> bool:
+    def _takes_matches(self, relatives: Subclass, matches: float) -> bool:
         """Whether they often agree on a personal field, or fewer than two of those are of use."""
-        chance, matches, margins = (
-            self.strangers.margins,
-            self.matches.margins,
-            relatives.forest.margins,
-        )
-        useful = sum(lift(matches[j], chance[j]) > AT_CHANCE for j in self._telling)
-        twins = max(lift(margins[j], chance[j], (len(chance[j]) + 1) // 2) for j in self._telling)
-        return useful < 2 or twins > _MOST_TWINS
+        u, m, theirs = self.strangers.margins, self.matches.margins, relatives.forest.margins
+        useful = sum(lift(m[j], u[j]) > AT_CHANCE for j in self._telling)
+        twins = max(lift(theirs[j], u[j], (len(u[j]) + 1) // 2) for j in self._telling)
+        return twins > _MOST_TWINS or (useful < 2 and matches > _USUAL_TWINS * relatives.size)
 
     def _strangers_may_share(self, edge: Edge, group: frozenset[int]) -> bool:
         if self.route.broad and set(edge) & set(naming_fields(self.schema)):

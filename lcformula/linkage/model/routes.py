@@ -21,7 +21,7 @@ from lcformula.linkage.model.near_copies import near_copies
 from lcformula.linkage.model.training import Training
 from lcformula.linkage.resolve.clustering import SURE
 from lcformula.linkage.resolve.competition import UNIQUE
-from lcformula.linkage.schema.comparisons import Role
+from lcformula.linkage.schema.comparisons import PERSONAL, Role
 
 # These are F1s that a fit expects of itself. From the first on, no other route can gain anything.
 # From the second, its class stands apart. Below the third, it may be no class at all.
@@ -59,6 +59,22 @@ def is_broad_better(usual: Attempt, broad: Attempt) -> bool:
     sizes = broad.people.cluster_sizes
     is_borne_out = sizes[sizes > 2].sum() > sum(broad.evidence.table.sizes) / 2
     return is_borne_out and _merit(broad) > max(_merit(usual), (True, DOUBTFUL))
+
+
+def without_twins(usual: Attempt) -> Attempt:
+    """The usual fit, unless one that starts with the twins among the relatives is more decisive.
+
+    Where true matches are few, the counts hardly say which class twins and namesakes belong to.
+    """
+    table = usual.evidence.table
+    if not has_households(usual.schema) or _merit(usual) >= (True, DECISIVE):
+        return usual
+    surest = _surest_matches(usual, [])
+    surest *= (table.patterns.codes[:, usual.schema.with_role(*PERSONAL)] != 0).all(axis=1)
+    mixture = LearnedMixture(table, Route())
+    mixture.matches.update(table.patterns, surest)
+    start = Training.start(mixture, table, usual.training.is_unique, surest.sum())
+    return max(usual, Attempt.run(usual.evidence, start), key=_merit)
 
 
 def narrowed(usual: Attempt) -> Attempt:

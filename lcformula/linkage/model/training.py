@@ -86,18 +86,19 @@ class Training:
     converged: bool = False
 
     @classmethod
-    def start(cls, mixture: Mixture, table: PairTable, is_unique: bool) -> "Training":
-        """With a partner for one record in twenty."""
-        matches = max(min(table.sizes) / 20, 0.5)
+    def start(
+        cls, mixture: Mixture, table: PairTable, is_unique: bool, matches: float | None = None
+    ) -> "Training":
+        """With so many matches, or by default a partner for one record in twenty."""
+        matches = max(min(table.sizes) / 20 if matches is None else matches, 0.5)
         log_odds = math.log(matches / max(table.schema.pairing.count(table.sizes), 1))
         return cls(mixture, Overlap(log_odds, (UNIQUE, UNIQUE) if is_unique else (1, 1)), is_unique)
 
     def run(self, evidence: Evidence, most: int = MOST_ITERATIONS) -> Outcome:
         """Iterate until the expected matches and the terms stay as they are."""
-        table, scorer = evidence.table, evidence.scorer(self.mixture)
-        graph, fetched_at = self._graph(evidence, scorer), self._pattern_odds(scorer)
-        outcome, calm, pace = self._expect(table, graph, scorer), 0, _Pace()
-        expected = outcome.expected
+        table, outcome, calm, pace = evidence.table, self.outcome(evidence), 0, _Pace()
+        graph, expected = outcome.graph, outcome.expected
+        fetched_at = self._pattern_odds(outcome.scorer)
         for iteration in range(most):
             learned = expectation.learn_overlap(
                 table, graph, outcome.beliefs, expected, self.overlap, self.is_unique
@@ -125,6 +126,11 @@ class Training:
                 break
         self.converged = calm == 2
         return outcome
+
+    def outcome(self, evidence: Evidence) -> Outcome:
+        """Where the fit stands, without any iteration."""
+        scorer = evidence.scorer(self.mixture)
+        return self._expect(evidence.table, self._graph(evidence, scorer), scorer)
 
     def _pattern_odds(self, scorer: Scorer) -> Array:
         return scorer.log_ratios() + self.overlap.log_odds

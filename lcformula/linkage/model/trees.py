@@ -188,19 +188,25 @@ class Forest:
             for group, grid in self.grids.items()
         }
 
-    def update(self, patterns: Patterns, counts: Array) -> None:
-        """A step of EM. Blanks are filled in from the grids, so new grids take a few steps."""
+    def update(self, patterns: Patterns, counts: Array, discount: float = 0) -> None:
+        """A step of EM, in which ``discount`` pairs at each level are not counted."""
+        # Blanks are filled in from the grids, so new grids take a few steps.
         for _ in range(4 if self._is_reshaped else 1):
-            self.grids = {group: self._updated(group, patterns, counts) for group in self.grids}
+            self.grids = {
+                group: self._updated(group, patterns, counts, discount) for group in self.grids
+            }
         self._is_reshaped = False
 
-    def _updated(self, group: Group, patterns: Patterns, counts: Array) -> Array:
+    def _updated(self, group: Group, patterns: Patterns, counts: Array, discount: float) -> Array:
         grid, cells = self.grids[group], patterns.cells(group)
         by_cell = np.bincount(cells.of_row, counts) * ~cells.is_blank
         shares = by_cell / (cells.points @ grid.ravel() + 1e-200)
         filled = grid * (shares @ cells.points).reshape(grid.shape)
         seen = [_margin(filled, axis).ravel() for axis in range(grid.ndim)]
-        totals = [margin + self.prior[j] for margin, j in zip(seen, group, strict=True)]
+        totals = [
+            np.maximum(margin - discount, 0) + self.prior[j]
+            for margin, j in zip(seen, group, strict=True)
+        ]
         updated = independent = _outer([total / total.sum() for total in totals])
         if grid.ndim == 1:
             return updated

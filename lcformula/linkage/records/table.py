@@ -114,6 +114,15 @@ def keys_of_ids(ids: Any, source: int) -> Array:
     return record_keys(hash_text(as_text(as_arrow(ids), "id").fill_null("")), source)
 
 
+def hash_rows(columns: Sequence[Any]) -> Array:
+    """A number for each row of some columns that have not been cleaned."""
+    hashes: Array = np.zeros(len(columns[0]), dtype=np.uint64)
+    for column in columns:
+        raw = Raw.read(column, "")
+        hashes = mix(hashes) + hash_text(raw.values)[raw.codes]
+    return hashes
+
+
 def pair_numbers(left_keys: Array, right_keys: Array) -> Array:
     """A number for each pair of records, whichever way round they stand."""
     return mix(left_keys) + mix(right_keys)

@@ -17,8 +17,8 @@ from lcformula.linkage.records.text import mix
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
 _TINY = 1e-300
-# Up to this many records of a group must vouch for a merge, so that no one pair can chain two.
-_WITNESSES = 2
+# Two groups need this many times the odds of a lone record, so that one weak pair cannot chain them.
+_MERGE_MARGIN = 1.5
 # Of a person with more records than this, only some pairs are compared. Few links then say nothing.
 COMPARED_IN_FULL = 24
 
@@ -89,7 +89,7 @@ class _Groups(NamedTuple):
         """That two groups are one person, given the summed odds of the pairs between them."""
         sizes = self.sizes[left], self.sizes[right]
         smaller, is_thinned = np.minimum(*sizes), np.maximum(*sizes) > COMPARED_IN_FULL
-        return summed_odds / smaller / np.where(is_thinned, 1, np.minimum(smaller, _WITNESSES))
+        return summed_odds / smaller / np.where(is_thinned, 1, np.minimum(smaller, _MERGE_MARGIN))
 
 
 def cluster(
@@ -140,7 +140,7 @@ def cluster(
     is_lone = np.minimum(groups.sizes[first], groups.sizes[second]) == 1
     merges = groups.merged_odds(first, second, between) * ~is_lone
     posterior = np.empty(len(odds))
-    posterior[outside] = np.log(np.maximum(np.minimum(*np.split(moves, 2)), merges) + _TINY)
+    posterior[outside] = np.log(np.maximum(np.maximum(*np.split(moves, 2)), merges) + _TINY)
     posterior[inside] = clustering.log_odds(left[inside], right[inside])
     return clustering, posterior
 

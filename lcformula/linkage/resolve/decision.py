@@ -1,7 +1,8 @@
 """From scored pairs to people, a queue for review, and the errors to expect."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ from lcformula.patterns.distinct import places_in
 # A pair that would be linked but for its rivals goes to review if it keeps this probability.
 _CONTENDER = logit(0.1)
 _IMPOSSIBLE = -300.0
+# These log odds settle a tie, and change no probability noticeably.
+_TIE_BREAK = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,24 @@ class ScoredPairs:
     @cached_property
     def _after_competition(self) -> Array:
         return compete(self.left, self.right, self.own_log_odds, self.overlap.repeats)
+
+    def with_ties_broken(self, spellings: Callable[[int, Array], Array]) -> "ScoredPairs":
+        """Of rivals that tie, a record that was written exactly like its partner wins.
+
+        ``spellings`` numbers records of a file by their values before cleaning, given their keys.
+        """
+        if UNIQUE not in self.overlap.repeats:
+            return self
+        is_close = np.abs(self._after_competition) < -_CONTENDER
+        tied = np.flatnonzero(is_close & (self.own_log_odds > self._after_competition + 1))
+        if not len(tied):
+            return self
+        left, right = (
+            spellings(i, self.keys[side[tied]]) for i, side in enumerate((self.left, self.right))
+        )
+        log_odds = self.own_log_odds.copy()
+        log_odds[tied[left == right]] += _TIE_BREAK
+        return replace(self, own_log_odds=log_odds)
 
     def resolve(self, least: float) -> tuple[People, Array]:
         """Groups merged at these log odds, and each pair's log odds given all the others."""

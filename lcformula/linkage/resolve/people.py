@@ -41,9 +41,8 @@ class People:
     def cut(self, least: float) -> "People":
         """Without the records and the joints whose log odds do not pass ``least``."""
         cluster, piece, belonging, joint = self.clustering
-        alone = len(cluster) + np.arange(len(cluster))
         cluster = np.where(joint > least, cluster, piece)
-        cluster, piece = np.where(belonging > least, [cluster, piece], alone)
+        cluster, piece = np.where(belonging > least, [cluster, piece], -1)
         # A cluster that holds no link, such as two records of one file in a link, falls apart.
         linked = Blocks(cluster[self._by_source], self._sides).order
         kept = np.sort(self._by_source[linked])
