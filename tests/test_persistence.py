@@ -67,7 +67,7 @@ def test_version_1_still_opens():
     [
         (lambda text: text[:500], "not whole JSON"),
         (lambda text: text.replace("48981", "48982"), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "newer"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "newer"),
         (lambda text: "[1]", "not a saved lcformula model"),
     ],
 )

@@ -105,7 +105,8 @@ def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
         action="extend",
         metavar="COLUMN=KIND,...",
         help="kinds: given_name, surname, date, sex, address, postcode, place, phone, email, "
-        "identifier, text, category (default: columns with recognised names)",
+        "identifier, text, category; or thresholds, as in within:1:5, days:1:31, edits:1:2 and "
+        "similarity:0.9:0.8 (default: columns with recognised names)",
     )
     command.add_argument(
         "--block",

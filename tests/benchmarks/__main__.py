@@ -15,6 +15,7 @@ import time
 import warnings
 
 from tests.benchmarks import linkages, tables
+from tests.benchmarks.records import DATASETS, REAL, TWO_FILES
 
 STEPMIX_ONCE = ("StepMix, 1 start", tables.stepmix_fit, "ssn")
 STEPMIX_SCRIPT = (
@@ -93,8 +94,12 @@ GROUPS = {
         ),
         *((f"report, {name}", (tables.our_report, name)) for name in ("ssn", "30 fields")),
     ],
+    "real": [
+        *((name, (linkages.ours, name, True), ("Splink", linkages.splink, name)) for name in REAL),
+        *((f"{name}, one to one", (linkages.ours, name, True, False, True)) for name in TWO_FILES),
+    ],
     "records": [
-        *(row for name in linkages.DATASETS for row in _records(name)),
+        *(row for name in DATASETS if name not in REAL for row in _records(name)),
         *(
             (
                 f"link, halves of {name}",

@@ -12,7 +12,7 @@ import pandas as pd
 
 import lcformula as lcf
 from tests.benchmarks import tables
-from tests.benchmarks.records import DATASETS, households
+from tests.benchmarks.records import DATASETS, REAL, households
 
 
 def _path(name):
@@ -32,10 +32,10 @@ def store(name):
                     ["phone"],
                 ]
             )
-        else:
+        elif name not in REAL:
             for path, frame in zip(
                 _files(name, False) + _files(name, True),
-                [case.records, *_halves(case)],
+                [case.records, *case.halved().files],
                 strict=True,
             ):
                 frame.to_csv(path, index=False)
@@ -49,63 +49,64 @@ def _files(name, two_files):
     ]
 
 
-def _load(name):
+def _load(name, halved):
     with _path(name).open("rb") as file:
-        return pickle.load(file)
+        case = pickle.load(file)
+    return case.halved() if halved else case
 
 
-def _halves(case):
-    return [case.records[case.records["id"] % 2 == side] for side in (0, 1)]
+def _pairs(case, *groups):
+    """The pairs, between the files if there are two, that are alike in all these groupings."""
+    if "file" in case.records:
+        sizes = case.records.groupby([*groups, "file"]).size().unstack(fill_value=0)
+        return sizes.prod(axis=1).sum()
+    sizes = case.records.groupby(list(groups)).size()
+    return (sizes * (sizes - 1) // 2).sum()
 
 
-def _quality(case, links, two_files=False, estimate=None):
+def _of_clusters(case, clusters):
+    cluster = clusters.set_index(clusters["id"].astype(int))["cluster"].sort_index()
+    links, true_links = _pairs(case, cluster), _pairs(case, cluster, case.truth)
+    f1 = 2 * true_links / (links + _pairs(case, case.truth))
+    return f"clusters' F1 {f1:.4f}, {links - true_links:,} false"
+
+
+def _of_links(case, links):
     entity = case.truth.to_numpy()
     links = links.sort_values("score", ascending=False)
     found = (entity[links["left_id"].astype(int)] == entity[links["right_id"].astype(int)]).cumsum()
-    if two_files:
-        pairs = case.truth[::2].value_counts().mul(case.truth[1::2].value_counts()).sum()
-    else:
-        pairs = case.truth.value_counts().pipe(lambda sizes: sizes * (sizes - 1) // 2).sum()
-    f1 = 2 * found / (np.arange(len(found)) + 1 + pairs)
+    f1 = 2 * found / (np.arange(len(found)) + 1 + _pairs(case, case.truth))
     best = f1[~links["score"].duplicated(keep="last")].max()
-    aside = (
-        f"{best:.4f} at its best higher threshold"
-        if estimate is None
-        else f"{estimate:,.0f} estimated"
-    )
-    return f"F1 {f1[-1]:.4f}, {len(links) - found[-1]:,} false ({aside})"
+    return f"links' F1 {f1[-1]:.4f}, or {best:.4f} at the best higher threshold"
 
 
-def ours(name, own_blocking, two_files=False):
-    case = _load(name)
-    frames = _halves(case) if two_files else [case.records, None]
-    block = None if own_blocking else case.block
-    lcf.dedupe(case.records[:400], id="id", compare=case.compare)
+def ours(name, own_blocking, halved=False, one_to_one=False):
+    case = _load(name, halved)
+    left, right = [*case.files, None][:2]
+    options = {"block": None if own_blocking else case.block, "one_to_one": one_to_one}
+    lcf.dedupe(lcf.datasets.people(400), id="id")
 
     def work():
         start = time.perf_counter()
-        out = lcf.link(*frames, id="id", compare=case.compare, block=block)
-        assert len(out.clusters) == len(case.records)
-        seconds, pairs = time.perf_counter() - start, out._comparisons.candidates.sum()
-        return (
-            f"{_quality(case, out.links, two_files, out.errors['false_links'])}, {pairs:,} pairs",
-            seconds,
-        )
+        out = lcf.link(left, right, id="id", compare=case.compare, **options)
+        clusters, seconds = out.clusters, time.perf_counter() - start
+        false, pairs = out.errors["false_links"], out.fit.model.table.blocking.candidates.sum()
+        return f"{_of_clusters(case, clusters)}, {false:,.0f} expected; {pairs:,.0f} pairs", seconds
 
     return work
 
 
-def splink(name, two_files=False):
+def splink(name, halved=False):
     from tests.benchmarks import splink_peer
 
-    case = _load(name)
-    frames = _halves(case) if two_files else None
+    case = _load(name, halved)
+    case = splink_peer.cleaned(case) if name in REAL else case
 
     def work():
         start = time.perf_counter()
-        links = splink_peer.links(case, frames)
+        links, clusters = splink_peer.linkage(case, for_speed=name not in REAL)
         seconds = time.perf_counter() - start
-        return _quality(case, links, two_files), seconds
+        return f"{_of_clusters(case, clusters)}; {_of_links(case, links)}", seconds
 
     return work
 
@@ -118,7 +119,7 @@ def process(*arguments):
 
 
 def our_command(name, two_files=False):
-    case, out = _load(name), _path("out")
+    case, out = _load(name, two_files), _path("out")
     options = [
         "--id",
         "id",
@@ -131,20 +132,22 @@ def our_command(name, two_files=False):
     run = process(
         "-m", "lcformula", "link" if two_files else "dedupe", *_files(name, two_files), *options
     )
-    return _scored(case, out / "links.csv", run, two_files)
+    return _scored(case, out / "clusters.csv", run)
 
 
 def splink_script(name, two_files=False):
-    case, out = _load(name), _path("splink.csv")
+    case, out = _load(name, two_files), _path("splink.csv")
     script = f"""
 from types import SimpleNamespace
 import pandas as pd
 from tests.benchmarks import splink_peer
 frames = [pd.read_csv(path, dtype=str) for path in {_files(name, two_files)}]
-case = SimpleNamespace(records=frames[0], compare={case.compare},
-    block={case.block}, training={case.training})
-splink_peer.links(case, frames).to_csv({str(out)!r})"""
-    return _scored(case, out, process("-c", script), two_files)
+case = SimpleNamespace(records=frames[0], files=frames, compare={case.compare},
+    block={case.block}, training={case.training}, sure={case.sure}, recall={case.recall})
+links, clusters = splink_peer.linkage(case)
+links.to_csv({str(_path("splink-links.csv"))!r})
+clusters.to_csv({str(out)!r})"""
+    return _scored(case, out, process("-c", script))
 
 
 def fit_command(name, *options):
@@ -153,11 +156,11 @@ def fit_command(name, *options):
     return process("-m", "lcformula", "fit", _path("table.csv"), "--counts", "count", *options)
 
 
-def _scored(case, links, run, two_files):
+def _scored(case, clusters, run):
     def work():
         start = time.perf_counter()
         run()
         seconds = time.perf_counter() - start
-        return _quality(case, pd.read_csv(links), two_files), seconds
+        return _of_clusters(case, pd.read_csv(clusters)), seconds
 
     return work

@@ -1,5 +1,7 @@
 """Record files with known truth, and how Splink is set up for each."""
 
+import json
+from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,19 +11,49 @@ from tests.support import shared
 
 
 class Case(NamedTuple):
-    """``block`` is Splink's blocking, and ``training`` the rules of its EM sessions."""
+    """Records, which have a column ``file`` if they are two files.
+
+    ``block`` is Splink's blocking, ``training`` the rules of its EM sessions, and ``sure`` the
+    rules from which it reckons the share of matches, at a guessed ``recall``.
+    """
 
     records: pd.DataFrame
     truth: pd.Series
     compare: dict
     block: list
     training: list
+    sure: list
+    recall: float
+
+    @property
+    def files(self):
+        if "file" not in self.records:
+            return [self.records]
+        return [part.drop(columns="file") for _, part in self.records.groupby("file")]
+
+    def halved(self):
+        return self._replace(records=self.records.assign(file=self.records["id"] % 2))
 
 
-def _case(records, truth, compare, block, training):
-    ids = range(len(records))
-    records = records[list(compare)].astype("string").assign(id=ids).reset_index(drop=True)
-    return Case(records, pd.Series(truth.to_numpy(), ids), compare, block, training)
+def _case(records, truth, compare, block, training, sure=None, recall=0.6):
+    """By default the sure rule is the first two fields and the date."""
+    sure = sure or [[*list(compare)[:2], *(n for n, kind in compare.items() if kind == "date")]]
+    ids, columns = range(len(records)), [*compare, *records.columns.intersection(["file"])]
+    records = records[columns].astype("string").assign(id=ids).reset_index(drop=True)
+    return Case(records, pd.Series(truth.to_numpy(), ids), compare, block, training, sure, recall)
+
+
+def real(name):
+    """A public file, with the kinds and the Splink set-up that come with it."""
+    settings = json.loads(shared("records/real/sets.json").read_text())[name]
+    records, splink = pd.read_parquet(shared(f"records/real/{name}.parquet")), settings["splink"]
+    compare = {
+        column: how if isinstance(how, str) else ":".join(map(str, ["within", *how]))
+        for column, how in settings["compare"].items()
+    }
+    rules = (splink["block"], splink["train"], [splink["sure"]])
+    block, training, sure = ([rule.split() for rule in part] for part in rules)
+    return _case(records, records["entity"], compare, block, training, sure, splink["recall"])
 
 
 def febrl3():
@@ -74,6 +106,7 @@ def rldata500():
         compare,
         [[name] for name in compare],
         [["fname_c1"], ["lname_c1"]],
+        [["fname_c1", "dob"], ["lname_c1", "dob"]],
     )
 
 
@@ -92,7 +125,10 @@ def households(n):
     return _case(records, records["person"], compare, block, [["first", "last"], ["dob", "sex"]])
 
 
+TWO_FILES = ("union_army", "fec", "shiw", "dblp_acm")
+REAL = (*TWO_FILES, "chicago", "patstat", "cddb")
 DATASETS = {
+    **{name: partial(real, name) for name in REAL},
     "febrl3": febrl3,
     "historical_50k": historical_50k,
     "rldata500": rldata500,

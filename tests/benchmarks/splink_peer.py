@@ -2,15 +2,25 @@
 
 import logging
 
+import splink.comparison_level_library as levels
 import splink.comparison_library as library
 from splink import DuckDBAPI, Linker, SettingsCreator, block_on
 
 SAMPLED_PAIRS = 1e6
 
 
-def _comparison(name, kind, records):
+def _comparison(name, kind, case):
+    records = case.records
     if kind in ("given_name", "surname"):
         return library.NameComparison(name)
+    # Without a date, a file has to be linked on text that its sources write very differently.
+    if kind == "text" or (kind == "address" and "date" not in case.compare.values()):
+        return library.JaroWinklerAtThresholds(name).configure(term_frequency_adjustments=True)
+    if kind.startswith("within:"):
+        gap = f'abs(try_cast("{name}_l" as double) - try_cast("{name}_r" as double))'
+        near = (levels.CustomLevel(f"{gap} <= {most}") for most in kind.split(":")[1:])
+        steps = [levels.NullLevel(name), levels.ExactMatchLevel(name), *near, levels.ElseLevel()]
+        return library.CustomComparison(steps, name)
     if kind == "date":
         spelling = "%Y-%m-%d" if "-" in records[name].dropna().iloc[0] else "%Y%m%d"
         return library.DateOfBirthComparison(name, input_is_string=True, datetime_format=spelling)
@@ -28,43 +38,47 @@ def _rule(keys):
     )
 
 
-def trained(case, frames=None, keep_levels=True):
-    """On the case's records, or on ``frames`` for a link of two files."""
-    frames = frames or [case.records]
+def cleaned(case):
+    """Splink compares values as they are, so public files get what its users would do first."""
+    names = [name for name, kind in case.compare.items() if not kind.startswith("within:")]
+    text = case.records[names].apply(
+        lambda values: (
+            values.str.lower().str.replace(r"[\W_]+", " ", regex=True).str.strip().replace("", None)
+        )
+    )
+    return case._replace(records=case.records.assign(**text))
+
+
+def trained(case, keep_levels=True, for_speed=True):
+    frames = case.files
     settings = SettingsCreator(
         link_type="dedupe_only" if len(frames) == 1 else "link_only",
         unique_id_column_name="id",
         retain_matching_columns=keep_levels,
-        comparisons=[_comparison(name, kind, case.records) for name, kind in case.compare.items()],
+        comparisons=[_comparison(name, kind, case) for name, kind in case.compare.items()],
         blocking_rules_to_generate_predictions=list(map(_rule, case.block)),
     )
     database = DuckDBAPI()
     linker = Linker(
         [database.register(frame) for frame in frames], settings, log_level=logging.ERROR
     )
-    names = list(case.compare)[:2]
-    birth = next(name for name, kind in case.compare.items() if kind == "date")
-    sure = (
-        [_rule([name, birth]) for name in names]
-        if len(case.records) < 1000
-        else [_rule([*names, birth])]
-    )
-    linker.training.estimate_probability_two_random_records_match(sure, recall=0.6)
+    sure = list(map(_rule, case.sure))
+    linker.training.estimate_probability_two_random_records_match(sure, recall=case.recall)
     linker.training.estimate_u_using_random_sampling(max_pairs=SAMPLED_PAIRS, seed=1)
     for keys in case.training:
         sampled = {"max_pairs": SAMPLED_PAIRS} if len(case.records) > 100_000 else {}
         linker.training.estimate_parameters_using_expectation_maximisation(
-            _rule(keys), estimate_without_term_frequencies=True, **sampled
+            _rule(keys), estimate_without_term_frequencies=for_speed, **sampled
         )
     return linker
 
 
-def links(case, frames=None):
-    """From records to clusters. Returns the links at probability 0.5."""
-    linker = trained(case, frames, keep_levels=False)
+def linkage(case, for_speed=True):
+    """From records to the links at probability 0.5, and their clusters."""
+    linker = trained(case, keep_levels=False, for_speed=for_speed)
     predictions = linker.inference.predict(threshold_match_probability=0.5)
-    linker.clustering.cluster_pairwise_predictions_at_threshold(predictions, 0.5)
-    table = predictions.as_duckdbpyrelation().select(
+    clusters = linker.clustering.cluster_pairwise_predictions_at_threshold(predictions, 0.5)
+    links = predictions.as_duckdbpyrelation().select(
         "id_l as left_id, id_r as right_id, match_weight as score"
     )
-    return table.df()
+    return links.df(), clusters.as_duckdbpyrelation().select("id, cluster_id as cluster").df()

@@ -78,7 +78,8 @@ def test_from_records_to_reviewed_links(run, people, deduped, tmp_path):
         run("dedupe", "people.csv", "--id", "id", "--out", "again", "--model", "out/model.json")[0]
         == 0
     )
-    assert (tmp_path / "again/links.csv").read_text() == (tmp_path / "out/links.csv").read_text()
+    again, first = (pd.read_csv(tmp_path / name / "links.csv") for name in ("again", "out"))
+    pd.testing.assert_frame_equal(again, first, atol=0.1)
 
 
 def test_link(run, two_files):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import lcformula as lcf
 from lcformula.linkage.blocking import blocks
-from lcformula.linkage.engines import local
+from lcformula.linkage.engines import local_pairs
 from tests.support import entities, link_set, shared
 
 
@@ -119,7 +119,7 @@ def test_blocking_is_not_taken_for_the_matches():
 
 
 def test_spilling_to_disk_changes_nothing(people, deduped, monkeypatch):
-    monkeypatch.setattr(local, "MEMORY_FOR_PAIRS", 1000)
+    monkeypatch.setattr(local_pairs, "MEMORY_FOR_PAIRS", 1000)
     spilled = lcf.dedupe(people, id="id")
-    assert spilled._comparisons._file._rolled
+    assert spilled._compared._passes._file._rolled
     assert link_set(spilled) == link_set(deduped)

@@ -58,9 +58,9 @@ def level_of(linker, left, right):
         ("sex", "F", "female", "exact"),
         ("sex", "unknown", "Unknown", None),
         ("address", "12 North Main Street", "12 n. main st", "exact"),
-        ("address", "12 Main Street", "12 Mian St", "typo"),
+        ("address", "12 Main Street", "12 Mian St", "overlap 0.3"),
         ("postcode", "sw1a 2bj", "SW1A2BJ", "exact"),
-        ("postcode", "00731", "731", "different"),
+        ("postcode", "00731", "731", "two typos"),
         ("address", "12\u00a0Main\u00a0Street", "12 main st", "exact"),
         ("postcode", "46202.0", "46202", "exact"),
         ("postcode", 46202.0, "46202", "exact"),
@@ -78,6 +78,10 @@ def level_of(linker, left, right):
         (lcf.NumericDifference(0.1, 5), 0.3, "0.4", "within 0.1"),
         (lcf.NumericDifference(1), 7, "7.0", "exact"),
         (lcf.DateDifference(1, 30), "1999-12-31", "2000-01-01", "days 1"),
+        ("within:1:5", 1843, "1846", "within 5"),
+        ("edits:2", "kitten", "mitted", "edits 2"),
+        ("date", "1856-06-18", "1857-06-19", "two digits differ"),
+        ("phone", "317-555-0142", "317-565-0143", "two typos"),
         (lambda a, b: a in b, "Ann", "Joanne", "level 1"),
     ],
 )
@@ -131,6 +135,24 @@ def test_bad_values_and_comparators():
         levels(["a"], ["b"], lambda a, b: 0.5)
     with pytest.raises(lcf.DataError, match="Did you mean 'surname'"):
         levels(["a"], ["b"], "sirname")
+    with pytest.raises(lcf.DataError, match="needs thresholds"):
+        levels(["1"], ["2"], "within:one")
+
+
+def test_text_is_compared_by_the_cosine_of_its_rare_trigrams():
+    text = pytest.importorskip("sklearn.feature_extraction.text")
+    rng, words = np.random.default_rng(0), lcf.datasets.people(60)["last"].dropna().str.lower()
+    values = sorted({" ".join(rng.choice(words[:8], rng.integers(1, 7))) for _ in range(60)})
+    vectorizer = text.CountVectorizer(analyzer="char", ngram_range=(3, 3), binary=True)
+    has = vectorizer.fit_transform([f" {value} " for value in values]).toarray()
+    vectors = has * (1 + np.log((len(values) + 1) / (1 + has.sum(axis=0))))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    left, right = np.triu_indices(len(values), 1)
+    cosines = (vectors[left] * vectors[right]).sum(axis=1)
+    names = ["different", *(f"overlap {least}" for least in (0.15, 0.3, 0.5, 0.7, 0.85))]
+    expected = np.take(names, np.searchsorted([0.15, 0.3, 0.5, 0.7, 0.85], cosines))
+    assert len(set(expected)) == 6
+    assert levels(np.take(values, left), np.take(values, right), "text") == expected.tolist()
 
 
 WORDS = st.lists(

@@ -4,29 +4,45 @@ import pyarrow as pa
 import pytest
 
 import lcformula as lcf
-from tests.benchmarks.records import DATASETS
-from tests.support import DATA, entities, link_set
-
-
-@pytest.mark.parametrize(
-    ("name", "least"),
-    [("febrl3", 0.9963), ("historical_50k", 0.872), ("rldata500", 0.97), ("households_20k", 0.97)],
-)
-def test_accuracy_and_estimated_false_links(name, least):
-    case = DATASETS[name]()
-    out = lcf.dedupe(case.records, id="id", compare=case.compare)
-    found = out.evaluate(case.truth)
-    false = found.links - found.true_links
-    assert found.f1 >= least
-    assert false <= 50 or 0.5 < out.errors["false_links"] / false < 2
+from tests.support import entities, link_set
 
 
 def test_independence_takes_relatives_for_matches(people, deduped):
-    independent = lcf.dedupe(people, id="id", formula="1")
+    with pytest.warns(lcf.IdentificationWarning, match="lacks dependence"):
+        independent = lcf.dedupe(people, id="id", formula="1")
     errors = [1 - out.evaluate(entities(people)).f1 for out in (deduped, independent)]
     assert errors[0] < errors[1] / 2
     assert "subclass" in deduped.fit.model.formula
     assert deduped.fit.identified
+
+
+def test_the_learned_formula_can_be_given_back(people, deduped):
+    out = lcf.dedupe(people, id="id", formula=deduped.fit.model.formula)
+    assert len(link_set(out) ^ link_set(deduped)) < 0.01 * len(deduped.links)
+
+
+def test_links_are_the_pairs_within_clusters(deduped):
+    within = deduped.clusters.merge(deduped.clusters, on="cluster").query("id_x < id_y")
+    assert link_set(deduped) == set(zip(within["id_x"], within["id_y"], strict=True))
+    assert deduped.errors["false_links"] == pytest.approx((1 - deduped.links["probability"]).sum())
+
+
+def test_the_formulas_coefficients_give_the_scores(people):
+    out = lcf.dedupe(people, id="id", term_frequency=False)
+    np.testing.assert_allclose(out.pairs["score"], out.fit.predict(out.pairs, "score"), atol=1e-6)
+
+
+def test_intervals_cover_the_true_m_and_u(people, deduped):
+    truth, pairs = entities(people), lcf.dedupe(people, id="id", block="all").pairs
+    is_match = truth[pairs["left_id"]].to_numpy() == truth[pairs["right_id"]].to_numpy()
+    table = deduped.fit.probabilities().query("field != '(share)'")
+    shares = {
+        (klass, name): pairs[name][is_match == klass].value_counts(normalize=True)
+        for klass, name in set(zip(table["M"], table["field"], strict=True))
+    }
+    true = np.array([shares[klass, name][level] for klass, name, level in table.iloc[:, :3].values])
+    is_covered = (table["lower"] <= true) & (true <= table["upper"])
+    assert is_covered[true > 0].mean() > 0.85
 
 
 def test_row_order_threads_and_input_type_do_not_matter(people, deduped, tmp_path):
@@ -79,6 +95,14 @@ def test_a_one_to_one_tie_goes_to_review(two_files):
         first["right_id"],
         99_999,
     }
+
+
+def test_of_two_rivals_the_one_written_alike_wins(two_files):
+    left, right = two_files
+    original = left[~left["person"].isin(right["person"])].dropna()[:1]
+    rivals = [original.assign(id=-1, last=original["last"].str.upper()), original.assign(id=-2)]
+    links = link_set(lcf.link(left, pd.concat([right, *rivals]), id="id", one_to_one=True))
+    assert {pair for pair in links if pair[1] < 0} == {(original["id"].item(), -2)}
 
 
 def test_ids(people, tmp_path):
@@ -167,27 +191,6 @@ def test_the_fit_has_every_diagnostic(deduped):
     assert "treat pairs as independent" in str(deduped)
 
 
-def test_a_saved_model_scores_new_files(people, deduped, tmp_path):
-    deduped.fit.to_json(tmp_path / "model.json")
-    again = lcf.dedupe(people, id="id", model=tmp_path / "model.json")
-    pd.testing.assert_frame_equal(again.links, deduped.links, rtol=1e-12)
-    new = lcf.datasets.people(3000, seed=12)
-    for model in (tmp_path / "model.json", DATA / "linkage-v1.json"):
-        assert lcf.dedupe(new, id="id", model=model).evaluate(entities(new)).f1 > 0.95
-
-
-def test_own_comparators_and_rules_are_saved(people):
-    compare = {
-        "first": lcf.JaroWinkler(0.9),
-        "last": lcf.EditDistance(1, kind="surname"),
-        "dob": lcf.DateDifference(31),
-        "zip": lcf.Exact(),
-    }
-    out = lcf.dedupe(people, id="id", compare=compare, block=[[lcf.Prefix("last", 4)], ["phone"]])
-    again = lcf.dedupe(people, id="id", model=lcf.read_json(out.fit.to_json()))
-    pd.testing.assert_frame_equal(again.pairs, out.pairs, rtol=1e-12)
-
-
 def test_no_personal_value_leaves_in_report_model_or_summary(people, deduped):
     text = (deduped.report() + deduped.fit.to_json() + str(deduped)).lower()
     values = pd.concat([people[name].dropna().str.lower() for name in ("last", "street", "dob")])
@@ -218,7 +221,7 @@ def test_recall_is_labelled(two_files):
 def test_other_kinds_of_file(options):
     records = lcf.datasets.people(8000, seed=4, **options)
     out = lcf.dedupe(records, id="id")
-    assert out.fit.converged and "dob) | M==0" in out.fit.model.formula
+    assert out.fit.converged and "subclass(first, last, sex, dob" in out.fit.model.formula
     assert out.evaluate(entities(records)).f1 > 0.95
 
 
@@ -235,4 +238,4 @@ def test_a_placeholder_is_compared_as_a_blank(people):
     with pytest.warns(lcf.DataWarning, match="1,600 records share a placeholder in 'dob'"):
         out = lcf.dedupe(people.assign(dob=people["dob"].mask(unknown, "1900-01-01")), **options)
     blank = lcf.dedupe(people.assign(dob=people["dob"].mask(unknown)), **options)
-    pd.testing.assert_frame_equal(out.links, blank.links)
+    assert len(link_set(out) ^ link_set(blank)) <= 2

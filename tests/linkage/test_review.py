@@ -45,9 +45,15 @@ def test_a_file_survives_a_spreadsheet_and_refits(people, deduped, tmp_path):
     edited.to_csv(path, sep=";", decimal=",", index=False)
     pd.testing.assert_frame_equal(deduped.evaluate(path).metrics, expected.metrics)
     refitted = deduped.refit(path)
-    assert refitted.fit.model.table.labelled.sum() == 200
+    assert "decisions on 200 reviewed pairs" in str(refitted)
     assert refitted.fit.converged
     assert refitted.evaluate(entities(people)).f1 > 0.97
+
+
+def test_decisions_move_the_fit(deduped):
+    sample = deduped.review_sample(400)
+    harsh, lenient = (len(deduped.refit(sample.assign(match=m)).links) for m in ("no", "yes"))
+    assert harsh < len(deduped.links) < lenient
 
 
 def test_unfinished_and_damaged_reviews(people, deduped):

@@ -51,15 +51,15 @@ def test_dedupe_with_automatic_blocking(spark, people):
 
 
 def test_one_giant_block_is_tiled(spark, people, monkeypatch):
-    monkeypatch.setattr("lcformula.linkage.engines.spark.TILE_RECORDS", 700)
+    monkeypatch.setattr("lcformula.linkage.engines.spark_pairs.TILE_RECORDS", 700)
     options = {"id": "id", "block": [["dob"], ["region"]]}
     on_spark, local = lcf.dedupe(spark(people), **options), lcf.dedupe(people, **options)
     assert_same_linkage(on_spark, local)
-    assert on_spark._comparisons.candidates.sum() == 2500 * 2499 // 2
+    assert on_spark.fit.model.table.blocking.candidates.sum() == 2500 * 2499 // 2
 
 
 def test_link_one_to_one(spark, people, monkeypatch):
-    monkeypatch.setattr("lcformula.linkage.engines.spark.TILE_RECORDS", 700)
+    monkeypatch.setattr("lcformula.linkage.engines.spark_pairs.TILE_RECORDS", 700)
     left, right = people[:1400], people[1400:].assign(id=[f"r{i}" for i in range(1100)])
     left = left.assign(id=left["id"].astype(str))
     options = {

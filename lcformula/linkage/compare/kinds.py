@@ -1,11 +1,21 @@
 """Kinds: the user's shorthand for a column's cleaning, its levels and its role."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lcformula.exceptions import DataError, listing
-from lcformula.linkage.compare.comparators import KINDS, Comparator, Custom
+import pandas as pd
+
+from lcformula.exceptions import DataError, check_choice, listing
+from lcformula.linkage.compare.comparators import (
+    KINDS,
+    Comparator,
+    Custom,
+    DateDifference,
+    EditDistance,
+    JaroWinkler,
+    NumericDifference,
+)
 from lcformula.linkage.schema.comparisons import Comparison, Condition, Level, Role
 from lcformula.linkage.schema.recognition import is_title, recognise
 from lcformula.linkage.schema.schema import Column, Schema
@@ -62,6 +72,12 @@ _ROLES = {
     **dict.fromkeys(["surname", "email"], Role.FAMILY),
     **dict.fromkeys(["address", "postcode", "place", "phone"], Role.HOME),
 }
+_WITH_THRESHOLDS: dict[str, Callable[..., Comparator]] = {
+    "within": NumericDifference,
+    "days": DateDifference,
+    "edits": EditDistance,
+    "similarity": JaroWinkler,
+}
 
 
 class Kind(Comparator):
@@ -101,11 +117,15 @@ def read_schema(sources: Sequence[Source], compare: Mapping[Name, Any] | None) -
 
 
 def _as_comparator(given: Any) -> Comparator:
-    """From a kind's name, a comparator, a comparator's class, or a function."""
+    """From a kind, text such as "within:1:5", a comparator or its class, or a function."""
     if isinstance(given, type) and issubclass(given, Comparator):
         given = given()  # type: ignore[call-arg]
     if isinstance(given, Comparator):
         return given
+    if isinstance(given, str) and ":" in given:
+        name, *thresholds = given.split(":")
+        check_choice("comparator", name, _WITH_THRESHOLDS)
+        return _WITH_THRESHOLDS[name](*pd.to_numeric(thresholds, errors="coerce"))
     return Custom(given) if callable(given) else Kind(given)
 
 

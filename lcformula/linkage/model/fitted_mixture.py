@@ -89,11 +89,11 @@ class CarriedMixture:
         return None
 
     def as_model(self, table: PatternTable) -> tuple[LatentClassModel, Array]:
-        """With all but the shares fixed."""
+        """With all but the share of matches fixed, or u would look like a precise estimate."""
         structure, params = self.estimate.structure, self.estimate.params.copy()
-        shares = [*structure.shares(0), *structure.with_role("class")]
+        free = structure.with_role("class")
         params[structure.shares(0)] = np.log(self.sizes[1:] / self.sizes[0])
-        held = {name: params[i] for i, name in enumerate(structure.names) if i not in shares}
+        held = {name: params[i] for i, name in enumerate(structure.names) if i not in free}
         return LatentClassModel(table, self.description, held), params
 
 

@@ -17,7 +17,7 @@ from lcformula.linkage.records.text import mix
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
 _TINY = 1e-300
-# Two groups need this many times the odds of a lone record, so that one weak pair cannot chain them.
+# Two groups need this many times the odds of a lone record, so one weak pair cannot chain them.
 _MERGE_MARGIN = 1.5
 # Of a person with more records than this, only some pairs are compared. Few links then say nothing.
 COMPARED_IN_FULL = 24

@@ -1,0 +1,164 @@
+"""Records as they really come: written differently, repeated, crowded or sparse."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lcformula as lcf
+from tests.support import entities, link_set
+
+COMPARE = {
+    "first": "given_name",
+    "last": "surname",
+    "sex": "sex",
+    "dob": "date",
+    "street": "address",
+    "zip": "postcode",
+    "phone": "phone",
+}
+
+
+@pytest.fixture(scope="module")
+def many():
+    return lcf.datasets.people(20_000)
+
+
+@pytest.fixture(scope="module")
+def plain(many):
+    return lcf.dedupe(many, id="id")
+
+
+def f1(out, *files):
+    return out.evaluate(list(map(entities, files))).f1
+
+
+def numbered(*parts):
+    return pd.concat(parts, ignore_index=True).assign(id=lambda records: records.index)
+
+
+@pytest.mark.parametrize(
+    ("column", "rewrite"),
+    [
+        ("first", lambda names: names.str[:1]),
+        ("first", lambda names: names + " J"),
+        ("dob", lambda dates: dates.str[:4]),
+        ("dob", lambda dates: dates.str[:4] + "-01-01"),
+        ("first", lambda names: names.sample(frac=1, random_state=0).to_numpy()),
+        ("dob", lambda dates: dates.sample(frac=1, random_state=0).to_numpy()),
+    ],
+)
+def test_a_column_that_one_file_writes_differently(many, column, rewrite):
+    left, right = many[:10_000], many[10_000:]
+    right = right.assign(**{column: rewrite(right[column])})
+    with pytest.warns(lcf.DataWarning, match=f"'{column}', which the files seem to write"):
+        out = lcf.link(left, right, id="id")
+    without = lcf.link(left.drop(columns=column), right, id="id")
+    assert f1(out, left, right) > f1(without, left, right) - 0.01
+    assert "write differently" in str(out) and "write differently" in out.report()
+
+
+def test_birth_years_in_place_of_dates(many):
+    assert f1(lcf.dedupe(many.assign(dob=many["dob"].str[:4]), id="id"), many) > 0.95
+
+
+@pytest.mark.parametrize("repeated", ["city", "coordinates", "date"])
+def test_columns_that_repeat_others(many, plain, repeated):
+    home, dob = (many["street"] + many["zip"]).map(lambda v: sum(v.encode()), "ignore"), many["dob"]
+    columns, kind = {
+        "city": ({"city": "town" + many["zip"].str[:2]}, "place"),
+        "coordinates": ({"north": many["street"] + many["zip"], "east": home}, "category"),
+        "date": ({"year": dob.str[:4], "month": dob.str[5:7], "day": dob.str[8:]}, "category"),
+    }[repeated]
+    out = lcf.dedupe(
+        many.assign(**columns), id="id", compare=COMPARE | dict.fromkeys(columns, kind)
+    )
+    assert f1(out, many) > f1(plain, many) - 0.01
+
+
+def test_care_homes_leave_the_other_links_alone(many, plain):
+    residents = lcf.datasets.people(2000, seed=1, duplicates=0)
+    home = (residents.index % 40 + 10).astype(str)
+    residents = residents.assign(
+        id=-residents["id"],
+        person=-1 - residents["person"],
+        street=home + " Care Road",
+        zip="770" + home,
+        phone="55501020" + home,
+    )
+    records = pd.concat([many, residents], ignore_index=True)
+    out = lcf.dedupe(records, id="id")
+    assert f1(out, records) > f1(plain, many) - 0.01
+    assert len(link_set(out) ^ link_set(plain)) < 0.02 * len(plain.links)
+
+
+def test_the_place_of_a_middle_name_does_not_matter(many):
+    of_person = many.dropna().drop_duplicates("person")["first"].to_numpy()
+    records = many.assign(middle=of_person[many["person"] * 7 % len(of_person)])
+    after, before = (lcf.dedupe(frame, id="id") for frame in (records, records.iloc[:, ::-1]))
+    assert link_set(after) == link_set(before)
+
+
+def visits(people, counts, seed=0):
+    """Each person so many times, with a blank or a slip in some of the values."""
+    rng = np.random.default_rng(seed)
+    rows = people.loc[people.index.repeat(counts)].reset_index(drop=True)
+    for name in ("first", "last", "street", "phone"):
+        slips = rows[name].str[:-1] + rng.choice(
+            list("0123456789" if name == "phone" else "aeiou"), len(rows)
+        )
+        rows[name] = rows[name].mask(rng.random(len(rows)) < 0.05, slips)
+        rows[name] = rows[name].mask(rng.random(len(rows)) < 0.03)
+    return rows
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [[1000], [20_000], [500] * 40, np.random.default_rng(0).zipf(2, 5000).clip(max=2000)],
+    ids=["1,000 rows", "20,000 rows", "40 with 500", "skewed"],
+)
+def test_people_with_many_rows(people, counts):
+    frequent = lcf.datasets.people(30_000, seed=2, duplicates=0).dropna().drop_duplicates("street")
+    frequent = visits(frequent[: len(counts)].assign(person=-1 - np.arange(len(counts))), counts)
+    records = numbered(people, frequent)
+    out = lcf.dedupe(records, id="id")
+    assert f1(out, records) > 0.995
+    clusters = out.clusters["cluster"][len(people) :]
+    assert clusters.nunique() <= 1.01 * len(counts) + 0.001 * len(frequent)
+    assert out.blocking.pairs < 100 * len(records)
+
+
+def test_seeds_and_ids_hardly_matter():
+    records = lcf.datasets.people(2000, seed=11)
+    usual = link_set(lcf.link(records[:1000], records[1000:], id="id"))
+    for seed in range(1, 6):
+        shifted = records.assign(id=records["id"] + 10_000 * seed)
+        out = lcf.link(shifted[:1000], shifted[1000:], id="id", seed=seed)
+        assert len(usual ^ {(a % 10_000, b % 10_000) for a, b in link_set(out)}) <= 2
+
+
+def test_a_sparse_record_between_two_people_is_undecided(people):
+    pair = people.dropna()[:2].assign(first="Zebulon", last="Quarrington", sex="M")
+    records = numbered(pair, pair, pair[["first", "last"]][:1], people.drop(pair.index))
+    out = lcf.dedupe(records, id="id")
+    assert out.clusters["cluster"][:5].tolist() == [0, 1, 0, 1, 4]
+    assert set(out.review.query("right_id == 4")["left_id"]) == {0, 1, 2, 3}
+
+
+def test_duplicates_in_one_file_are_learned(two_files):
+    left, right = two_files
+    twice = numbered(right, right[::2])
+    out = lcf.link(left, twice, id="id")
+    assert f1(out, left, twice) > 0.97
+    assert "Duplicates in the left file give hardly any matches" in str(out)
+
+
+def test_relatives_alone_are_refused(people):
+    """Each household's surname and home, beside given names and dates that belong to nobody."""
+    rng = np.random.default_rng(0)
+    scrambled = {name: rng.permutation(people[name].to_numpy()) for name in ("first", "dob", "sex")}
+    try:
+        out = lcf.dedupe(people.assign(**scrambled), id="id")
+    except lcf.EstimationError as error:
+        assert "hardly more than strangers" in str(error)
+    else:
+        assert len(out.links) < 5

@@ -1,0 +1,134 @@
+"""Competition and clustering, against brute force and on small graphs."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from lcformula.linkage.resolve.clustering import Blanks, cluster
+from lcformula.linkage.resolve.competition import UNIQUE, Overlap, compete
+from lcformula.linkage.resolve.decision import ScoredPairs
+from lcformula.linkage.schema.sources import Pairing
+
+GRAPHS = st.dictionaries(
+    st.tuples(st.integers(0, 3), st.integers(0, 3)), st.floats(-4, 12), min_size=1, max_size=8
+)
+
+
+def as_arrays(graph):
+    return *np.array(list(graph)).T, np.array(list(graph.values()), dtype=float)
+
+
+def without_loops(graph):
+    groups, kept = {}, {}
+    for (a, b), log_odds in graph.items():
+        first, second = groups.get(a, {a}), groups.get(-1 - b, {-1 - b})
+        if first is not second:
+            kept[a, b] = log_odds
+            groups |= dict.fromkeys(first | second, first | second)
+    return kept
+
+
+@settings(max_examples=100)
+@given(GRAPHS, st.tuples(*[st.sampled_from([UNIQUE, 0.05, 1.0])] * 2))
+def test_competition_is_exact_without_loops(graph, repeats):
+    left, right, log_odds = as_arrays(without_loops(graph))
+    choices = np.array(list(itertools.product([False, True], repeat=len(left))))
+    weights = [
+        np.exp(log_odds[chosen].sum())
+        * repeats[1] ** (chosen.sum() - len(set(left[chosen])))
+        * repeats[0] ** (chosen.sum() - len(set(right[chosen])))
+        for chosen in choices
+    ]
+    found = expit(compete(left, right, log_odds, repeats))
+    np.testing.assert_allclose(found, weights @ choices / np.sum(weights), atol=1e-7)
+
+
+@settings(max_examples=100)
+@given(GRAPHS)
+def test_a_records_probabilities_sum_to_one_at_most(graph):
+    left, right, log_odds = as_arrays(graph)
+    probability = expit(compete(left, right, log_odds, (UNIQUE, UNIQUE)))
+    assert max(np.bincount(side, probability).max() for side in (left, right)) <= 1 + 1e-9
+
+
+def scored(left, right, log_odds, between):
+    """The right records of two files are numbered from 4."""
+    keys = np.arange(8, dtype=np.uint64)
+    return ScoredPairs(
+        Pairing(between),
+        keys,
+        (keys >= 4) * np.int8(between),
+        Blanks(np.zeros(8, dtype=int), np.zeros(0)),
+        np.array(left),
+        np.array(right),
+        np.array(log_odds, dtype=float),
+        Overlap(0, (UNIQUE, UNIQUE) if between else (1, 1)),
+        caution=1,
+    )
+
+
+def links(people):
+    return {
+        (people.keys[a], people.keys[b])
+        for ends in people.links()
+        for a, b in zip(*ends, strict=True)
+    }
+
+
+def test_the_best_sum_wins_and_a_tie_is_no_link():
+    pairs = scored([1, 1, 2, 3, 3], [4, 5, 4, 6, 7], [10, 9, 9, 8, 8], between=True)
+    people, log_odds = pairs.resolve(0)
+    assert links(people.cut(0)) == {(1, 5), (2, 4)}
+    assert expit(log_odds[3:]) == pytest.approx([0.5, 0.5], abs=1e-3)
+
+
+@settings(max_examples=100)
+@given(GRAPHS, st.booleans(), st.floats(0, 8))
+def test_links_are_tallied_without_being_built(graph, between, least):
+    left, right, log_odds = as_arrays(graph)
+    right = right + 4 if between else left + 1 + right
+    people = scored(left, right, log_odds, between).resolve(0)[0].cut(0).cut(least)
+    each = [odds for ends in people.links() for odds in people.clustering.log_odds(*ends)]
+    values, counts = people.link_tally()
+    assert sorted(each) == np.repeat(values, counts.astype(int)).tolist()
+    assert min(each, default=np.inf) > least
+
+
+def clusters(pairs, present=None):
+    left, right, log_odds = np.array(pairs).T
+    present = np.ones(int(right.max()) + 1, dtype=int) if present is None else np.array(present)
+    found = cluster(
+        left.astype(int), right.astype(int), log_odds, Blanks(present, np.full(2, -8.0))
+    )
+    return [list(found[0].cluster).index(label) for label in found[0].cluster], found[0]
+
+
+def clique(*records):
+    return [(a, b, 12) for a, b in itertools.combinations(records, 2)]
+
+
+def test_one_weak_link_does_not_chain_two_groups():
+    assert clusters([*clique(0, 1, 2), *clique(3, 4, 5), (2, 3, 1)])[0] == [0, 0, 0, 3, 3, 3]
+    assert clusters([*clique(0, 1), *clique(2, 3), (1, 2, 1)])[0] == [0, 0, 2, 2]
+
+
+def test_a_record_between_two_groups_joins_only_the_better():
+    between = [(0, 6, 0), (1, 6, 0), (3, 6, 2), (4, 6, 2), (5, 6, 2)]
+    labels, found = clusters([*clique(0, 1, 2), *clique(3, 4, 5), *between])
+    assert labels == [0, 0, 0, 3, 3, 3, 3]
+    assert expit(found.belonging[6]) == pytest.approx(3 * np.e**2 / (1 + 2 + 3 * np.e**2))
+
+
+def test_missing_links_do_not_break_a_group():
+    assert clusters([*clique(0, 1, 2, 3, 4)[1:], (4, 5, 0.4)])[0] == [0] * 6
+
+
+def test_a_sparse_record_does_not_join_two_groups_that_differ_where_it_is_blank():
+    pairs = [*clique(0, 1), *clique(2, 3), *((record, 4, 6) for record in range(4))]
+    labels, found = clusters(pairs, present=[3, 3, 3, 3, 1])
+    assert labels[:4] == [0, 0, 2, 2]
+    assert expit(found.belonging[4]) == pytest.approx(0.5, abs=1e-3)
