@@ -89,8 +89,11 @@ class LearnedModel:
                 is_free = design.any(axis=0)
                 logs = np.log(chances[cells] / chances[0])
                 self.params[params[is_free]] = np.linalg.lstsq(design[:, is_free], logs)[0]
-                for i in params[~is_free]:
-                    self.params[i] = _RULED_OUT * (structure.parameters[i].role == "main")
+                is_main = np.array([structure.parameters[i].role == "main" for i in params])
+                # The formula has the interactions of all non-matches, and each forest only some.
+                is_held = ~is_free | (~is_main & (np.abs(self.params[params]) < 1e-10))
+                self.params[params[is_held]] = np.where(is_main[is_held], _RULED_OUT, 0)
+                for i in params[is_held]:
                     self.fixed[structure.names[i]] = self.params[i]
 
     @property

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from lcformula._typing import Array
@@ -77,7 +78,14 @@ def within_a_file(graph: Graph, own: Array, disagreement: Array) -> Beliefs:
     inside = of_left == of_right
     pairs = np.bincount(of_left, inside & graph.is_fitted[near], len(clusters))
     each = (sizes - 1) / np.maximum(pairs, 1)
-    weights[near] = np.where(inside, each[of_left], 1 / (sizes[of_left] * sizes[of_right]))
+    # A doubtful joint counts once whether it is made or not, or making it would confirm it.
+    cores = np.where(clustering.belonging > _STRONG, clustering.piece, -1 - np.arange(len(sizes)))
+    cores = pd.factorize(cores)[0]
+    core_sizes = np.maximum(np.bincount(cores, ~graph.rests), 1)[cores]
+    of_joint = np.where(cores[left] == cores[right], 1, 1 / (core_sizes[left] * core_sizes[right]))
+    weights[near] = np.where(
+        inside, np.minimum(each[of_left], of_joint), 1 / (sizes[of_left] * sizes[of_right])
+    )
     return Beliefs(own, log_odds, weights)
 
 

@@ -1,6 +1,7 @@
 """The default model of pairs: strangers, look-alikes and matches, each with learned dependence."""
 
 from dataclasses import dataclass
+from itertools import chain, combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from lcformula.linkage.model.trees import (
     Forest,
     Group,
     Patterns,
+    Strengths,
     connected_groups,
     strongest_forest,
 )
@@ -250,27 +252,47 @@ class LearnedMixture:
         subclasses = [by_title[subclass.title] for subclass in self.subclasses]
 
         among_strangers = table.patterns.associations(expected[0], pairs_each=2)
-        strengths = {edge: s for edge, s in among_strangers.items() if s > _WEAKEST}
-        for counts in subclasses if is_settled else ():
-            for edge, strength in table.patterns.associations(counts, pairs_each=1).items():
-                # Matches agree on personal fields together, so such a subclass would take them.
-                if not set(edge) & set(self._personal):
-                    strengths[edge] = max(strength, strengths.get(edge, 0))
-        edges = strongest_forest(strengths, table.patterns.sizes, self._strangers_may_share)
-        groups = connected_groups(edges, len(self._chance))
-        has_changed |= self.strangers.reshape(groups, edges)
-        for subclass in self.subclasses:
-            untied = [group for group in groups if set(group) <= set(subclass.forest.prior)]
-            has_changed |= subclass.forest.reshape(untied, edges)
-        if is_settled and not self.is_anchored:
-            repeats = {edge for edge, s in among_strangers.items() if s > _REDUNDANT}
-            edges = strongest_forest(
-                table.patterns.associations(expected[-1], pairs_each=1),
-                table.patterns.sizes,
-                lambda edge, _: edge in repeats or self._change_together(*edge),
-            )
-            has_changed |= self.matches.reshape(connected_groups(edges, len(self._chance)), edges)
+        among_subclasses = [
+            table.patterns.associations(counts, pairs_each=1) if is_settled else {}
+            for counts in subclasses
+        ]
+        has_changed |= self._reshape_non_matches(table, among_strangers, among_subclasses)
+        if not self.is_anchored:
+            has_changed |= self._reshape_matches(table, among_strangers, expected[-1])
         return np.array([expected[0], *subclasses, expected[-1]]) if has_changed else None
+
+    def _reshape_non_matches(
+        self, table: PairTable, among_strangers: Strengths, among_subclasses: list[Strengths]
+    ) -> bool:
+        """All have the same groups of fields, but a subclass may join those of a home its own way."""
+        strengths = {edge: s for edge, s in among_strangers.items() if s > _WEAKEST}
+        for edge, strength in chain.from_iterable(found.items() for found in among_subclasses):
+            # Matches agree on personal fields together, so such a subclass would take them.
+            if not set(edge) & set(self._personal):
+                strengths[edge] = max(strength, strengths.get(edge, 0))
+        sizes, homes = table.patterns.sizes, self._homes()
+        edges = strongest_forest(strengths, sizes, self._strangers_may_share)
+        groups = connected_groups(edges, len(sizes))
+        has_changed = self.strangers.reshape(groups, edges)
+        of_homes = {edge for group in groups for edge in combinations(group, 2) if set(edge) <= homes}
+        for subclass, found in zip(self.subclasses, among_subclasses, strict=True):
+            preferred = dict.fromkeys(sorted(edges), 0.0) | {e: found[e] for e in of_homes & set(found)}
+            untied = [group for group in groups if set(group) <= set(subclass.forest.prior)]
+            has_changed |= subclass.forest.reshape(untied, strongest_forest(preferred, sizes))
+        return has_changed
+
+    def _reshape_matches(self, table: PairTable, among_strangers: Strengths, counts: Array) -> bool:
+        """People move house, and clerks swap names. Any freer, the matches could take in others."""
+        homes, sizes = self._homes(), table.patterns.sizes
+        strengths = {
+            (a, b): strength
+            for (a, b), strength in table.patterns.associations(counts, pairs_each=1).items()
+            if {a, b} <= homes
+            or among_strangers.get((a, b), 0) > _REDUNDANT
+            or self.schema.names[b] in self.schema.comparisons[a].columns
+        }
+        edges = strongest_forest(strengths, sizes)
+        return self.matches.reshape(connected_groups(edges, len(sizes)), edges)
 
     def _review_subclasses(self, matches: float) -> bool:
         """Drop the empty subclasses, and tie relatives to chance if they may take in matches."""
@@ -298,10 +320,13 @@ class LearnedMixture:
             group & s.shared and group & s.tied for s in self.subclasses
         )
 
-    def _change_together(self, a: int, b: int) -> bool:
-        """People move house, and clerks swap names. Any freer, the matches could take in others."""
-        first, second = self.schema.comparisons[a], self.schema.comparisons[b]
-        return first.role is second.role is Role.HOME or second.name in first.columns
+    def _homes(self) -> set[int]:
+        """The fields of a home, and any such as coordinates that relatives prove to share."""
+        u, homes = self.strangers.margins, set(self.schema.with_role(Role.HOME))
+        for theirs in (s.forest.margins for s in self.subclasses if s.shared):
+            others = set(self.schema.with_role(Role.ANYBODY)) & set(theirs)
+            homes |= {j for j in others if lift(theirs[j], u[j]) > 0.5}
+        return homes
 
     def formula(self, names: list[str]) -> str:
         """The formula, for a table that has the fields of these names."""
@@ -314,7 +339,8 @@ class LearnedMixture:
             ", ".join(quoted[j] for j in s.fields if j in quoted) for s in self.subclasses
         )
         parts = [(f"subclass({fields})", 0) for fields in subclasses]
-        parts += [(interactions(self.strangers.edges), 0), (interactions(self.matches.edges), 1)]
+        edges = self.strangers.edges.union(*(s.forest.edges for s in self.subclasses))
+        parts += [(interactions(edges), 0), (interactions(self.matches.edges), 1)]
         return " + ".join(f"({terms} | M=={klass})" for terms, klass in parts if terms) or "1"
 
 

@@ -17,11 +17,12 @@ from lcformula.patterns.distinct import distinct_rows
 
 Edge = tuple[int, int]
 Group = tuple[int, ...]
+Strengths = Mapping[Edge, float]
 
 # Joined fields are summed over on a grid of all their levels, so a group must stay small.
 _GROUP_CELLS = 4096
 # With subclasses, which have their own, the interactions then stay within the limit on parameters.
-_MOST_INTERACTIONS = 400
+_MOST_INTERACTIONS = 300
 # So many imaginary independent pairs keep every cell of an interaction above zero.
 _INDEPENDENT_PAIRS = 8.0
 
@@ -102,9 +103,9 @@ class Patterns:
 
 
 def strongest_forest(
-    strengths: Mapping[Edge, float],
+    strengths: Strengths,
     sizes: Sequence[int],
-    allows: Callable[[Edge, frozenset[int]], bool],
+    allows: Callable[[Edge, frozenset[int]], bool] = lambda edge, group: True,
 ) -> frozenset[Edge]:
     """Chow and Liu's tree, less the edges that are not allowed or would make it too large.
 

@@ -17,10 +17,6 @@ from lcformula.linkage.records.text import mix
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
 _TINY = 1e-300
-# Two groups need this many times the odds of a lone record, so one weak pair cannot chain them.
-_MERGE_MARGIN = 1.5
-# Of a person with more records than this, only some pairs are compared. Few links then say nothing.
-COMPARED_IN_FULL = 24
 
 
 class Blanks(NamedTuple):
@@ -87,9 +83,7 @@ class _Groups(NamedTuple):
 
     def merged_odds(self, left: Array, right: Array, summed_odds: Array) -> Array:
         """That two groups are one person, given the summed odds of the pairs between them."""
-        sizes = self.sizes[left], self.sizes[right]
-        smaller, is_thinned = np.minimum(*sizes), np.maximum(*sizes) > COMPARED_IN_FULL
-        return summed_odds / smaller / np.where(is_thinned, 1, np.minimum(smaller, _MERGE_MARGIN))
+        return summed_odds / np.minimum(self.sizes[left], self.sizes[right])
 
 
 def cluster(
