@@ -18,7 +18,8 @@ from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.mixture import has_households
 from lcformula.linkage.records.sampling import is_sampled, sample_shares
 from lcformula.linkage.records.table import Records
-from lcformula.linkage.resolve.people import COMPARED_IN_FULL, People
+from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
+from lcformula.linkage.resolve.people import People
 from lcformula.linkage.schema.comparisons import Role
 from lcformula.linkage.schema.schema import Schema
 

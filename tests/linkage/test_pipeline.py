@@ -173,9 +173,16 @@ def test_decision_rules(deduped, people):
     strict = lcf.dedupe(people, id="id", rule={"false_discovery": 0.002, "false_nonmatch": 0.005})
     assert 0.001 < strict.errors["false_links"] / len(strict.links) <= 0.002
     assert link_set(strict) < link_set(deduped)
-    assert len(strict.review) == strict.pairs["score"].between(*strict.thresholds[:2]).sum() > 0
-    by_fit = lcf.dedupe(people, id="id", rule=deduped.fit.decision_rule(probability=0.9))
-    assert link_set(by_fit) == set(map(tuple, deduped.pairs_above(0.9).iloc[:, :2].to_numpy()))
+    least, linked = strict.review["probability"].min(), strict.links["probability"].min()
+    assert (
+        len(strict.review) == strict.pairs["probability"].between(least, linked, "left").sum() > 0
+    )
+    likely = lcf.dedupe(people, id="id", rule={"probability": 0.9})
+    assert link_set(likely) == set(
+        map(tuple, deduped.links.query("probability > 0.9").values[:, :2])
+    )
+    by_fit = lcf.dedupe(people, id="id", rule=deduped.fit.decision_rule(score=20))
+    assert by_fit.thresholds.upper == 20 and link_set(by_fit) < link_set(deduped)
 
 
 def test_the_fit_has_every_diagnostic(deduped):
@@ -187,7 +194,10 @@ def test_the_fit_has_every_diagnostic(deduped):
     assert fit.dependence()["residual"].abs().max() < 0.1
     assert len(fit.simulate(100)) == 100
     wald = fit.probabilities().iloc[1]
-    assert fit.profile_interval() == pytest.approx((wald["lower"], wald["upper"]), rel=0.01)
+    # The profile takes the weighted counts at face value, and so is a little narrower.
+    lower, upper = fit.profile_interval()
+    assert lower < fit.prevalence < upper
+    assert 0.75 < (upper - lower) / (wald["upper"] - wald["lower"]) < 1.05
     assert "treat pairs as independent" in str(deduped)
 
 

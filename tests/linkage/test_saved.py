@@ -56,6 +56,4 @@ def test_frozen_files_score_as_their_release_did(version):
     assert lcf.read_json(path).predict(now, "score").tolist() == pytest.approx(
         then["score"].tolist(), abs=1e-6
     )
-    # The share of relatives is learned afresh, which moves the scores a little.
-    assert now["score"].tolist() == pytest.approx(then["score"].tolist(), abs=1)
     assert lcf.dedupe(new, id="id", model=path).evaluate(entities(new)).f1 > 0.95

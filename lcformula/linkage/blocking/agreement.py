@@ -53,9 +53,9 @@ class Agreement:
             fields.append(
                 _Field(name, comparison.role, keys, compared_codes(records, schema, name) > 0)
             )
-        # The draws must follow neither the order of the columns nor their names.
+        # The draws must not follow the columns' order or names, nor a column with only one value.
         self._fields = sorted(
-            fields,
+            (field for field in fields if len(records.columns[field.name].values) > 2),
             key=lambda field: (
                 len(records.columns[field.name].values),
                 field.role,

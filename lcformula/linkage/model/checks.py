@@ -8,7 +8,8 @@ from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.model.mixture import AT_CHANCE, TELLING, lift, naming_fields
 from lcformula.linkage.model.scoring import Margins, Weigher
 from lcformula.linkage.model.training import Outcome
-from lcformula.linkage.resolve.people import COMPARED_IN_FULL, People
+from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
+from lcformula.linkage.resolve.people import People
 from lcformula.linkage.schema.comparisons import Role
 from lcformula.linkage.schema.schema import Schema
 

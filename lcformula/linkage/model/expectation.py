@@ -65,12 +65,12 @@ def between_files(graph: Graph, own: Array, overlap: Overlap) -> Beliefs:
     return Beliefs(own, log_odds, 1 / np.maximum(np.minimum(*partners), 1))
 
 
-def within_a_file(graph: Graph, own: Array, disagreement: Array) -> Beliefs:
+def within_a_file(graph: Graph, own: Array, disagreement: Array, is_wary: bool) -> Beliefs:
     near = np.flatnonzero(own > LEAST_LOG_ODDS)
     left, right = graph.left[near], graph.right[near]
     log_odds, weights = own.copy(), np.ones(len(own))
     clustering, log_odds[near] = cluster(
-        left, right, own[near], Blanks(graph.present, disagreement)
+        left, right, own[near], Blanks(graph.present, disagreement), is_wary=is_wary
     )
     clusters = clustering.cluster
     sizes = np.maximum(np.bincount(clusters, ~graph.rests, len(clusters)), 1)

@@ -152,6 +152,10 @@ class LearnedMixture:
         self._telling = {j for j in self._personal if self._chance[j][-1] < TELLING}
         # It takes two personal fields to tell twins and namesakes from matches with an error.
         self.subclasses = self._households(with_twins=len(self._telling) > 1)
+        if self.subclasses:
+            # The counts hardly say where twins and namesakes belong, so they start among relatives.
+            sharp = dict.fromkeys(range(len(tallies)), 0.9) | dict.fromkeys(self._personal, 0.99)
+            self.matches.grids = self._forest(sharp).grids
         if route.narrow is not None:
             self.subclasses.append(self._look_alikes(route.narrow))
         self.is_anchored = False
@@ -256,15 +260,22 @@ class LearnedMixture:
             table.patterns.associations(counts, pairs_each=1) if is_settled else {}
             for counts in subclasses
         ]
-        has_changed |= self._reshape_non_matches(table, among_strangers, among_subclasses)
+        among_matches = table.patterns.associations(expected[-1], pairs_each=1)
+        has_changed |= self._reshape_non_matches(
+            table, among_strangers, among_subclasses, among_matches
+        )
         if not self.is_anchored:
-            has_changed |= self._reshape_matches(table, among_strangers, expected[-1])
+            has_changed |= self._reshape_matches(table, among_strangers, among_matches)
         return np.array([expected[0], *subclasses, expected[-1]]) if has_changed else None
 
     def _reshape_non_matches(
-        self, table: PairTable, among_strangers: Strengths, among_subclasses: list[Strengths]
+        self,
+        table: PairTable,
+        among_strangers: Strengths,
+        among_subclasses: list[Strengths],
+        among_matches: Strengths,
     ) -> bool:
-        """All have the same groups of fields, but a subclass may join those of a home its own way."""
+        """All have the same groups of fields, but a subclass may join a home's in its own way."""
         strengths = {edge: s for edge, s in among_strangers.items() if s > _WEAKEST}
         for edge, strength in chain.from_iterable(found.items() for found in among_subclasses):
             # Matches agree on personal fields together, so such a subclass would take them.
@@ -274,19 +285,27 @@ class LearnedMixture:
         edges = strongest_forest(strengths, sizes, self._strangers_may_share)
         groups = connected_groups(edges, len(sizes))
         has_changed = self.strangers.reshape(groups, edges)
-        of_homes = {edge for group in groups for edge in combinations(group, 2) if set(edge) <= homes}
+        of_homes = {
+            edge for group in groups for edge in combinations(group, 2) if set(edge) <= homes
+        }
         for subclass, found in zip(self.subclasses, among_subclasses, strict=True):
-            preferred = dict.fromkeys(sorted(edges), 0.0) | {e: found[e] for e in of_homes & set(found)}
+            # Relatives move house as matches do, but cannot show it until their forest allows it.
+            preferred = dict.fromkeys(sorted(edges), 0.0) | {
+                edge: max(found.get(edge, 0), among_matches.get(edge, 0))
+                for edge in sorted(of_homes & {*found, *among_matches})
+            }
             untied = [group for group in groups if set(group) <= set(subclass.forest.prior)]
             has_changed |= subclass.forest.reshape(untied, strongest_forest(preferred, sizes))
         return has_changed
 
-    def _reshape_matches(self, table: PairTable, among_strangers: Strengths, counts: Array) -> bool:
+    def _reshape_matches(
+        self, table: PairTable, among_strangers: Strengths, among_matches: Strengths
+    ) -> bool:
         """People move house, and clerks swap names. Any freer, the matches could take in others."""
         homes, sizes = self._homes(), table.patterns.sizes
         strengths = {
             (a, b): strength
-            for (a, b), strength in table.patterns.associations(counts, pairs_each=1).items()
+            for (a, b), strength in among_matches.items()
             if {a, b} <= homes
             or among_strangers.get((a, b), 0) > _REDUNDANT
             or self.schema.names[b] in self.schema.comparisons[a].columns

@@ -10,7 +10,7 @@ from lcformula._typing import Array
 from lcformula.linkage.model import expectation
 from lcformula.linkage.model.evidence import Evidence, Graph
 from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, Beliefs
-from lcformula.linkage.model.mixture import Mixture
+from lcformula.linkage.model.mixture import Mixture, has_households
 from lcformula.linkage.model.scoring import Margins, Scorer
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.resolve.competition import UNIQUE, Overlap
@@ -157,7 +157,9 @@ class Training:
             beliefs = expectation.between_files(graph, own, self.overlap)
         else:
             disagreement = Margins.of(self.mixture, table.schema).disagreement
-            beliefs = expectation.within_a_file(graph, own, disagreement)
+            # With no subclass of relatives to hold them, look-alikes would loosen m step by step.
+            is_wary = not has_households(table.schema)
+            beliefs = expectation.within_a_file(graph, own, disagreement, is_wary)
         expected = expectation.expected_counts(table, graph, beliefs, scorer, self.overlap)
         if self.reviewed is not None:
             expected = expectation.with_labels(expected, self.reviewed)

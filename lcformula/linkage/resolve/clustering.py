@@ -17,6 +17,10 @@ from lcformula.linkage.records.text import mix
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
 _TINY = 1e-300
+# Two groups need this many times the odds of a lone record, so one weak pair cannot chain them.
+_MERGE_MARGIN = 2
+# Of a person with more records than this, only some pairs are compared. Few links then say nothing.
+COMPARED_IN_FULL = 24
 
 
 class Blanks(NamedTuple):
@@ -87,9 +91,16 @@ class _Groups(NamedTuple):
 
 
 def cluster(
-    left: Array, right: Array, log_odds: Array, blanks: Blanks, least: float = 0.0
+    left: Array,
+    right: Array,
+    log_odds: Array,
+    blanks: Blanks,
+    least: float = 0.0,
+    is_wary: bool = False,
 ) -> tuple[Clustering, Array]:
     """Merge groups while their log odds pass ``least``, the best first.
+
+    If it ``is_wary``, a pair between two clusters is only as likely as its less willing record.
 
     Returns
     -------
@@ -132,9 +143,10 @@ def cluster(
         odds[outside] * blanks.discount(shared),
     )
     is_lone = np.minimum(groups.sizes[first], groups.sizes[second]) == 1
-    merges = groups.merged_odds(first, second, between) * ~is_lone
+    merges = groups.merged_odds(first, second, between) * ~is_lone / _MERGE_MARGIN
     posterior = np.empty(len(odds))
-    posterior[outside] = np.log(np.maximum(np.maximum(*np.split(moves, 2)), merges) + _TINY)
+    moves = (np.minimum if is_wary else np.maximum)(*np.split(moves, 2))
+    posterior[outside] = np.log(np.maximum(moves, merges) + _TINY)
     posterior[inside] = clustering.log_odds(left[inside], right[inside])
     return clustering, posterior
 
@@ -159,7 +171,9 @@ def _merge(left: Array, right: Array, odds: Array, blanks: Blanks, least: float)
     parents, joints, sizes, present = groups
     while len(left):
         merged_odds = groups.merged_odds(left, right, odds)
-        able = np.flatnonzero(merged_odds > np.exp(least))
+        margin = np.where(np.minimum(sizes[left], sizes[right]) > 1, _MERGE_MARGIN, 1)
+        margin[np.maximum(sizes[left], sizes[right]) > COMPARED_IN_FULL] = 1
+        able = np.flatnonzero(merged_odds > margin * np.exp(least))
         if not len(able):
             break
         ends = left[able], right[able]

@@ -13,9 +13,6 @@ from lcformula.linkage.resolve.clustering import Clustering
 from lcformula.linkage.schema.sources import Pairing
 from lcformula.patterns.distinct import places_in
 
-# Of a person with more records than this, only some pairs are compared.
-COMPARED_IN_FULL = 24
-
 
 class Copies(NamedTuple):
     """Sets of identical records that are too large to compare in full.
