@@ -153,10 +153,13 @@ def methods_paragraph(fit: LatentClassResults) -> str:
         sentences.append(f"We fixed {fixed_values(fit, 'at')}.")
     if table.missing in _MISSING and (table.missing != "marginalize" or (table.codes < 0).any()):
         sentences.append(_MISSING[table.missing])
+    covariance = _COVARIANCES[fit.cov_type]
+    if table.design_effects is not None:
+        covariance = "the outer products of the scores, with allowance for the weights"
     sentences += [
         fit.mle_settings.get("method") or _search_sentence(fit),
         *fit.mle_settings.get("notes", ()),
-        f"Standard errors come from {_COVARIANCES[fit.cov_type]}, and treat the observations as "
+        f"Standard errors come from {covariance}, and treat the observations as "
         "independent; intervals for probabilities use the delta method on the logit scale.",
     ]
     return " ".join(sentences)
