@@ -24,13 +24,14 @@ from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.evidence import Compared, Evidence
 from lcformula.linkage.model.fitted_mixture import CarriedMixture, FormulaMixture
 from lcformula.linkage.model.frequencies import read_frequencies
+from lcformula.linkage.model.learned_mixture import FEW_MATCHES, LearnedMixture, Route
 from lcformula.linkage.model.linkage_model import LinkageModel
-from lcformula.linkage.model.mixture import FEW_MATCHES, LearnedMixture, Route, whole_name
 from lcformula.linkage.model.near_copies import near_copies
 from lcformula.linkage.model.remarks import Remark, remarks
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.model.training import Training
 from lcformula.linkage.planning import Planner
+from lcformula.linkage.schema.roles import whole_name
 from lcformula.patterns.building import warn_of_ignored
 from lcformula.results.fitted import LatentClassResults
 

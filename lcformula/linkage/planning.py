@@ -15,12 +15,12 @@ from lcformula.linkage.blocking.choice import Costs, Coverage, pair_budget
 from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.blocking.plan import NEVER, Plan, Step
 from lcformula.linkage.engines.interface import Engine
-from lcformula.linkage.model.mixture import has_households
 from lcformula.linkage.records.sampling import is_sampled, sample_shares
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
 from lcformula.linkage.resolve.people import People
 from lcformula.linkage.schema.comparisons import Role
+from lcformula.linkage.schema.roles import has_households
 from lcformula.linkage.schema.schema import Schema
 
 # The first rules take this share of the budget at most, and are this many at most.

@@ -9,6 +9,16 @@ import pandas as pd
 import lcformula as lcf
 from tests.support import shared
 
+HOUSEHOLD_KINDS = {
+    "first": "given_name",
+    "last": "surname",
+    "sex": "sex",
+    "dob": "date",
+    "street": "address",
+    "zip": "postcode",
+    "phone": "phone",
+}
+
 
 class Case(NamedTuple):
     """Records, which have a column ``file`` if they are two files.
@@ -112,17 +122,10 @@ def rldata500():
 
 def households(n):
     records = lcf.datasets.people(n, seed=2027)
-    compare = {
-        "first": "given_name",
-        "last": "surname",
-        "sex": "sex",
-        "dob": "date",
-        "street": "address",
-        "zip": "postcode",
-        "phone": "phone",
-    }
     block = [["first", "last"], ["dob", "sex"], ["street", "zip"], ["phone"]]
-    return _case(records, records["person"], compare, block, [["first", "last"], ["dob", "sex"]])
+    return _case(
+        records, records["person"], HOUSEHOLD_KINDS, block, [["first", "last"], ["dob", "sex"]]
+    )
 
 
 TWO_FILES = ("union_army", "fec", "shiw", "dblp_acm")

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import lcformula as lcf
-from tests.support import fit, matches_of_t, table_t
+from lcformula.estimation.penalty import Penalty
+from tests.support import fit, matches_of_t, patterns, table_t
 
 
 def t_with_field(m):
@@ -89,3 +90,12 @@ def test_too_few_iterations():
         res = model.fit(maxiter=2)
     assert not res.converged
     assert "not converged" in str(res.summary())
+
+
+def test_priors_do_not_switch_off_the_checks():
+    noise = patterns(a=2, b=2, c=2, d=2)
+    noise["count"] = (10_000 * 0.1 ** noise.sum(axis=1) * 0.9 ** (4 - noise.sum(axis=1))).round()
+    plain = lcf.lca("1", noise, freq_weights="count")
+    penalty = Penalty(priors={"a | M==1": (2.0, 0.3)})
+    with pytest.warns(lcf.NoSecondClassWarning):
+        lcf.LatentClassModel(plain.table, plain.description, penalty=penalty).fit()

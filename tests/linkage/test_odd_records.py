@@ -5,17 +5,8 @@ import pandas as pd
 import pytest
 
 import lcformula as lcf
+from tests.benchmarks.records import HOUSEHOLD_KINDS
 from tests.support import entities, link_set
-
-COMPARE = {
-    "first": "given_name",
-    "last": "surname",
-    "sex": "sex",
-    "dob": "date",
-    "street": "address",
-    "zip": "postcode",
-    "phone": "phone",
-}
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +61,7 @@ def test_columns_that_repeat_others(many, plain, repeated):
         "date": ({"year": dob.str[:4], "month": dob.str[5:7], "day": dob.str[8:]}, "category"),
     }[repeated]
     out = lcf.dedupe(
-        many.assign(**columns), id="id", compare=COMPARE | dict.fromkeys(columns, kind)
+        many.assign(**columns), id="id", compare=HOUSEHOLD_KINDS | dict.fromkeys(columns, kind)
     )
     assert f1(out, many) > f1(plain, many) - 0.01
 
@@ -152,13 +143,16 @@ def test_duplicates_in_one_file_are_learned(two_files):
     assert "Duplicates in the left file give hardly any matches" in str(out)
 
 
-def test_relatives_alone_are_refused(people):
-    """Each household's surname and home, beside given names and dates that belong to nobody."""
+@pytest.mark.parametrize("home", [{}, dict.fromkeys(["street", "zip", "phone"], "category")])
+def test_households_are_not_passed_off_as_people(people, home):
     rng = np.random.default_rng(0)
     scrambled = {name: rng.permutation(people[name].to_numpy()) for name in ("first", "dob", "sex")}
-    try:
-        out = lcf.dedupe(people.assign(**scrambled), id="id")
-    except lcf.EstimationError as error:
-        assert "hardly more than strangers" in str(error)
-    else:
-        assert len(out.links) < 5
+    with pytest.warns(lcf.NoSecondClassWarning):
+        out = lcf.dedupe(people.assign(**scrambled), id="id", compare=HOUSEHOLD_KINDS | home)
+    assert out.links.empty
+
+
+def test_a_fit_that_does_not_settle_gives_no_links(people, monkeypatch):
+    monkeypatch.setattr("lcformula.linkage.model.training._TOLERANCE", -np.inf)
+    with pytest.raises(lcf.EstimationError, match="had not settled"):
+        lcf.dedupe(people[["id", "first", "last", "dob"]][:200], id="id")

@@ -5,12 +5,13 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.exceptions import listing
 from lcformula.linkage.model.evidence import Compared
-from lcformula.linkage.model.mixture import AT_CHANCE, TELLING, lift, naming_fields
+from lcformula.linkage.model.likeness import AT_CHANCE, TELLING, lift
 from lcformula.linkage.model.scoring import Margins, Weigher
 from lcformula.linkage.model.training import Outcome
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
 from lcformula.linkage.resolve.people import People
 from lcformula.linkage.schema.comparisons import Role
+from lcformula.linkage.schema.roles import naming_fields
 from lcformula.linkage.schema.schema import Schema
 
 # Strangers are at least this often somewhat alike on a field that the files write in one way.

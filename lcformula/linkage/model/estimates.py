@@ -10,7 +10,7 @@ from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.structure import build_structure
 from lcformula.formula.description import describe
 from lcformula.formula.design import grid
-from lcformula.linkage.model.mixture import LearnedMixture
+from lcformula.linkage.model.learned_mixture import LearnedMixture
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.model.training import Outcome
 from lcformula.model import LatentClassModel

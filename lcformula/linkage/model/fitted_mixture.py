@@ -13,7 +13,8 @@ from lcformula.estimation.structure import Structure, build_structure
 from lcformula.exceptions import DataError, listing
 from lcformula.formula.description import describe
 from lcformula.linkage.model.estimates import RIDGE, LearnedModel, pattern_table
-from lcformula.linkage.model.mixture import LearnedMixture, typical_match
+from lcformula.linkage.model.learned_mixture import LearnedMixture
+from lcformula.linkage.model.likeness import typical_match
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.model.trees import Patterns
 from lcformula.model import LatentClassModel

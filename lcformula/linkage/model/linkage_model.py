@@ -13,7 +13,7 @@ from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.estimates import LearnedModel, pattern_table
 from lcformula.linkage.model.fitted_mixture import CarriedMixture
-from lcformula.linkage.model.mixture import PRIOR_PAIRS, LearnedMixture
+from lcformula.linkage.model.learned_mixture import PRIOR_PAIRS, LearnedMixture
 from lcformula.linkage.model.remarks import Remark
 from lcformula.linkage.model.saved import describe_linkage
 from lcformula.linkage.model.training import MOST_ITERATIONS

@@ -8,9 +8,10 @@ import numpy as np
 from lcformula.exceptions import DataWarning, IdentificationWarning, LcformulaWarning, listing
 from lcformula.linkage.model import checks
 from lcformula.linkage.model.attempts import Attempt
-from lcformula.linkage.model.mixture import FEW_MATCHES, PRIOR_PAIRS, LearnedMixture, naming_fields
+from lcformula.linkage.model.learned_mixture import FEW_MATCHES, PRIOR_PAIRS, LearnedMixture
 from lcformula.linkage.model.routes import DOUBTFUL
 from lcformula.linkage.resolve.competition import UNIQUE
+from lcformula.linkage.schema.roles import naming_fields
 
 # Matches that agree exactly on a field less often than this are written differently.
 _SELDOM = 0.1

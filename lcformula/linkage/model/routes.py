@@ -8,20 +8,14 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.checks import seldom_agreeing
-from lcformula.linkage.model.mixture import (
-    FEW_MATCHES,
-    LearnedMixture,
-    Route,
-    has_households,
-    naming_fields,
-    upper_half,
-    whole_name,
-)
+from lcformula.linkage.model.learned_mixture import FEW_MATCHES, LearnedMixture, Route
+from lcformula.linkage.model.likeness import upper_half
 from lcformula.linkage.model.near_copies import near_copies
 from lcformula.linkage.model.training import Training
 from lcformula.linkage.resolve.clustering import SURE
 from lcformula.linkage.resolve.competition import UNIQUE
 from lcformula.linkage.schema.comparisons import PERSONAL, Role
+from lcformula.linkage.schema.roles import has_households, naming_fields, whole_name
 
 # These are F1s that a fit expects of itself. From the first on, no other route can gain anything.
 # From the second, its class stands apart. Below the third, it may be no class at all.

@@ -10,10 +10,11 @@ from lcformula._typing import Array
 from lcformula.linkage.model import expectation
 from lcformula.linkage.model.evidence import Evidence, Graph
 from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, Beliefs
-from lcformula.linkage.model.mixture import Mixture, has_households
+from lcformula.linkage.model.mixture import Mixture
 from lcformula.linkage.model.scoring import Margins, Scorer
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.resolve.competition import UNIQUE, Overlap
+from lcformula.linkage.schema.roles import has_households
 
 MOST_ITERATIONS = 1000
 # Before this iteration only the strangers' terms are chosen, since the other counts are too rough.
