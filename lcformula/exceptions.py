@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import numbers
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -101,6 +102,26 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     if nearest:
         return f"Did you mean {names[nearest[0]]!r}?"
     return f"Choose from {listing(names.values())}."
+
+
+def could_be_personal(texts: Iterable[object]) -> bool:
+    """Whether supposed names of columns could be a person's record: a number, date or address."""
+    return any(re.search(r"@|\d{3}|^\d+$|\d[-/.]\d", str(text)) for text in texts)
+
+
+def column_advice(name: object, columns: Iterable[object]) -> str:
+    """As :func:`suggestion`, but the first row of a file without a header is not shown."""
+    columns = list(columns)
+    advice = suggestion(name, columns)
+    if could_be_personal(columns) and advice.startswith("Choose"):
+        return "Does its first row hold the names of the columns?"
+    return advice
+
+
+def shown(value: object) -> str:
+    """A stray value for a message, unless it could be a name, a date or a number of someone's."""
+    is_harmless = re.fullmatch(r"#\S+|[a-z]+|[-+]?\d{0,4}([.,]\d*)?|.{0,2}", str(value).strip())
+    return repr(value) if is_harmless else "another value"
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -1,6 +1,5 @@
 """Save a fit as JSON and read it back. docs/model-file.md describes the format."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -16,7 +15,7 @@ from lcformula._typing import Array, FilePath
 from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.search import Optimum
 from lcformula.exceptions import ModelFileError
-from lcformula.files.writing import write_text
+from lcformula.files.ownership import MODEL_FORMAT, json_checksum
 from lcformula.formula.covariates import Covariates
 from lcformula.formula.description import describe
 from lcformula.inference.checks import Choice
@@ -27,11 +26,10 @@ from lcformula.patterns.fields import MISSING, Field
 from lcformula.patterns.table import PatternTable
 from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
 
-FORMAT = "lcformula-model"
 VERSION = 2
 
 
-def to_json(results: LatentClassResults, path: FilePath | None = None) -> str:
+def to_json(results: LatentClassResults) -> str:
     model, choice = results.model, results.choice
     content = {
         "formula": model.formula,
@@ -54,16 +52,14 @@ def to_json(results: LatentClassResults, path: FilePath | None = None) -> str:
         "table": _table_content(model.table),
     }
     content = json.loads(json.dumps(content, default=lambda array: array.tolist(), allow_nan=False))
-    document = {"format": FORMAT, "version": VERSION, "sha256": _checksum(content), **content}
+    document = {
+        "format": MODEL_FORMAT,
+        "version": VERSION,
+        "sha256": json_checksum(content),
+        **content,
+    }
     lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
-    text = "{\n" + ",\n".join(lines) + "\n}\n"
-    if path is not None:
-        write_text(path, text)
-    return text
-
-
-def _checksum(content: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def _table_content(table: PatternTable) -> dict[str, Any]:
@@ -93,7 +89,7 @@ def read_json(source: FilePath) -> LatentClassResults:
         raise ModelFileError(f"{name} cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError):
         raise ModelFileError(f"{name} is damaged: it is not whole JSON.") from None
-    if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+    if not isinstance(content, dict) or content.pop("format", None) != MODEL_FORMAT:
         raise ModelFileError(f"{name} is not a saved lcformula model.")
     version, checksum = content.pop("version", None), content.pop("sha256", None)
     if isinstance(version, int) and version > VERSION:
@@ -101,7 +97,7 @@ def read_json(source: FilePath) -> LatentClassResults:
             f"{name} has format version {version}, which is newer than this release's {VERSION}. "
             "Upgrade lcformula."
         )
-    if version not in (*MIGRATIONS, VERSION) or checksum != _checksum(content):
+    if version not in (*MIGRATIONS, VERSION) or checksum != json_checksum(content):
         raise ModelFileError(f"{name} is damaged or was edited: it does not match its checksum.")
     try:
         with np.errstate(all="raise", under="ignore"):

@@ -85,3 +85,20 @@ def spark(tmp_path_factory):
         pa.Table.from_pandas(frame, preserve_index=False)
     ).repartition(3)
     session.stop()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped((yield))
+
+
+def _failed_if_skipped(report):
+    """Where everything is installed, LCFORMULA_NO_SKIPS makes a skipped test fail."""
+    if report.skipped and os.environ.get("LCFORMULA_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr}"
+    return report

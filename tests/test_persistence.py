@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lcformula as lcf
-from lcformula.persistence import _checksum
+from lcformula.files.ownership import json_checksum
 from tests.support import DATA, patterns
 
 
@@ -97,7 +97,7 @@ def test_fuzzed_files_raise_only_our_errors(unusual, data):
     node[key] = data.draw(JUNK)
     try:
         assert len(
-            lcf.read_json(json.dumps({**head, "sha256": _checksum(content), **content})).params
+            lcf.read_json(json.dumps({**head, "sha256": json_checksum(content), **content})).params
         )
     except lcf.ModelFileError as error:
         assert "damaged" in str(error)

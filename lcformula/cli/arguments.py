@@ -1,6 +1,7 @@
 """The command line's options and its handling of errors. It imports nothing heavy."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -56,9 +57,7 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
 
 def _add_fit(commands: Any) -> None:
     fit = commands.add_parser("fit", help="fit a formula to a table of comparisons")
-    fit.add_argument(
-        "table", help="a CSV, Parquet or Excel file, or a built-in table: hospital_ssn"
-    )
+    fit.add_argument("table", help="a data file, or a built-in table: hospital_ssn")
     fit.add_argument(
         "formula", nargs="?", default="1", help='such as "zip:tel | M==1" (default: 1)'
     )
@@ -88,7 +87,9 @@ def _add_fit(commands: Any) -> None:
 
 def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
     command = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
-    command.add_argument("files", nargs=files, metavar="FILE", help="CSV, Parquet or Excel")
+    command.add_argument(
+        "files", nargs=files, metavar="FILE", help="CSV, Parquet, Excel, Stata, SAS or SPSS"
+    )
     pair = " Write LEFT/RIGHT where the files name a column differently." if files == 2 else ""
     command.add_argument(
         "--id", required=True, metavar="COLUMN", help=f"identifies a record.{pair}"
@@ -127,14 +128,15 @@ def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
         "--sample", type=int, metavar="N", help="also write sample.csv, for review"
     )
     command.add_argument(
-        "--reviewed", metavar="FILE", help="a filled-in sample.csv, to evaluate on"
+        "--reviewed", metavar="FILE", help="a filled-in sample.csv or review.csv, to evaluate on"
     )
     command.add_argument("--refit", action="store_true", help="fit again with --reviewed as labels")
     command.add_argument(
         "--date-order",
         type=_names,
         metavar="ORDER",
-        help="dmy, mdy or ymd; for two files, also LEFT,RIGHT",
+        help="dmy, mdy or ymd, or days1900, days1960 or days1970 for day numbers; for two files, "
+        "also LEFT,RIGHT",
     )
     command.add_argument("--max-pairs", type=int, metavar="N")
     command.add_argument("--threads", type=int, metavar="N")
@@ -158,6 +160,9 @@ def _say(kind: str, message: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console that lacks a field's letters shows their codes.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = parser().parse_args(argv)
     try:
         from lcformula.cli import commands

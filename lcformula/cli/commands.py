@@ -7,7 +7,8 @@ from typing import Any
 
 import lcformula as lcf
 from lcformula.exceptions import DataError
-from lcformula.files.writing import refuse_overwriting
+from lcformula.files.ownership import refuse_overwriting
+from lcformula.files.writing import as_csv, write_files
 
 
 def _read(path: str, options: Namespace, expect: Sequence[str | None], file: int = 0) -> Any:
@@ -28,6 +29,8 @@ def _targets(options: Namespace) -> dict[str, float]:
 
 def fit(options: Namespace) -> str:
     refuse_overwriting([options.report, options.save], [options.table])
+    if options.report and options.save and Path(options.report) == Path(options.save):
+        raise DataError("--report and --save name the same file.")
     counts = options.counts
     if options.table in lcf.datasets.NAMES and not Path(options.table).exists():
         table, counts = lcf.datasets.load(options.table).data, counts or "count"
@@ -56,10 +59,9 @@ def fit(options: Namespace) -> str:
     if options.accuracy:
         summary.tables["Accuracy"] = results.accuracy().drop(columns="boundary")
     rule = results.decision_rule(**_targets(options)) if _targets(options) else None
-    if options.report:
-        results.report(options.report, rule=rule)
-    if options.save:
-        results.to_json(options.save)
+    outputs = {options.report: results.report(rule=rule)} if options.report else {}
+    outputs |= {options.save: results.to_json()} if options.save else {}
+    write_files({path: text.encode() for path, text in outputs.items()})
     summaries = [summary, *([rule.summary()] if rule else [])]
     return "\n\n".join(getattr(each, f"as_{options.format}")() for each in summaries)
 
@@ -100,17 +102,17 @@ def link(options: Namespace) -> str:
     )
     evaluation, texts = None, []
     if options.reviewed:
-        reviewed = lcf.read_table(options.reviewed, expect=["code"])
-        evaluation = out.evaluate(reviewed)
+        evaluation = out.evaluate(options.reviewed)
         texts.append(str(evaluation))
         if options.refit:
             texts.append("That evaluation describes the links before the refit.")
-            out, evaluation = out.refit(reviewed), None
-    out.save(options.out, evaluation=evaluation)
+            out, evaluation = out.refit(options.reviewed), None
+    further = {}
     if options.sample:
-        out.review_sample(options.sample, sample, seed=options.seed)
-    names = [*OUTPUTS, sample.name] if options.sample else OUTPUTS
-    written = ", ".join(name for name in names if Path(options.out, name).exists())
+        drawn = out.review_sample(options.sample, seed=options.seed)
+        further[sample.name] = as_csv(drawn, byte_order_mark=True)
+    out._save(options.out, evaluation, further)
+    written = ", ".join(name for name in [*OUTPUTS, *further] if Path(options.out, name).exists())
     return "\n\n".join([str(out), *texts, f"Wrote {written} to {options.out}"])
 
 

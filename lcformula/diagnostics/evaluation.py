@@ -32,6 +32,8 @@ class Evaluation(Summarised):
         The mean probability against the share of matches, in bands of probability.
     rulings : dict of Evaluation
         If some labels are disputed: the same with those reversed, all non-matches, all matches.
+    notes : tuple of str
+        What these labels cannot estimate.
     """
 
     metrics: pd.DataFrame
@@ -39,6 +41,7 @@ class Evaluation(Summarised):
     calibration: pd.DataFrame
     rulings: dict[str, "Evaluation"]
     alpha: float
+    notes: tuple[str, ...] = ()
 
     @property
     def auc(self) -> float:
@@ -71,7 +74,7 @@ class Evaluation(Summarised):
         if self.rulings:
             others = {name: own.metrics["estimate"] for name, own in self.rulings.items()}
             tables["Other rulings on the disputed labels"] = pd.DataFrame(others).T
-        return Summary("Evaluation on reviewed pairs", tables)
+        return Summary("Evaluation on reviewed pairs", tables, self.notes)
 
 
 def evaluate(

@@ -11,7 +11,8 @@ import pandas as pd
 import patsy
 
 from lcformula import limits
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, listing, shown
+from lcformula.files.columns import plain
 from lcformula.formula.expansion import Expander, Term
 from lcformula.formula.syntax import Node, parse, quote
 
@@ -53,7 +54,9 @@ class Covariates:
     def from_formula(cls, text: str, data: pd.DataFrame) -> "Covariates":
         forced, terms = covariate_terms(text, list(data.columns))
         return cls(
-            text, terms, {name: _categories(data[name], own) for name, own in forced.items()}
+            text,
+            terms,
+            {name: _categories(plain(data[name]), is_forced) for name, is_forced in forced.items()},
         )
 
     def values(self, data: pd.DataFrame) -> pd.DataFrame:
@@ -62,7 +65,7 @@ class Covariates:
         for name, categories in self.categories.items():
             if name not in data:
                 raise DataError(f"The covariate {name!r} is not in the table.")
-            given = _trimmed(data[name])
+            given = _trimmed(plain(data[name]))
             if categories is None:
                 coded = pd.to_numeric(given, errors="coerce").astype(float)
             else:
@@ -75,7 +78,7 @@ class Covariates:
             if unknown.any():
                 known = "a finite number" if categories is None else f"one of {listing(categories)}"
                 raise DataError(
-                    f"The covariate {name!r} has {given[unknown].tolist()[0]!r} in row "
+                    f"The covariate {name!r} has {shown(given[unknown].tolist()[0])} in row "
                     f"{data.index[unknown.to_numpy()][0]}, which is not {known}."
                 )
             columns[name] = coded.to_numpy()
@@ -138,12 +141,13 @@ def _categories(column: pd.Series, forced: bool) -> list[Any] | None:
             return None
         if 0 < numbers.isna().mean() < 0.5 and not forced:
             raise DataError(
-                f"The covariate {column.name!r} mixes numbers with text such as "
-                f"{given[numbers.isna()].iloc[0]!r}. Correct it, or write C({column.name})."
+                f"The covariate {column.name!r} mixes numbers with text: it has "
+                f"{shown(given[numbers.isna()].iloc[0])} in row {given.index[numbers.isna()][0]}. "
+                f"Correct it, or write C({column.name})."
             )
         seen = sorted(given.unique().tolist(), key=lambda v: (isinstance(v, str), v))
     distinct: dict[str, Any] = {}
     for value in seen:
-        plain = value if isinstance(value, int | float | str) else str(value)
-        distinct.setdefault(_category_key(value), plain)
+        storable = value if isinstance(value, int | float | str) else str(value)
+        distinct.setdefault(_category_key(value), storable)
     return list(distinct.values())

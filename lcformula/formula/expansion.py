@@ -8,7 +8,7 @@ from itertools import groupby
 from patsy import ModelDesc, PatsyError
 
 from lcformula import limits
-from lcformula.exceptions import FormulaError, suggestion
+from lcformula.exceptions import FormulaError, column_advice
 from lcformula.formula.syntax import Node, Span, quote
 
 Term = tuple[str, ...]
@@ -94,7 +94,7 @@ class Expander:
         for name in self.columns:
             if quote(name) != name and self.formula.startswith(name, node.span[0]):
                 return f"Write {quote(name)}."
-        return suggestion(node.text, self.columns)
+        return column_advice(node.text, self.columns)
 
 
 def _in_fifties(parts: list[str]) -> list[str]:

@@ -110,8 +110,9 @@ def link(
         with an outside table of counts by value for some, as in ``{"last": census}``.
     model : results or path, optional
         A fit from an earlier linkage. Its m and u are kept, and the share of matches is learned.
-    date_order : {"dmy", "mdy", "ymd"} or a pair of them, optional
-        Needed only where a column's values do not settle it.
+    date_order : str or pair of str, optional
+        "dmy", "mdy" or "ymd"; or for numbers of days "days1900", "days1960" or "days1970". Needed
+        only where the values do not settle it.
     max_pairs : int, optional
         Rules that make more pairs are refused. By default a billion, or on Spark a trillion.
     threads : int, optional

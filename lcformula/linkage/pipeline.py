@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Targets
@@ -91,7 +92,7 @@ class Linker:
             raise DataError("Give both files as Spark DataFrames, or neither.")
         if not is_on_spark:
             files = [as_frame(file, [id] if isinstance(id, str) else id) for file in files]
-            files = [frame.rename(columns=str) for frame in files]
+            files = [_with_named_index(frame).rename(columns=str) for frame in files]
         sources = read_sources([list(file.columns) for file in files], id)
         saved = (
             read_json(model)
@@ -169,6 +170,9 @@ class Linker:
 
     def _report(self, plan: Plan, automatic: bool) -> BlockingReport:
         counts, unreachable = self.engine.count(plan)
+        # Any other key could be a real person's value, and must stay out of messages.
+        blanks = {value for column in self.schema.columns.values() for value in column.placeholders}
+        counts = [c if c.largest_key in blanks else c._replace(largest_key="") for c in counts]
         return BlockingReport(plan.steps, tuple(counts), unreachable, automatic)
 
     def compare(self, blocking: BlockingReport) -> ComparedPairs:
@@ -271,6 +275,15 @@ class Linker:
         return LinkageResults(
             self._learner, pairs.blocking, pairs.copies, self._fitted(pairs, formula), targets
         )
+
+
+def _with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index with a name, as an id often is, serves as a column too."""
+    for name in frame.index.names:
+        if name is not None and name not in frame.columns:
+            frame = frame.copy(deep=False)
+            frame[name] = frame.index.get_level_values(name)
+    return frame
 
 
 def read_targets(rule: Any) -> Targets:

@@ -1,6 +1,5 @@
 """The report of a linkage. It holds counts and column names, and no value from any record."""
 
-from lcformula._typing import FilePath
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.resolve.decision import Decision
 from lcformula.reporting import fit_report, plots
@@ -13,7 +12,6 @@ def linkage_report(
     decision: Decision,
     summary: Summary,
     evaluation: Summarised | None,
-    path: FilePath | None,
 ) -> str:
     fit, assumed = model.fit, [remark.text for remark in model.remarks if remark.category is None]
     alerts = [note for note in model.notes if note not in assumed]
@@ -37,7 +35,7 @@ def linkage_report(
         "Coefficients": [*coefficients, *on_boundaries],
         "Methods": [_linking(model), fit_report.methods_paragraph(fit)],
     }
-    return render("Record linkage", alerts, sections, path)
+    return render("Record linkage", alerts, sections)
 
 
 def _linking(model: LinkageModel) -> str:

@@ -13,21 +13,22 @@ from lcformula._typing import Array, FilePath
 from lcformula.decision.thresholds import Targets
 from lcformula.diagnostics.evaluation import Evaluation
 from lcformula.exceptions import DataError, warn
-from lcformula.files.writing import refuse_overwriting, replacing, write_csv
+from lcformula.files.ownership import REPORT, sealed
+from lcformula.files.writing import as_csv, write_files, write_text
 from lcformula.linkage.blocking.report import BlockingReport
 from lcformula.linkage.learning import Learner
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.resolve.decision import decide
 from lcformula.linkage.resolve.people import Copies
-from lcformula.linkage.review import samples
+from lcformula.linkage.review import labels, samples
 from lcformula.linkage.review.truth import TruthEvaluation, against_truth
 from lcformula.linkage.summary import summarise
 from lcformula.patterns.distinct import places_in
 from lcformula.results.fitted import LatentClassResults
 from lcformula.tables.document import Summarised, Summary
 
-OUTPUTS = ("links.csv", "review.csv", "clusters.csv", "model.json", "report.html")
+OUTPUTS = ("links.csv", "review.csv", "clusters.csv", "model.json", REPORT)
 
 
 class LinkageResults(Summarised):
@@ -176,11 +177,13 @@ class LinkageResults(Summarised):
         """
         from lcformula.linkage.report import linkage_report
 
-        refuse_overwriting([path], self._learner.source_files)
-        return linkage_report(self._model, self._decision, self.summary(), evaluation, path)
+        page = linkage_report(self._model, self._decision, self.summary(), evaluation)
+        return write_text(path, page, self._learner.source_files)
 
     def save(self, directory: FilePath, *, evaluation: Summarised | None = None) -> None:
         """Write links.csv, review.csv, clusters.csv, model.json and report.html: all, or none.
+
+        Earlier results are replaced, but no file that someone has edited.
 
         Parameters
         ----------
@@ -188,24 +191,31 @@ class LinkageResults(Summarised):
         evaluation : optional
             As for :meth:`report`.
         """
+        self._save(directory, evaluation, {})
+
+    def _save(
+        self, directory: FilePath, evaluation: Summarised | None, further: dict[str, bytes]
+    ) -> None:
         if not isinstance(self.clusters, pd.DataFrame):
             raise DataError(
                 "These tables are on Spark: write them with links.write and clusters.write."
             )
-        paths = [Path(directory, name) for name in OUTPUTS]
-        refuse_overwriting(paths, self._learner.source_files)
-        Path(directory).mkdir(parents=True, exist_ok=True)
-        has_room = self._decision.people.link_count <= limits.PAIRS_IN_ONE_FRAME
-        with replacing(*paths) as (links, review, clusters, model, report):
-            if has_room:
-                write_csv(self.links, links)
-            write_csv(self.review, review)
-            write_csv(self.clusters, clusters)
-            self.fit.to_json(model)
-            self.report(report, evaluation=evaluation)
-        if not has_room:
-            paths[0].unlink()
+        tables = {"review.csv": as_csv(self.review), "clusters.csv": as_csv(self.clusters)}
+        if self._decision.people.link_count <= limits.PAIRS_IN_ONE_FRAME:
+            tables["links.csv"] = as_csv(self.links)
+        else:
             warn("The clusters hold too many pairs to list, so links.csv is left out.")
+        contents = {
+            **tables,
+            **further,
+            "model.json": self.fit.to_json().encode(),
+            REPORT: sealed(self.report(evaluation=evaluation).encode(), tables),
+        }
+        Path(directory).mkdir(parents=True, exist_ok=True)
+        write_files(
+            {Path(directory, name): contents.get(name) for name in [*OUTPUTS, *further]},
+            self._learner.source_files,
+        )
 
     def review_sample(
         self, n: int = 300, path: FilePath | None = None, *, seed: int = 0
@@ -231,7 +241,7 @@ class LinkageResults(Summarised):
             )
         sample = samples.draw(self._engine, self._compared, self._judge, n, seed)
         if path is not None:
-            write_csv(sample, path, byte_order_mark=True)
+            write_files({path: as_csv(sample, byte_order_mark=True)})
         return sample
 
     def evaluate(self, labelled: Any, alpha: float = 0.05) -> Evaluation | TruthEvaluation:
@@ -241,7 +251,8 @@ class LinkageResults(Summarised):
         ----------
         labelled : DataFrame, Series or path
             A filled-in :meth:`review_sample`, which gives design-weighted estimates among the
-            candidates. Or the whole truth: a table of true pairs with ``left_id`` and
+            candidates. Or any table of ``left_id``, ``right_id`` and ``match``, perhaps with a
+            sampling ``weight``. Or the whole truth: a table of true pairs with ``left_id`` and
             ``right_id``, or a Series of each record's true entity by id (for two files, a pair).
         alpha : float, default 0.05
             One less the confidence of the intervals.
@@ -250,15 +261,12 @@ class LinkageResults(Summarised):
         -------
         Evaluation or TruthEvaluation
         """
-        labelled = samples.as_table(labelled)
-        if samples.is_review(labelled):
-            return samples.evaluate_review(self._read_review(labelled), alpha)
-        return against_truth(labelled, self._engine, self._compared, self._decision.people)
-
-    def _read_review(self, review: Any) -> pd.DataFrame:
-        return samples.read_review(
-            samples.as_table(review), self._engine, self._compared, self._judge
-        )
+        labelled, people = labels.as_table(labelled), self._decision.people
+        if labels.has_labels(labelled):
+            rows = labels.read_decisions(labelled, self._engine, self._compared, self._judge)
+            if not labels.is_whole_truth(rows, people.link_count):
+                return labels.evaluate_decisions(rows, people.link_count, alpha)
+        return against_truth(labelled, self._engine, self._compared, people)
 
     def refit(self, review: Any) -> "LinkageResults":
         """Fit again with reviewed pairs as labels, and link again.
@@ -266,7 +274,7 @@ class LinkageResults(Summarised):
         Parameters
         ----------
         review : DataFrame or path
-            A filled-in :meth:`review_sample`.
+            A filled-in :meth:`review_sample`, or any ``left_id``, ``right_id`` and ``match``.
 
         Returns
         -------
@@ -274,13 +282,14 @@ class LinkageResults(Summarised):
         """
         if not self._model.attempt.learns_m:
             raise DataError("A saved model is not refitted. Leave out model= to use these labels.")
-        rows, numbers = self._read_review(review), self._compared.table.numbers
+        table, numbers = labels.as_table(review), self._compared.table.numbers
+        rows = labels.read_decisions(table, self._engine, self._compared, self._judge)
         # A link that only other links imply may have a pattern that the fit does not count.
         places = places_in(numbers, rows["pattern"].to_numpy()) + 1
-        labels = np.array(
+        counts = np.array(
             [np.bincount(places, rows[name], len(numbers) + 1)[1:] for name in ("no", "yes")]
         )
         model = self._learner.finish(
-            self._learner.with_labels(self._model, labels), self._model.rules
+            self._learner.with_labels(self._model, counts), self._model.rules
         )
         return LinkageResults(self._learner, self.blocking, self._copies, model, self._targets)

@@ -1,12 +1,14 @@
 """Other linkage packages' comparisons as tables for :func:`lca`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError
 from lcformula.files.reading import as_frame
+from lcformula.patterns.table import column_name
 
 
 def from_splink(comparisons: Any, prefix: str = "gamma_") -> pd.DataFrame:
@@ -36,23 +38,45 @@ def from_splink(comparisons: Any, prefix: str = "gamma_") -> pd.DataFrame:
 
 
 def from_recordlinkage(
-    features: pd.DataFrame, cuts: tuple[float, ...] = (0.7, 0.85, 1.0)
+    features: pd.DataFrame, cuts: tuple[float, ...] = (0.7, 0.85, 1.0), keep: Sequence[Any] = ()
 ) -> pd.DataFrame:
-    """A feature frame of the recordlinkage package, with any similarities cut into levels.
+    """A feature frame of the recordlinkage package, with its similarities cut into levels.
 
-    A frame of zeros and ones needs no conversion: :func:`lca` takes it as it comes.
+    A level depends on its own value alone, so a pair gets the same levels in any batch. A frame
+    of zeros and ones needs no conversion: :func:`lca` takes it as it comes.
 
     Parameters
     ----------
-    cuts : tuple of float
-        A similarity's level is the number of these that it reaches.
+    features : DataFrame
+    cuts : tuple of float, default (0.7, 0.85, 1.0)
+        A similarity's level is the number of these that it reaches. An exact comparison's 1
+        reaches them all.
+    keep : list of str, optional
+        Columns that hold levels already, and are not cut.
+
+    Returns
+    -------
+    DataFrame
+        Of whole numbers, with the index of ``features``.
+
+    Examples
+    --------
+    >>> lcf.from_recordlinkage(pd.DataFrame({"name": [0.2, 0.9, 1.0]}))["name"].tolist()
+    [0, 2, 3]
     """
-    levels = {}
-    for name, column in features.items():
+    headers = [str(name) for name in features.columns]
+    kept, levels = {column_name(headers, name) for name in keep}, {}
+    for name, (_, column) in zip(headers, features.items(), strict=True):
         values = column.to_numpy(dtype=float, na_value=np.nan)
-        if (values[~np.isnan(values)] % 1 != 0).any():
-            if np.nanmin(values) < 0 or np.nanmax(values) > 1:
-                raise DataError(f"Column {listing([name])} holds neither levels nor similarities.")
+        if name not in kept:
+            if (values < -1e-9).any() or (values > 1 + 1e-9).any():
+                raise DataError(
+                    f"Column {name!r} holds no similarities. If it holds levels, list it in keep=."
+                )
             values = np.where(np.isnan(values), np.nan, np.digitize(values + 1e-9, sorted(cuts)))
-        levels[str(name)] = pd.array(values, dtype="Int16")
+        elif (values % 1 > 0).any():
+            raise DataError(
+                f"Column {name!r} holds no whole-numbered levels, so it cannot be kept."
+            )
+        levels[name] = pd.array(values, dtype="Int16")
     return pd.DataFrame(levels, index=features.index)

@@ -70,7 +70,7 @@ def build_table(
     reserved = {column_of(data, name).name for name in named + label_columns(labels)}
     reserved |= set(covariates.categories if covariates else ())
     names, description = _field_names(formula, list(data.columns), fields, reserved, classes)
-    columns = [Column(data[name]) for name in names]
+    columns = [Column(column_of(data, name)) for name in names]
     for column in columns:
         if fields is None and column.name not in description.mentioned:
             _refuse_id_or_count(column)
@@ -204,7 +204,16 @@ def _counted_on_spark(
         keys += covariate_terms(prevalence_formula, data.columns)[0]
     sums, keys = ([column_name(data.columns, name) for name in own if name] for own in (sums, keys))
     names, _ = _field_names(formula, data.columns, fields, {*sums, *keys}, classes)
-    return spark.collapse(data, names + keys, sums, None if counts else _ROWS), counts or _ROWS
+    texts = [name for name, kind in data.dtypes if name in sums and kind == "string"]
+    numbers = [name for name in sums if name not in texts]
+    counts = counts and column_name(data.columns, counts)
+    distinct = spark.collapse(data, names + keys + texts, numbers, _ROWS, counts)
+    # Text is read here, by the rules for a file, and stands for as many rows as have it.
+    for name in texts:
+        distinct[name] = read_counts(distinct, name, name, name != counts) * distinct[_ROWS].astype(
+            int
+        )
+    return (distinct.drop(columns=_ROWS), counts) if counts else (distinct, _ROWS)
 
 
 def _refuse_id_or_count(column: Column) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError
+from lcformula.exceptions import DataError, shown
 from lcformula.patterns.fields import Column, Field
 from lcformula.patterns.table import column_of
 
@@ -39,7 +39,7 @@ def read_counts(data: pd.DataFrame, source: Any, option: str, blank_is_zero: boo
     bad = ~(np.isfinite(counts) & (counts >= 0))
     if bad.any():
         row = int(np.argmax(bad))
-        found = "a blank" if blank[row] else repr(column.iloc[[row]].tolist()[0])
+        found = "a blank" if blank[row] else shown(column.iloc[[row]].tolist()[0])
         raise DataError(
             f"Column {column.name!r} has {found} in row {data.index[row]}. "
             "It needs finite numbers of 0 or more."

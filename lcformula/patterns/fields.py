@@ -11,7 +11,7 @@ import pandas as pd
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, listing, shown
 
 MISSING = -1
 MISSING_MODES = ("marginalize", "disagree", "level", "drop", "raise")
@@ -67,7 +67,7 @@ class Field:
             code = known.get(key, known.get(_TRUTH.get(key, key)))
             if code is None:
                 raise DataError(
-                    f"Field {self.name!r} has {column.values[place]!r} in row "
+                    f"Field {self.name!r} has {column.shown(place)} in row "
                     f"{column.first_row(place)}, but its levels are {listing(self.levels)}."
                 )
             codes.append(code)
@@ -102,6 +102,11 @@ class Column:
     def first_row(self, place: int) -> Hashable:
         return self.series.index[np.argmax(self.codes == place)]
 
+    def shown(self, place: int) -> str:
+        """A value for a message. A column with very many values may well hold names."""
+        is_text = isinstance(self.values[place], str) and not self.values[place].startswith("#")
+        return "text" if is_text and len(self.values) > limits.LEVELS else shown(self.values[place])
+
     def field(self, missing: str) -> Field:
         """The field that this column's values suggest."""
         advice = "A field holds levels of agreement: cut scores into a few levels first."
@@ -129,8 +134,8 @@ class Column:
         for place, (key, value) in enumerate(zip(self.keys, self.values, strict=True)):
             if isinstance(key, float):
                 raise DataError(
-                    f"Field {self.name!r} has {value!r} in row {self.first_row(place)}. Levels are "
-                    "whole numbers or categories: cut scores into levels first."
+                    f"Field {self.name!r} has {self.shown(place)} in row {self.first_row(place)}. "
+                    "Levels are whole numbers or categories: cut scores into levels first."
                 )
             if key is not None:
                 text = str(value).strip()
@@ -153,7 +158,7 @@ class Column:
             if isinstance(key, str) and (among_digits or key.startswith("#")):
                 row = self.first_row(place)
                 raise DataError(
-                    f"Field {self.name!r} has {self.values[place]!r} in row {row}. "
+                    f"Field {self.name!r} has {self.shown(place)} in row {row}. "
                     "Correct it or leave it blank; or, if it is a level, give a categorical."
                 )
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from lcformula import exceptions, limits
-from lcformula.files.reading import from_arrow
+from lcformula.files.columns import from_arrow
 
 
 def column(name: str) -> Any:
@@ -33,26 +33,22 @@ def own_errors() -> Iterator[None]:
 
 
 def collapse(
-    data: Any, keys: Sequence[str], sums: Sequence[str], count: str | None
+    data: Any, keys: Sequence[str], sums: Sequence[str], rows: str, never_blank: str | None
 ) -> pd.DataFrame:
-    """The distinct rows of ``keys``, with the ``sums``, and a count of rows named ``count``.
+    """The distinct rows of ``keys``, with the ``sums``, and their number in the column ``rows``.
 
-    A group with a negative number sums to it, so that the usual checks see the fault.
+    A group with a negative number sums to it, and one with a blank in ``never_blank`` to a blank,
+    so that the usual checks see the fault.
     """
     from pyspark.sql import functions as sql
 
-    totals = [sql.count("*").alias(count)] if count else []
-    for place, name in enumerate(sums):
-        own = column(name)
-        # Unless rows are counted, the first sum is the counts, which cannot be blank.
-        total = (
-            sql.when(sql.count(own) == sql.count("*"), sql.sum(own))
-            if not count and not place
-            else sql.sum(own)
-        )
-        totals.append(
-            sql.when(sql.min(own) < 0, sql.min(own)).otherwise(total).cast("double").alias(name)
-        )
+    totals = [sql.count("*").alias(rows)]
+    for name in sums:
+        number = sql.nanvl(column(name).cast("double"), sql.lit(None))
+        total = sql.sum(number)
+        if name == never_blank:
+            total = sql.when(sql.count(number) == sql.count("*"), total)
+        totals.append(sql.when(sql.min(number) < 0, sql.min(number)).otherwise(total).alias(name))
     grouped = data.groupBy(*map(column, keys)).agg(*totals)
     table = grouped.limit(limits.PATTERNS_FROM_SPARK + 1).toArrow()
     advice = "List the fields, so as to leave out ids."
@@ -67,10 +63,13 @@ def with_columns(
     import pyarrow as pa
     from pyspark.sql.types import DoubleType, LongType, StructField, StructType
 
-    data = data.drop(*names)
-    given = data.columns
     # mapInArrow cannot resolve names with dots, so the columns travel under plain ones.
-    plain = data.toDF(*(f"c{place}" for place in range(len(given))))
+    plain = data.toDF(*(f"c{place}" for place in range(len(data.columns))))
+    # An earlier prediction is replaced, but Spark must not drop a name in another case with it.
+    plain = plain.drop(*(f"c{place}" for place, name in enumerate(data.columns) if name in names))
+    given = [name for name in data.columns if name not in names]
+    taken = {name.casefold() for name in given}
+    names = [f"predicted_{name}" if name.casefold() in taken else name for name in names]
     own_type = {"double": DoubleType(), "long": LongType()}[kind]
     added = [StructField(f"new{place}", own_type) for place in range(len(names))]
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, suggestion
+from lcformula.exceptions import DataError, column_advice
+from lcformula.files.columns import plain
 from lcformula.files.reading import as_frame
 from lcformula.formula.covariates import Covariates
 from lcformula.formula.expansion import find_column
@@ -220,7 +221,7 @@ def column_name(columns: Sequence[str], name: str) -> str:
     """A column's name as the table spells it, or an error that offers the nearest one."""
     found = find_column(str(name), columns)
     if found is None:
-        raise DataError(f"The table has no column {name!r}. {suggestion(name, columns)}")
+        raise DataError(f"The table has no column {name!r}. {column_advice(name, columns)}")
     return found
 
 
@@ -230,7 +231,7 @@ def column_of(data: pd.DataFrame, name: str) -> pd.Series:
     column = data[labels[found]]
     if column.ndim > 1:
         raise DataError(f"The column name {found!r} is repeated.")
-    return column
+    return plain(column)
 
 
 def refuse_blanks(names: Sequence[str], codes: Sequence[Array], index: pd.Index) -> None:

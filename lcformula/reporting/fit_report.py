@@ -3,7 +3,6 @@
 import pandas as pd
 
 from lcformula import __version__
-from lcformula._typing import FilePath
 from lcformula.decision.rule import DecisionRule
 from lcformula.diagnostics.evaluation import Evaluation
 from lcformula.reporting import plots
@@ -35,7 +34,6 @@ _COVARIANCES = {
 
 def fit_report(
     fit: LatentClassResults,
-    path: FilePath | None,
     rule: DecisionRule | None,
     evaluation: Evaluation | None,
     title: str,
@@ -56,9 +54,7 @@ def fit_report(
         ]
     sections["Coefficients"] = coefficients
     sections["Methods"] = [methods]
-    return render(
-        title, fit.notes, {name: parts for name, parts in sections.items() if parts}, path
-    )
+    return render(title, fit.notes, {name: parts for name, parts in sections.items() if parts})
 
 
 def estimates(fit: LatentClassResults) -> tuple[list[Part], list[Part]]:

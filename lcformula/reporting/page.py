@@ -11,8 +11,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from lcformula._typing import FilePath
-from lcformula.files.writing import write_text
+from lcformula.files.ownership import sealed
 from lcformula.reporting.plots import figure_size
 from lcformula.tables.document import Summary
 
@@ -50,10 +49,6 @@ def _template() -> jinja2.Template:
     )
 
 
-def render(
-    title: str, alerts: Sequence[str], sections: Mapping[str, Sequence[Part]], path: FilePath | None
-) -> str:
+def render(title: str, alerts: Sequence[str], sections: Mapping[str, Sequence[Part]]) -> str:
     page = _template().render(title=title, warnings=alerts, sections=sections)
-    if path is not None:
-        write_text(path, page)
-    return page
+    return sealed(f"{page}\n".encode(), {}).decode()

@@ -11,6 +11,7 @@ from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Thresholds
 from lcformula.diagnostics.evaluation import Evaluation
 from lcformula.results.fitted import LatentClassResults
+from lcformula.results.prediction import stated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -164,5 +165,8 @@ def explain(fit: LatentClassResults, pair: Any, ax: "Axes | None" = None) -> "Ax
     ax.use_sticky_edges = False
     ax.margins(x=0.12)
     _label_rows(ax, [*parts.index, "score"])
-    ax.set_xlabel(f"Bits; the probability of a match is {fit.predict(pair).iloc[0]:.4f}")
+    probability = stated(fit.estimate, pair, "probability")
+    if probability is None:
+        probability = fit.predict(pair).iloc[0]
+    ax.set_xlabel(f"Bits; the probability of a match is {probability:.4f}")
     return ax

@@ -19,7 +19,7 @@ from lcformula.diagnostics.labelled import read_labelled
 from lcformula.diagnostics.residuals import pattern_residuals
 from lcformula.estimation.estimate import Estimate
 from lcformula.exceptions import DataError, IdentificationWarning, SplitOnFieldWarning
-from lcformula.files.writing import refuse_overwriting
+from lcformula.files.writing import write_text
 from lcformula.inference import checks
 from lcformula.inference.bootstrap import off_the_boundary
 from lcformula.inference.probabilities import Probabilities
@@ -219,7 +219,10 @@ class LatentClassResults(CountedResults):
         return frame.assign(estimate=self.predict(exog).to_numpy())
 
     def explain(self, pair: Any) -> pd.Series:
-        """One pair's score in bits, split into each field's weight and what dependence adds."""
+        """One pair's score in bits, split into each field's weight and what dependence adds.
+
+        For a row of a linkage's ``pairs``, a last part is what the rarity of its values adds.
+        """
         require_two_classes(self.estimate, "A match score")
         return score_parts(self.estimate, pair)
 
@@ -371,15 +374,14 @@ class LatentClassResults(CountedResults):
         """One self-contained HTML page. It is returned, and written to ``path`` if one is given."""
         from lcformula.reporting.fit_report import fit_report
 
-        refuse_overwriting([path], self.model.table.source_files)
-        return fit_report(self, path, rule, evaluation, title)
+        page = fit_report(self, rule, evaluation, title)
+        return write_text(path, page, self.model.table.source_files)
 
     def to_json(self, path: FilePath | None = None) -> str:
         """The fit as JSON for :func:`read_json`, also written to ``path`` if one is given."""
         from lcformula.persistence import to_json
 
-        refuse_overwriting([path], self.model.table.source_files)
-        return to_json(self, path)
+        return write_text(path, to_json(self), self.model.table.source_files)
 
     def __repr__(self) -> str:
         return f"<LatentClassResults of {self.model.formula!r}: deviance {self.deviance:,.2f}>"

@@ -12,7 +12,8 @@ from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.sampling import Sampler
 from lcformula.estimation.totals import in_each_class
 from lcformula.exceptions import DataError, check_choice, check_count
-from lcformula.files.reading import from_arrow, is_spark
+from lcformula.files.columns import from_arrow
+from lcformula.files.reading import is_spark
 from lcformula.inference.covariance import Covariance
 from lcformula.patterns.fields import MISSING, decode_patterns
 from lcformula.patterns.spark import with_columns
@@ -80,9 +81,19 @@ def score_parts(estimate: Estimate, pair: Any) -> pd.Series:
         f"{field.name} (missing)" if code == MISSING else f"{field.name} = {field.levels[code]}"
         for field, code in zip(estimate.table.fields, codes[0], strict=True)
     ]
-    if estimate.structure.is_independent:
-        return pd.Series(parts, index=names, name="bits")
-    return pd.Series([*parts, total - sum(parts)], index=[*names, "dependence"], name="bits")
+    bits = dict(zip(names, parts, strict=True))
+    if not estimate.structure.is_independent:
+        bits["dependence"] = total - sum(parts)
+    if (score := stated(estimate, pair, "score")) is not None and abs(score - total) > 1e-9:
+        bits["value frequencies"] = score - total
+    return pd.Series(bits, name="bits")
+
+
+def stated(estimate: Estimate, pair: Any, name: str) -> float | None:
+    """The score or probability of a row of a linkage's pairs, which its levels do not settle."""
+    if estimate.table.linkage is None or not isinstance(pair, pd.DataFrame | pd.Series | dict):
+        return None
+    return float(np.ravel(pair[name])[0]) if name in pair else None
 
 
 def simulate(

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -133,3 +134,10 @@ def test_mistakes_get_one_line(run, arguments, message):
 def test_help_and_import_load_nothing_heavy():
     script = "import sys, lcformula.cli.arguments as a; a.parser(); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+def test_any_field_name_prints_on_any_console(tmp_path):
+    table_t().rename(columns={"a": "姓"}).to_csv(tmp_path / "t.csv", index=False)
+    command = [sys.executable, "-m", "lcformula", "fit", tmp_path / "t.csv", "--counts", "count"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert rb"\u59d3" in printed

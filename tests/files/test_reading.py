@@ -1,8 +1,12 @@
+import csv
 import datetime
+import zipfile
 
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import lcformula as lcf
 from tests.support import link_set, table_t
@@ -80,10 +84,86 @@ def test_values_are_text(tmp_path):
     ]
 
 
-def test_an_unclosed_quote_loses_no_rows_silently(tmp_path):
-    (tmp_path / "r.csv").write_text('id,last\n1,Lee\n2,"Ng\n3,Roe\n4,Poe\n')
-    with pytest.raises(lcf.DataError, match="quote"):
+ROWS = [f"{number},Lee,Ann\n" for number in range(400)]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "after",
+    [
+        "",
+        "\n" + "".join(ROWS),
+        "\n\n" + "".join(ROWS),
+        '\n\n1,Lee,"Ann"\n',
+        '\n1,Lee,"Ann\n2,Roe,Al\n',
+        "\n" + "".join(ROWS) * 500,
+    ],
+    ids=["at the end", "rows", "a blank line", "a quoted value", "a second", "megabytes"],
+)
+@pytest.mark.parametrize("opened", ['300,Ng,"Al', '300,"Ng,Al'])
+def test_an_open_quote_is_always_an_error(opened, after, line_end, tmp_path):
+    text = "id,last,first\n" + "".join(ROWS[:300]) + opened + after
+    (tmp_path / "r.csv").write_bytes(text.replace("\n", line_end).encode())
+    with pytest.raises(lcf.DataError, match="quote in row 302 ") as caught:
         lcf.read_table(tmp_path / "r.csv")
+    assert "Lee" not in str(caught.value)
+
+
+@given(st.lists(st.tuples(*[st.text('ab,;" \n', max_size=12)] * 2), min_size=1, max_size=8))
+def test_whatever_a_csv_writer_quotes_is_one_value(tmp_path_factory, values):
+    path = tmp_path_factory.mktemp("quotes") / "r.csv"
+    rows = [[str(number), *both] for number, both in enumerate(values)]
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([["id", "last", "note"], *rows])
+    table = lcf.read_table(path, expect=["id"])
+    assert table.fillna("").to_numpy().tolist() == [[cell.strip() for cell in row] for row in rows]
+
+
+def test_a_quote_within_a_value_is_kept(tmp_path):
+    (tmp_path / "r.csv").write_text('id,height,first\n1,5\'11",Al\n2,,"Bud" Ed')
+    assert lcf.read_table(tmp_path / "r.csv")["height"].iloc[0] == "5'11\""
+
+
+def test_a_first_row_of_values_is_not_quoted_in_errors(people, tmp_path):
+    people[:50].to_csv(tmp_path / "r.csv", index=False, header=False)
+    with pytest.raises(lcf.DataError, match="first row|is repeated") as caught:
+        lcf.dedupe(tmp_path / "r.csv", id="id")
+    assert people["last"].iloc[0] not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["T.CSV", "t.csv.gz", "T.CSV.GZ", "t.csv.bz2", "t.zip", "T.ZIP"])
+def test_packed_files_and_capitals(name, tmp_path):
+    table_t().to_csv(tmp_path / name, index=False)
+    assert (
+        lcf.read_table(tmp_path / name).astype(int).to_numpy().tolist()
+        == table_t().to_numpy().tolist()
+    )
+
+
+def test_an_archive_holds_one_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("data/t.parquet", table_t().to_parquet())
+        archive.writestr("__MACOSX/data/._t.parquet", "")
+    assert len(lcf.read_table(tmp_path / "t.zip")) == 16
+    with zipfile.ZipFile(tmp_path / "t.zip", "a") as archive:
+        archive.writestr("other.csv", CLEAN)
+    with pytest.raises(lcf.DataError, match=r"'other\.csv', not one file"):
+        lcf.read_table(tmp_path / "t.zip")
+
+
+def test_error_cells_of_a_workbook(people, tmp_path):
+    table = table_t().astype(object)
+    table.loc[2, "b"] = "#REF!"
+    table.to_excel(tmp_path / "t.xlsx", index=False)
+    assert openpyxl.load_workbook(tmp_path / "t.xlsx").active["B4"].data_type == "e"
+    with pytest.raises(lcf.DataError, match="'#REF!' in row 4"):
+        lcf.lca("1", tmp_path / "t.xlsx", freq_weights="count")
+    records = people[:400]
+    blank, failed = (
+        lcf.dedupe(records.assign(last=records["last"].mask(records.index % 5 == 0, cell)), id="id")
+        for cell in ("", "#N/A")
+    )
+    pd.testing.assert_frame_equal(failed.links, blank.links)
 
 
 def test_parquet_and_workbooks(people, tmp_path):
@@ -112,8 +192,10 @@ def test_parquet_and_workbooks(people, tmp_path):
     assert {tuple(sorted(map(int, pair))) for pair in found} == expected
 
 
-@pytest.mark.parametrize("name", ["x.parquet", "x.xlsx"])
+@pytest.mark.parametrize(
+    "name", ["x.parquet", "x.xlsx", "x.dta", "x.sav", "x.sas7bdat", "x.zip", "x.gz"]
+)
 def test_damaged_binary_files(name, tmp_path):
     (tmp_path / name).write_text(CLEAN)
-    with pytest.raises(lcf.DataError, match="cannot be read"):
+    with pytest.raises(lcf.DataError, match="cannot be (read|unpacked)"):
         lcf.read_table(tmp_path / name)

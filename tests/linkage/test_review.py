@@ -67,3 +67,82 @@ def test_unfinished_and_damaged_reviews(people, deduped):
         deduped.evaluate(done.assign(match="maybe"))
     with pytest.raises(lcf.DataError, match="code in row 0"):
         deduped.evaluate(done.assign(code="x"))
+
+
+def test_a_match_column_is_honoured(people, deduped):
+    truth, decided = deduped.evaluate(entities(people)), filled(deduped.links, people)
+    found = deduped.evaluate(decided.rename(columns=str.upper))
+    assert found.precision == pytest.approx(truth.precision)
+    assert found.precision < 1
+    assert np.isnan(found.recall)
+    assert "cannot estimate recall" in str(found)
+    assert "drawn at random" in str(deduped.evaluate(decided[:100]))
+    candidates = deduped.evaluate(filled(deduped.pairs, people))
+    assert candidates.recall == pytest.approx(truth.recall_among_candidates, abs=1e-3)
+
+
+def test_pairs_in_any_order_and_listed_twice(people, deduped):
+    decided = filled(deduped.pairs_above(0.01), people)[["left_id", "right_id", "match"]]
+    swapped = decided[:50].rename(columns={"left_id": "right_id", "right_id": "left_id"})
+    both = pd.concat([swapped.assign(match=None), decided, swapped], ignore_index=True)
+    pd.testing.assert_frame_equal(deduped.evaluate(both).metrics, deduped.evaluate(decided).metrics)
+    with pytest.raises(lcf.DataError, match="opposite ways"):
+        deduped.evaluate(pd.concat([decided, swapped.assign(match="no")], ignore_index=True))
+    with pytest.raises(lcf.DataError, match="not among the records"):
+        deduped.evaluate(decided.assign(left_id=-1))
+    assert "decisions on" in str(deduped.refit(decided))
+
+
+def test_weights_without_a_code(people, deduped):
+    sample = filled(deduped.review_sample(200), people)
+    plain = deduped.evaluate(sample.drop(columns="code"))
+    pd.testing.assert_frame_equal(plain.metrics, deduped.evaluate(sample).metrics)
+
+
+def test_a_list_of_all_true_pairs_may_say_yes(people, deduped):
+    both = people.merge(people, on="person").query("id_x < id_y")
+    pairs = pd.DataFrame({"left_id": both["id_x"], "right_id": both["id_y"], "match": 1})
+    assert deduped.evaluate(pairs) == deduped.evaluate(entities(people))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"rule": {"probability": 0.001}},
+        {"rule": {"probability": 0.999}},
+        {"compare": {"first": "given_name", "last": "surname", "zip": "postcode", "dob": "date"}},
+    ],
+    ids=["lenient", "strict", "other fields"],
+)
+def test_a_sample_is_judged_against_the_present_links(people, deduped, options):
+    other = lcf.dedupe(people, id="id", **options)
+    truth = other.evaluate(entities(people))
+    found = other.evaluate(filled(deduped.review_sample(4000), people))
+    assert found.precision == pytest.approx(truth.precision, abs=0.02)
+    assert found.recall == pytest.approx(truth.recall, abs=0.02)
+
+
+def test_a_sample_says_when_links_lie_beyond_it(people, deduped):
+    narrow = lcf.dedupe(people, id="id", block=[["dob", "first", "last", "street"]])
+    assert "draw a new one" in str(deduped.evaluate(filled(narrow.review_sample(400), people)))
+    assert not deduped.evaluate(filled(deduped.review_sample(400), people)).notes
+
+
+def test_a_stratum_may_not_be_deleted(people, deduped):
+    sample = filled(deduped.review_sample(200), people)
+    with pytest.raises(lcf.DataError, match="one stratum are missing"):
+        deduped.evaluate(sample[~sample["code"].str.startswith("s7")])
+
+
+def test_a_remark_in_place_of_a_decision_is_not_repeated(deduped):
+    with pytest.raises(lcf.DataError, match="another value in row 0"):
+        deduped.evaluate(deduped.review_sample(20).assign(match="twin of Ann Lee"))
+
+
+def test_a_link_is_explained_with_its_own_score(deduped):
+    pairs = deduped.pairs_above(0.5)
+    for row in range(0, len(pairs), 100):
+        assert deduped.fit.explain(pairs.iloc[row]).sum() == pytest.approx(pairs["score"].iloc[row])
+    doubtful = pairs.nsmallest(1, "probability")
+    label = lcf.plots.explain(deduped.fit, doubtful).get_xlabel()
+    assert f"{doubtful['probability'].iloc[0]:.4f}" in label

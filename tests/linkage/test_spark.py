@@ -1,5 +1,7 @@
 """Spark against the embedded engine."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,3 +96,52 @@ def test_lca_and_predict(spark):
     np.testing.assert_allclose(scored["score"], local.predict(rows, which="score"), atol=1e-6)
     with pytest.raises(lcf.DataError, match="'count' has -1"):
         fit("1", spark(pd.concat([table, table.assign(count=-1)])))
+
+
+@pytest.fixture
+def session(spark, people):
+    return spark(people[:1]).sparkSession
+
+
+def test_a_replaced_file_is_read_again_and_no_cache_is_left(session, people, tmp_path):
+    path, results = tmp_path / "people.parquet", []
+    for records in (people[:400], people[400:900]):
+        records.to_parquet(path, index=False)
+        results.append(lcf.dedupe(session.read.parquet(str(path)), id="id").clusters)
+        gc.collect()
+        assert_same(results[-1], lcf.dedupe(records, id="id").clusters)
+    results.clear()
+    gc.collect()
+    assert session._jsparkSession.sharedState().cacheManager().isEmpty()
+
+
+def test_large_types_nan_as_text_and_unknown_ids(spark, session, people):
+    records = people[:500]
+    session.conf.set("spark.sql.execution.arrow.useLargeVarTypes", "true")
+    try:
+        on_spark = lcf.dedupe(spark(records.fillna("NaN")), id="id")
+        assert_same(on_spark.pairs_above(0.5), lcf.dedupe(records, id="id").pairs_above(0.5))
+        with pytest.raises(lcf.DataError, match="not among the records"):
+            on_spark.evaluate(spark(pd.DataFrame({"left_id": [-1], "right_id": [-2]})))
+    finally:
+        session.conf.unset("spark.sql.execution.arrow.useLargeVarTypes")
+
+
+def test_ids_that_spark_makes(spark, people):
+    from pyspark.sql import functions as sql
+
+    shuffled = spark(people[:500]).withColumn("key", sql.expr("uuid()"))
+    with pytest.raises(lcf.DataError, match="change each time"):
+        lcf.dedupe(shuffled, id="key")
+    records = spark(people[:500]).localCheckpoint().withColumn("key", sql.expr("uuid()"))
+    clusters = lcf.dedupe(records, id="key").clusters.withColumnRenamed("id", "key")
+    found = clusters.join(records, "key").toPandas().groupby("cluster")["person"].nunique()
+    assert found.sum() == pytest.approx(people["person"][:500].nunique(), abs=5)
+
+
+def test_counts_as_text_and_a_column_of_the_same_name(spark, t_fit):
+    table = pd.concat([table_t()] * 2).assign(count=lambda t: (t["count"] / 2).astype(str))
+    pd.testing.assert_series_equal(fit("1", spark(table)).bse, t_fit.bse, rtol=1e-6)
+    scored = t_fit.predict(spark(table_t().assign(Probability=2.0)))
+    assert scored.select("Probability").first()[0] == 2
+    assert scored.select("predicted_probability").first()[0] < 1

@@ -45,3 +45,12 @@ def test_recordlinkage():
         levels["last"].tolist()
         == pd.cut(graded["last"], [-1, 0.7 - 1e-9, 0.85 - 1e-9, 1 - 1e-9, 2], labels=False).tolist()
     )
+
+
+def test_a_pair_has_the_same_levels_in_any_batch():
+    features = pd.DataFrame({"name": [1.0, 0.0, 0.9, np.nan], "dob": [1, 0, 1, 1]})
+    alone = [lcf.from_recordlinkage(features.iloc[[row]]) for row in range(4)]
+    pd.testing.assert_frame_equal(pd.concat(alone), lcf.from_recordlinkage(features))
+    assert lcf.from_recordlinkage(features, keep=["dob"])["dob"].tolist() == [1, 0, 1, 1]
+    with pytest.raises(lcf.DataError, match="keep="):
+        lcf.from_recordlinkage(features * 2)

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_count
+from lcformula.files.columns import Text
 from lcformula.linkage.records.table import Records
-from lcformula.linkage.records.text import Text, each
+from lcformula.linkage.records.text import each
 from lcformula.linkage.records.values import Values
 from lcformula.linkage.records.vocabulary import WORD_PARTS
 from lcformula.linkage.schema.schema import Column, Schema

@@ -10,8 +10,6 @@ from lcformula.linkage.blocking.keys import Rule, rule_name
 from lcformula.linkage.blocking.plan import Step
 from lcformula.tables.document import Summarised, Summary
 
-# A key that this many records share is a placeholder or a common value, and names nobody.
-ANONYMOUS_BLOCK = 500
 _WASTEFUL_BLOCK = 20_000_000
 
 
@@ -83,11 +81,7 @@ class BlockingReport(Summarised):
         for name in empty:
             warn(f"The blocking rule {name} makes no pairs.")
         rule, worst = max(zip(self.rules, self.counts, strict=True), key=lambda both: both[1].pairs)
-        key = (
-            f" with the key {worst.largest_key!r}"
-            if rule and worst.largest_records >= ANONYMOUS_BLOCK
-            else ""
-        )
+        key = f" with the placeholder {worst.largest_key!r}" if worst.largest_key else ""
         cause = (
             f"The rule {rule_name(rule)} makes {worst.pairs:,} pairs, {worst.largest_pairs:,} of "
             f"them among the {worst.largest_records:,} records{key or ' of one block'}. Narrow "

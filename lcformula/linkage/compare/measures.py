@@ -159,7 +159,8 @@ def by_function(pairs: ValuePairs, function: Callable[[str, str], int], highest:
     strings = map(pairs.values.strings, np.divmod(distinct, size))
     levels = [function(*sorted(both)) for both in zip(*strings, strict=True)]
     for level in set(levels) - set(range(highest + 1)):
-        raise DataError(f"A function returned {level!r}, not a level from 0 to {highest}.")
+        found = f"a {type(level).__name__}" if isinstance(level, str | tuple) else repr(level)
+        raise DataError(f"A function returned {found}, not a level from 0 to {highest}.")
     return unequal, np.array(levels, dtype=np.int8)[inverse]
 
 

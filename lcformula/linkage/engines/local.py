@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from lcformula import limits
 from lcformula._typing import Array
+from lcformula.files.columns import as_text
 from lcformula.linkage.blocking.keys import key_text
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
@@ -30,7 +31,7 @@ from lcformula.linkage.records.table import (
     read_ids,
     repeated_id_error,
 )
-from lcformula.linkage.records.text import as_text, mix
+from lcformula.linkage.records.text import mix
 from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.schema.schema import Column, Schema
 
@@ -71,8 +72,9 @@ class LocalEngine:
         ]
         styles: Sequence[Any] = [None] * len(parts)
         if column.kind == "date":
-            evidence = [part.date_evidence() for part in parts]
-            styles = date_styles(column, self.schema.sources, evidence, self._date_order)
+            styles = date_styles(
+                column, self.schema.sources, lambda n, count: count(parts[n]), self._date_order
+            )
         return combine(
             [part.cleaned(column, style) for part, style in zip(parts, styles, strict=True)]
         )
@@ -133,7 +135,15 @@ class LocalEngine:
         return counts, int((~reached).sum())
 
     def compare(self, plan: Plan) -> LocalCompared:
-        return LocalCompared(self._passes, plan)
+        return LocalCompared(self._passes, plan, self._as_given)
+
+    def _as_given(self, source: int, ids: Any) -> pd.Series:
+        """Ids that Arrow could hold only as text are looked up in the user's column."""
+        given = self.frames[source][self.schema.sources[source].id]
+        if given.dtype != object or pd.api.types.infer_dtype(given) == "string":
+            return ids.to_pandas()
+        rows = np.asarray(pc.index_in(ids, self.records.ids[source]))
+        return given.iloc[rows].infer_objects().reset_index(drop=True)
 
     def clusters(self, keys: Array, labels: Array) -> pd.DataFrame:
         """A cluster is named after its least id, of the left file if it has any there."""
@@ -147,21 +157,24 @@ class LocalEngine:
         np.minimum.at(first, labels[order], np.arange(len(order)))
         leaders[rows] = rows[order[first[labels]]]
         if not self.schema.pairing.between:
-            return pa.table(
-                {"id": records.ids[0], "cluster": records.ids[0].take(leaders)}
-            ).to_pandas()
+            ids = self._as_given(0, records.ids[0])
+            return pd.DataFrame({"id": ids, "cluster": ids.array.take(leaders)})
         names = pa.concat_arrays(
             [
                 pc.utf8_replace_slice(as_text(ids, "id"), 0, 0, side)
                 for ids, side in zip(records.ids, "LR", strict=True)
             ]
         )
-        files = [
-            pa.table({"id": ids, "cluster": names.take(part)}).to_pandas()
-            for ids, part in zip(records.ids, np.split(leaders, self.sizes[:1]), strict=True)
-        ]
-        both = pd.concat(files, keys=["left", "right"], names=["file"])
-        return both.reset_index(0).reset_index(drop=True)
+        sides = [self._as_given(source, ids) for source, ids in enumerate(records.ids)]
+        if sides[0].dtype != sides[1].dtype:
+            # A common numeric type could round them.
+            sides = [side.astype(object) for side in sides]
+        columns = {
+            "file": np.repeat(np.array(["left", "right"], dtype=object), self.sizes),
+            "id": pd.concat(sides, ignore_index=True),
+            "cluster": names.take(leaders).to_pandas(),
+        }
+        return pd.DataFrame(columns)
 
     def fetch(self, source: int, keys: Array) -> pd.DataFrame:
         rows = self.records.rows_of(keys)

@@ -124,9 +124,10 @@ class Passes:
 
 
 class LocalCompared:
-    """The compared pairs of a plan."""
+    """The compared pairs of a plan. ``as_given`` turns a file's Arrow ids into the user's."""
 
-    def __init__(self, passes: Passes, plan: Plan):
+    def __init__(self, passes: Passes, plan: Plan, as_given: Callable[[int, Any], pd.Series]):
+        self._as_given = as_given
         self._passes, self.plan, records = passes, plan, passes.records
         self._is_active = plan.resting.first_steps(records.keys) == NEVER
         self._chunks = [
@@ -209,4 +210,8 @@ class LocalCompared:
 
         tables = self.map(of_candidates) if listed is None else self.map_listed(function, *listed)
         order = [("left_id", "ascending"), ("right_id", "ascending")]
-        return pa.concat_tables(tables).sort_by(order).to_pandas()
+        table, last = pa.concat_tables(tables).sort_by(order), len(self._passes.records.ids) - 1
+        frame = table.drop_columns(["left_id", "right_id"]).to_pandas()
+        frame.insert(0, "left_id", self._as_given(0, table["left_id"]))
+        frame.insert(1, "right_id", self._as_given(last, table["right_id"]))
+        return frame

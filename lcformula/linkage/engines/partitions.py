@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcformula._typing import Array
+from lcformula.files.columns import as_arrow
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.chunks import Batch, Chunk, add_tallies, compare_chunk
 from lcformula.linkage.blocking.keys import Rule, key_text
@@ -19,7 +20,7 @@ from lcformula.linkage.compare.pairs import Pairs
 from lcformula.linkage.model.table import Tally
 from lcformula.linkage.records.dates import DateStyle
 from lcformula.linkage.records.table import Raw, Records, combine, read_ids, record_keys
-from lcformula.linkage.records.text import as_arrow, hash_text, mix
+from lcformula.linkage.records.text import hash_text, mix
 from lcformula.linkage.schema.schema import Schema
 
 # The part of a record whose block is small enough to stay whole.
@@ -60,7 +61,7 @@ class Prepared:
             zip(self.schema.columns.values(), styles, strict=True)
         ):
             raw = Raw.read(batch.column(place + 1), column.headers[source]).cleaned(column, style)
-            cleaned[f"v{place}"] = raw.values.take(raw.codes).cast(pa.string())
+            cleaned[f"v{place}"] = raw.values.take(raw.codes)
         return pa.record_batch(cleaned)
 
     def records(self, table: Any) -> Records:

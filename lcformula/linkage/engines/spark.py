@@ -16,12 +16,19 @@ from pyspark.sql.types import LongType, StringType, StructField
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.files.reading import from_arrow
+from lcformula.exceptions import DataError
+from lcformula.files.columns import from_arrow
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.blocking.report import ANONYMOUS_BLOCK, RuleCount
+from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.engines.interface import COPIES_COMPARED, T
 from lcformula.linkage.engines.partitions import Prepared, signed, unsigned
-from lcformula.linkage.engines.spark_calls import from_batches, from_groups, mapped, of_numbers
+from lcformula.linkage.engines.spark_calls import (
+    Caches,
+    from_batches,
+    from_groups,
+    mapped,
+    of_numbers,
+)
 from lcformula.linkage.engines.spark_pairs import SparkCompared, by_step, labelled
 from lcformula.linkage.records.placeholders import COMMONEST
 from lcformula.linkage.records.sampling import hash_limit
@@ -38,10 +45,6 @@ from lcformula.linkage.schema.schema import Column, Schema
 from lcformula.patterns.spark import column, own_errors
 
 
-def _date_evidence(name: str, batch: Any) -> Any:
-    return Raw.read(batch.column(0), name).date_evidence()
-
-
 class SparkEngine:
     most_pairs = limits.CANDIDATE_PAIRS_ON_SPARK
 
@@ -53,13 +56,29 @@ class SparkEngine:
             for file, source in zip(files, schema.sources, strict=True)
         ]
         self._styles: dict[str, Sequence[Any]] = {}
-        self.rows = self._cleaned()
+        self._caches = Caches()
+        self.rows = self._caches.keep(self._cleaned())
         with own_errors():
             sizes: dict[int, int] = dict(self.rows.groupBy("source").count().collect())
         self.sizes = [sizes.get(source, 0) for source in range(len(files))]
         ids = [f"id{source}" for source in range(len(files))]
         for row in self.rows.groupBy("source", *ids).count().where("count > 1").take(1):
             raise repeated_id_error(schema.sources[row.source], row[1 + row.source])
+        self._refuse_changing_ids()
+
+    def _refuse_changing_ids(self) -> None:
+        """Ids that change at each reading would join the results to the wrong records."""
+        for number, (file, source) in enumerate(zip(self.files, self.schema.sources, strict=True)):
+            headers = [source.id, *(read.headers[number] for read in self.schema.columns.values())]
+            # After a shuffle, the order of rows and so their ids depend on which columns are read.
+            few, every = (
+                sql.bit_xor(sql.xxhash64(*map(column, names))) for names in (headers[:2], headers)
+            )
+            if file.select(few).collect()[0][0] != file.select(few, every).collect()[0][0]:
+                raise DataError(
+                    f"The ids in {source.id!r} of {source.title} change each time that Spark reads "
+                    "them. Write the table with its ids to a file, and read that."
+                )
 
     @property
     def _prepared(self) -> Prepared:
@@ -68,11 +87,16 @@ class SparkEngine:
     def _date_styles(self, dated: Column) -> Sequence[Any]:
         if dated.kind != "date":
             return [None] * len(self.files)
-        evidence: list[Counter[str]] = [
-            sum(from_batches(file.select(column(name)), partial(_date_evidence, name)), Counter())
-            for file, name in zip(self.files, dated.headers, strict=True)
-        ]
-        return date_styles(dated, self.schema.sources, evidence, self._date_order)
+
+        def tally(number: int, count: Callable[[Raw], Counter[Any]]) -> Counter[Any]:
+            header = dated.headers[number]
+            parts = from_batches(
+                self.files[number].select(column(header)),
+                lambda batch: count(Raw.read(batch.column(0), header)),
+            )
+            return sum(parts, Counter())
+
+        return date_styles(dated, self.schema.sources, tally, self._date_order)
 
     def _cleaned(self) -> DataFrame:
         columns, parts = self.schema.columns, []
@@ -86,12 +110,12 @@ class SparkEngine:
             styles = [self._styles[name][number] for name in columns]
             clean = partial(self._prepared.clean, source=number, styles=styles)
             parts.append(mapped(raw, clean, fields).withColumn("source", sql.lit(number)))
-        return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts).persist()
+        return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
 
     def adopt(self, schema: Schema) -> None:
         has_grown, self.schema = len(schema.columns) > len(self.schema.columns), schema
         if has_grown:
-            self.rows = self._cleaned()
+            self.rows = self._caches.keep(self._cleaned())
 
     def commonest(self, name: str, among: tuple[str, str] | None) -> tuple[pd.Series, int]:
         rows, value = self.rows, sql.col(self._prepared.value_column(name))
@@ -127,7 +151,9 @@ class SparkEngine:
         rows = self.rows.where(is_sampled).unionByName(self._with_keys(keys).where(~is_sampled))
         together = rows.withColumn("all", sql.lit(0)).groupBy("all")
         return from_groups(
-            together, lambda table: [function(prepared.records(table.sort_by("source")))]
+            self.session,
+            together,
+            lambda table: [function(prepared.records(table.sort_by("source")))],
         )[0]
 
     def count(self, plan: Plan) -> tuple[list[RuleCount], int]:
@@ -163,9 +189,10 @@ class SparkEngine:
         return counts, found[0][3]
 
     def _key_text(self, plan: Plan, number: int, block: Any) -> str:
-        """The key of a block, if so many share it that it names nobody."""
+        """The key of a block, if it could be a placeholder."""
         step, prepared = plan.steps[number], self._prepared
-        if block.size < ANONYMOUS_BLOCK or not step.rule:
+        columns = (self.schema.columns[str(key.column)] for key in step.rule)
+        if len(step.rule) != 1 or not next(columns).placeholders:
             return ""
         example = self.rows.where(sql.col("key") == block.example)
         texts = from_batches(
@@ -175,7 +202,7 @@ class SparkEngine:
         return next(text for part in texts for text in part)
 
     def compare(self, plan: Plan) -> SparkCompared:
-        return SparkCompared(self.rows, self._prepared, plan)
+        return SparkCompared(self.rows, self._prepared, plan, self._caches)
 
     def clusters(self, keys: Array, labels: Array) -> DataFrame:
         """A cluster is named after its least id, of the left file if it has any there."""
@@ -184,9 +211,8 @@ class SparkEngine:
         )
         cluster = Window.partitionBy(sql.col("label").isNull(), sql.coalesce("label", "key"))
         if not self.schema.pairing.between:
-            return rows.select(
-                sql.col("id0").alias("id"), sql.min("id0").over(cluster).alias("cluster")
-            )
+            name = sql.min("id0").over(cluster).alias("cluster")
+            return self._caches.held_by(rows.select(sql.col("id0").alias("id"), name))
         names = (
             sql.concat(sql.lit(side), sql.min(f"id{i}").over(cluster).cast("string"))
             for i, side in enumerate("LR")
@@ -194,11 +220,12 @@ class SparkEngine:
         ids = [sql.col("id0"), sql.col("id1")]
         if len(set(self._id_types)) > 1:
             ids = [side.cast("string") for side in ids]
-        return rows.select(
+        clusters = rows.select(
             sql.expr("if(source = 0, 'left', 'right')").alias("file"),
             sql.coalesce(*ids).alias("id"),
             sql.coalesce(*names).alias("cluster"),
         )
+        return self._caches.held_by(clusters)
 
     def _as_given(self, source: int, keys: Array) -> DataFrame:
         """Some records of a file: their keys, and their ids and compared columns as given."""

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DoubleType, IntegerType, LongType, StringType, StructField, StructType
 
 from lcformula._typing import Array
@@ -17,7 +16,13 @@ from lcformula.linkage.blocking.chunks import Batch, add_tallies
 from lcformula.linkage.blocking.plan import NEVER, Plan, Step
 from lcformula.linkage.engines.interface import T
 from lcformula.linkage.engines.partitions import WHOLE, Group, Prepared, with_split_blocks
-from lcformula.linkage.engines.spark_calls import from_groups, mapped, of_numbers
+from lcformula.linkage.engines.spark_calls import (
+    Caches,
+    arrow_schema,
+    from_groups,
+    mapped,
+    of_numbers,
+)
 from lcformula.linkage.model.frequencies import Frequencies
 from lcformula.linkage.model.table import PairTable
 
@@ -52,15 +57,18 @@ def by_step(rows: DataFrame, plan: Plan) -> DataFrame:
 class SparkCompared:
     """The compared pairs of a plan."""
 
-    def __init__(self, rows: DataFrame, prepared: Prepared, plan: Plan):
+    def __init__(self, rows: DataFrame, prepared: Prepared, plan: Plan, caches: Caches):
+        self._session, self._caches = rows.sparkSession, Caches(caches)
         self.plan, self._prepared, self._schema = plan, prepared, prepared.schema
-        self._labelled = labelled(rows, prepared, plan).persist()
+        self._labelled = self._caches.keep(labelled(rows, prepared, plan))
         self._active = self._labelled.where(f"rests = {NEVER}")
         sizes: dict[int, int] = dict(self._active.groupBy("source").count().collect())
         self._groups_each = max(math.ceil(sum(sizes.values()) / _GROUP_RECORDS), 2)
         group = partial(Group, prepared=prepared, plan=plan)
         found = from_groups(
-            self._blocks(self._labelled, plan), lambda table: [group(table).tallies()]
+            self._session,
+            self._blocks(self._labelled, plan),
+            lambda table: [group(table).tallies()],
         )
         makes_candidates = [*(step.makes_candidates for step in plan.steps), False]
         tallies = [
@@ -105,7 +113,7 @@ class SparkCompared:
         for place, name in enumerate(names):
             blanks = ["", *self._schema.columns[name].placeholders]
             stacked = stacked.where((sql.col("place") != place) | ~sql.col("value").isin(blanks))
-        return stacked.groupBy("place", "value").count().persist()
+        return self._caches.keep(stacked.groupBy("place", "value").count())
 
     @cached_property
     def _frequencies(self) -> dict[str, Frequencies]:
@@ -126,7 +134,7 @@ class SparkCompared:
             counts = self._value_counts.where(f"place = {place}")
             counts = counts.selectExpr(f"value as {value}", f"count as n{place}")
             rows = rows.join(counts, value, "left").fillna(0, f"n{place}")
-        return rows.persist()
+        return self._caches.keep(rows)
 
     def _grouped(self, listed: tuple[Array, Array] | None) -> tuple[Any, Callable[[Any], Group]]:
         """The steps' blocks, or a block for each listed pair; and what turns them into groups."""
@@ -136,9 +144,7 @@ class SparkCompared:
                 Group, prepared=self._prepared, plan=plan
             )
         numbers = np.tile(np.arange(len(listed[0])), 2)
-        ends = of_numbers(
-            self._labelled.sparkSession, {"key": np.concatenate(listed), "k0": numbers}
-        )
+        ends = of_numbers(self._session, {"key": np.concatenate(listed), "k0": numbers})
         rows = self._counted.drop(*_passes(self.plan)).join(ends, "key")
         rows = rows.withColumns(dict.fromkeys(["step", "row", "column", "part"], sql.lit(0)))
         grouped = rows.groupBy(sql.expr(f"k0 div {_GROUP_RECORDS}"))
@@ -146,11 +152,15 @@ class SparkCompared:
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
         grouped, group = self._grouped(None)
-        return from_groups(grouped, lambda table: map(function, group(table).batches(wanted)))
+        return from_groups(
+            self._session, grouped, lambda table: map(function, group(table).batches(wanted))
+        )
 
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
         grouped, group = self._grouped((left, right))
-        return from_groups(grouped, lambda table: map(function, group(table).batches(None)))
+        return from_groups(
+            self._session, grouped, lambda table: map(function, group(table).batches(None))
+        )
 
     def pair_table(
         self, function: Callable[[Batch], Any], levels: bool, listed: tuple[Array, Array] | None
@@ -163,7 +173,7 @@ class SparkCompared:
         names = ["left_id", "right_id", "score", "probability"]
         fields = list(map(StructField, names, [*ids, DoubleType(), DoubleType()]))
         fields += [StructField(name, StringType()) for name in self._schema.names if levels]
-        arrow = to_arrow_schema(StructType(fields))
+        arrow = arrow_schema(self._session, fields)
 
         def run(table):  # type: ignore[no-untyped-def]  # Spark would act on the annotations.
             batches = (batch for batch in group(table).batches(None) if batch.are_candidates)
@@ -171,4 +181,4 @@ class SparkCompared:
                 [arrow.empty_table(), *(function(b).cast(arrow) for b in batches)]
             )
 
-        return grouped.applyInArrow(run, StructType(fields))
+        return self._caches.held_by(grouped.applyInArrow(run, StructType(fields)))

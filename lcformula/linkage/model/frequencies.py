@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice
+from lcformula.files.columns import Text
 from lcformula.linkage.records.dates import DateStyle
 from lcformula.linkage.records.table import Raw
-from lcformula.linkage.records.text import Text
 from lcformula.linkage.schema.schema import Column, Schema
 
 

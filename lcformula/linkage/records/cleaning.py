@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcformula.exceptions import DataError
-from lcformula.linkage.records.text import Text, each, replace_where
+from lcformula.files.columns import Text
+from lcformula.linkage.records.text import each, replace_where
 
 # Only the accents of alphabets go. In Indic scripts, Thai and kana the marks are part of a letter.
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")

@@ -13,8 +13,16 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice, warn
+from lcformula.files.columns import Text
 from lcformula.linkage.records.cleaning import fold
-from lcformula.linkage.records.text import Text, each, replace_where
+from lcformula.linkage.records.day_numbers import (
+    DAY_NUMBER,
+    ORIGINS,
+    SPREADSHEET,
+    day_evidence,
+    likeliest_origin,
+)
+from lcformula.linkage.records.text import each, replace_where
 
 ORDERS = ("dmy", "mdy", "ymd")
 
@@ -24,7 +32,6 @@ _TIME = re.compile(r"[ t]+\d{1,2}:\d\d.*$")
 _WEEKDAY_OR_FILLER = re.compile(
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b"
 )
-_DAYS_BEFORE_SPREADSHEETS = np.datetime64("1899-12-30")
 
 
 class DateStyle(NamedTuple):
@@ -32,7 +39,7 @@ class DateStyle(NamedTuple):
 
     order: str = "ymd"
     has_century: bool = True
-    counts_days: bool = False
+    origin: str | None = None
 
 
 def _readings(value: str) -> dict[str, tuple[str, str, str]]:
@@ -58,8 +65,7 @@ def _readings(value: str) -> dict[str, tuple[str, str, str]]:
             "mdy": (text[4:], text[:2], text[2:4]),
         }
     if lengths == [5]:
-        year, month, day = str(_DAYS_BEFORE_SPREADSHEETS + int(numbers[0])).split("-")
-        return {"": (year, month, day)}
+        return _reading_of_days(int(numbers[0]), SPREADSHEET)
     if lengths == [6]:
         numbers, lengths = re.findall("..", numbers[0]), [2, 2, 2]
     if not numbers or len(numbers) > 3 or max(lengths) > 4 or sorted([0, *lengths])[-2] > 2:
@@ -74,6 +80,11 @@ def _readings(value: str) -> dict[str, tuple[str, str, str]]:
         return {}
     readings = {"dmy": (third, second, first), "mdy": (third, first, second)}
     return readings | ({"ymd": (first, second, third)} if lengths[2] <= 2 else {})
+
+
+def _reading_of_days(days: int, origin: str) -> dict[str, tuple[str, str, str]]:
+    year, month, day = str(ORIGINS[origin] + days).split("-")
+    return {"": (year, month, day)}
 
 
 def _is_plausible(year: str, month: str, day: str) -> bool:
@@ -95,7 +106,9 @@ def date_evidence(values: Text, counts: Array) -> Counter[str]:
             continue
         readings = _readings(value.strip())
         evidence["values"] += count
-        evidence["days"] += count * (len(value) == 5 and value.isdigit())
+        if signs := day_evidence(value.strip()):
+            evidence.update(dict.fromkeys(signs, count))
+            continue
         evidence["unread"] += count * (not readings)
         evidence["short"] += count * any(len(year) <= 2 for year, _, _ in readings.values())
         plausible = {order: parts for order, parts in readings.items() if _is_plausible(*parts)}
@@ -116,8 +129,12 @@ def date_style(evidence: Counter[str], order: str | None, column: str) -> DateSt
     if evidence["unread"]:
         warn(f"{evidence['unread']:,} values of {column} are not dates, and count as blank.")
     if order is not None:
-        check_choice("date_order", order, ORDERS)
-    else:
+        check_choice("date_order", order, [*ORDERS, *ORIGINS])
+    origin = likeliest_origin(evidence)
+    if order in ORIGINS:
+        # One setting may be given for two files, of which only one has day numbers.
+        order, origin = None, origin and order
+    if order is None:
         most = max(evidence[f"{own} applies"] for own in ORDERS)
         against = {own: evidence[own] + most - evidence[f"{own} applies"] for own in ORDERS}
         order, second = sorted(ORDERS, key=against.__getitem__)[:2]
@@ -127,17 +144,17 @@ def date_style(evidence: Counter[str], order: str | None, column: str) -> DateSt
                 'do not settle which. Give date_order="dmy", "mdy" or "ymd" (--date-order).'
             )
     has_century = 100 * evidence["short"] <= evidence["values"]
-    return DateStyle(order, has_century, counts_days=2 * evidence["days"] > evidence["values"])
+    return DateStyle(order, has_century, origin)
 
 
 def clean_dates(values: Text, style: DateStyle) -> Text:
     """Without a century in either file, years are compared by their last two digits."""
 
     def spelled(value: str) -> str:
-        # Among a spreadsheet's day numbers, a short one is a day before 1927 and not a year.
-        readings = _readings(
-            value.zfill(5) if style.counts_days and value.isdigit() else value.strip()
-        )
+        if style.origin and (number := DAY_NUMBER.fullmatch(value.strip())):
+            readings = _reading_of_days(int(number[1]), style.origin)
+        else:
+            readings = _readings(value.strip())
         if not readings:
             return ""
         year, month, day = readings.get(style.order, next(iter(readings.values())))

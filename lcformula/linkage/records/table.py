@@ -1,9 +1,9 @@
 """Records as the kernel wants them: each column cleaned once, and coded as integers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,11 @@ import pyarrow.compute as pc
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
+from lcformula.files.columns import NO_VALUES, Text, as_arrow, as_text
 from lcformula.linkage.records.cleaning import CLEANERS
 from lcformula.linkage.records.dates import DateStyle, clean_dates, date_evidence, date_style
-from lcformula.linkage.records.text import Text, as_arrow, as_text, hash_text, mix, replace_where
+from lcformula.linkage.records.day_numbers import ORIGINS, shared_origins
+from lcformula.linkage.records.text import hash_text, mix, replace_where
 from lcformula.linkage.records.values import Values
 from lcformula.linkage.schema.schema import Column
 from lcformula.linkage.schema.sources import Source
@@ -35,6 +37,10 @@ def _without_point_zero(values: Text) -> Text:
     return pc.replace_substring_regex(values, r"^(\d+)\.0$", r"\1")
 
 
+def _is_no_value(values: Text) -> Any:
+    return pc.is_in(values, pa.array(NO_VALUES, values.type))
+
+
 class Raw(NamedTuple):
     """A column of one file before cleaning."""
 
@@ -44,10 +50,13 @@ class Raw(NamedTuple):
     @classmethod
     def read(cls, column: Any, name: str) -> "Raw":
         array = as_arrow(column)
-        if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
+        if pa.types.is_timestamp(array.type):
+            array = pc.local_timestamp(array).cast(pa.date32())
+        if not pa.types.is_primitive(array.type) or pa.types.is_null(array.type):
             array = as_text(array, name)
         encoded = array.dictionary_encode(null_encoding="encode")
-        values = as_text(encoded.dictionary, name).fill_null("")
+        values = as_text(encoded.dictionary, name)
+        values = pc.if_else(_is_no_value(values), None, values).fill_null("")
         # A column that once had blanks often comes back from another program as 731.0.
         values = replace_where(values, pc.ends_with(values, ".0"), _without_point_zero)
         longest = pc.max(pc.utf8_length(values)).as_py() or 0
@@ -56,6 +65,11 @@ class Raw(NamedTuple):
 
     def date_evidence(self) -> Counter[str]:
         return date_evidence(self.values, np.bincount(self.codes, minlength=len(self.values)))
+
+    def day_counts(self, style: DateStyle) -> Counter[int]:
+        """How many records have each day since 1970."""
+        days = pd.Series(Values(clean_dates(self.values, style)).days[self.codes])
+        return Counter(days.dropna().astype(int).value_counts().to_dict())
 
     def cleaned(self, column: Column, style: DateStyle | None) -> "Raw":
         try:
@@ -69,17 +83,29 @@ class Raw(NamedTuple):
 
 
 def date_styles(
-    column: Column, sources: Sequence[Source], evidence: Sequence[Counter[str]], order: DateOrder
+    column: Column,
+    sources: Sequence[Source],
+    tally: Callable[[int, Callable[[Raw], Counter[Any]]], Counter[Any]],
+    order: DateOrder,
 ) -> list[DateStyle]:
-    """The style of a date column in each file. If one file lacks centuries, both drop them."""
-    orders = order if isinstance(order, tuple | list) else [order] * len(evidence)
-    if len(orders) != len(evidence):
+    """The style of a date column in each file. If one file lacks centuries, both drop them.
+
+    ``tally`` sums a function of the column over the parts of the file with a given number.
+    """
+    orders = order if isinstance(order, tuple | list) else [order] * len(sources)
+    if len(orders) != len(sources):
         raise DataError("date_order= takes one order, or one for each file.")
     places = [
         f"{header!r} in {source.title}"
         for header, source in zip(column.headers, sources, strict=True)
     ]
+    evidence = [tally(number, Raw.date_evidence) for number in range(len(sources))]
     styles = list(map(date_style, evidence, orders, places))
+    guesses = [None if o in ORIGINS else s.origin for s, o in zip(styles, orders, strict=True)]
+    if len(sources) == 2 and any(guesses):
+        days = [tally(n, partial(Raw.day_counts, style=style)) for n, style in enumerate(styles)]
+        settled = zip(styles, shared_origins(days, guesses, places), strict=True)
+        styles = [style._replace(origin=origin or style.origin) for style, origin in settled]
     has_century = all(style.has_century for style in styles)
     return [style._replace(has_century=has_century) for style in styles]
 
@@ -98,7 +124,9 @@ def read_ids(column: Any, source: Source) -> tuple[Any, Array]:
     """Ids as they were given, and their hashes. A blank id is refused."""
     ids = as_arrow(column)
     text = as_text(ids, source.id)
-    blank = pc.equal(pc.utf8_trim_whitespace(text), "").fill_null(True)
+    if isinstance(ids.type, pa.BaseExtensionType):
+        ids = text
+    blank = pc.or_(pc.equal(pc.utf8_trim_whitespace(text), ""), _is_no_value(text)).fill_null(True)
     if pc.any(blank).as_py():
         place = pc.index(blank, True).as_py()
         row = f" in row {column.index[place]}" if hasattr(column, "iloc") else ""

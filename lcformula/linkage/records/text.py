@@ -1,50 +1,14 @@
-"""Arrow arrays of text: conversion and hashing."""
+"""Arrow arrays of text: changes to some values, and hashing."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError
-
-Text = Any
-
-
-def as_arrow(column: Any) -> Any:
-    """One contiguous Arrow array, from a pandas or an Arrow column."""
-    if isinstance(column, pd.Series):
-        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
-            column = column.map(
-                lambda v: f"{v:.0f}" if isinstance(v, float) and v % 1 == 0 else str(v), "ignore"
-            )
-        try:
-            column = pa.array(column, from_pandas=True)
-        except OverflowError:
-            column = pa.array(column.map(str, "ignore"), from_pandas=True)
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-
-
-def as_text(values: Any, name: str) -> Text:
-    """Values as they would be typed: 1949.0 as 1949, a timestamp as its day."""
-    if pa.types.is_floating(values.type):
-        values = pc.if_else(pc.is_finite(values), values, None)
-        is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**62))
-        whole = pc.if_else(is_whole, values, None).cast(pa.int64(), safe=False)
-        return pc.coalesce(whole.cast(pa.large_string()), values.cast(pa.large_string()))
-    if pa.types.is_timestamp(values.type):
-        values = pc.strftime(values, "%Y-%m-%d")
-    try:
-        return values.cast(pa.large_string())
-    except pa.ArrowException:
-        raise DataError(
-            f"Column {name!r} holds {values.type}, which cannot be read as text."
-        ) from None
+from lcformula.files.columns import Text
 
 
 def replace_where(text: Text, chosen: Any, change: Callable[[Text], Text]) -> Text:

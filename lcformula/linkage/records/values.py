@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcformula._typing import Array
-from lcformula.linkage.records.text import Text, characters, each, replace_where
+from lcformula.files.columns import Text
+from lcformula.linkage.records.text import characters, each, replace_where
 from lcformula.linkage.records.vocabulary import rare_words, trigram_vectors
 from lcformula.linkage.schema.schema import Vocabulary
 

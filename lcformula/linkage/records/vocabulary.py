@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from lcformula._typing import Array
-from lcformula.linkage.records.text import Text, hash_text, replace_where
+from lcformula.files.columns import Text
+from lcformula.linkage.records.text import hash_text, replace_where
 from lcformula.linkage.schema.schema import Vocabulary
 from lcformula.patterns.distinct import places_in
 

@@ -1,6 +1,5 @@
-"""Clerical review: a stratified sample out, and decisions back in."""
+"""Clerical review: a stratified sample of pairs, whose codes record its design."""
 
-import os
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,17 +7,12 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.diagnostics.evaluation import Evaluation, evaluate
-from lcformula.diagnostics.labelled import Status
 from lcformula.exceptions import DataError, check_count
-from lcformula.files.reading import read_table
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.model.judge import Judge
-from lcformula.linkage.records.table import keys_of_ids, pair_numbers
 from lcformula.linkage.records.text import mix
-from lcformula.patterns.counts import read_labels
 from lcformula.patterns.table import column_of
 
 _EDGES = np.array([0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999])
@@ -26,7 +20,7 @@ _STRATA = len(_EDGES) + 1
 # The code holds the keys of both records, since a spreadsheet may alter their ids. Samples of
 # model format 1 have something else after the stratum and its size, and are read by their ids.
 _CODE = (
-    r"^s(?P<stratum>\d)n(?P<size>\d{1,15})"
+    r"^s(?P<stratum>\d)n(?P<size>\d{1,15})(?:t(?P<total>\d{1,15}))?"
     r"(?:k(?P<left>[0-9a-f]{16})(?P<right>[0-9a-f]{16})|p\d+l[01]b-?\d+)$"
 )
 
@@ -93,74 +87,20 @@ def draw(engine: Engine, compared: Compared, judge: Judge, n: int, seed: int) ->
             f"right_{name}": right.iloc[:, place].array,
         }
     codes = [
-        f"s{s}n{sizes[s]}k{a:016x}{b:016x}" for s, a, b in zip(strata, *ends.tolist(), strict=True)
+        f"s{s}n{sizes[s]}t{sizes.sum()}k{a:016x}{b:016x}"
+        for s, a, b in zip(strata, *ends.tolist(), strict=True)
     ]
     return pd.DataFrame(sample).assign(weight=sizes[strata] / quotas[strata], code=codes)
 
 
-def as_table(labelled: Any) -> Any:
-    is_path = isinstance(labelled, str | os.PathLike)
-    return read_table(labelled, expect=["code", "left_id"]) if is_path else labelled
-
-
-def is_review(labelled: Any) -> bool:
-    return isinstance(labelled, pd.DataFrame) and "code" in [
-        str(name).casefold() for name in labelled.columns
-    ]
-
-
-def _weighed(judge: Judge, batch: Batch) -> pd.DataFrame:
-    (left, right), (bits, probability) = batch.keys, judge.weigh(batch)
-    found = {"bits": bits, "probability": probability, "pattern": batch.patterns[batch.places]}
-    return pd.DataFrame(
-        found | {"linked": judge.decision.people.are_linked(left, right)}, pair_numbers(left, right)
-    )
-
-
-def read_review(review: Any, engine: Engine, compared: Compared, judge: Judge) -> pd.DataFrame:
-    """For each row its design and its decision, and what the present linkage makes of its pair."""
-    if not is_review(review):
-        raise DataError("Give a review_sample() with its match column filled in.")
-    codes = (
-        column_of(review, "code")
-        .astype("string[python]")
-        .str.strip()
-        .str.lower()
-        .str.extract(_CODE)
-    )
+def read_codes(review: pd.DataFrame) -> pd.DataFrame:
+    """Each row's ``stratum``, its ``size``, the ``total`` of all sizes, and its records' keys."""
+    text = column_of(review, "code").astype("string[python]").str.strip().str.lower()
+    codes = text.str.extract(_CODE)
     if codes["stratum"].isna().any():
         raise DataError(f"The code in row {review.index[codes['stratum'].isna()][0]} is changed.")
-    if codes["left"].isna().any():
-        sources = {"left_id": 0, "right_id": len(engine.sizes) - 1}
-        left, right = (
-            keys_of_ids(column_of(review, name), number) for name, number in sources.items()
-        )
-    else:
-        left, right = (
-            np.array([int(key, 16) for key in codes[side]], np.uint64) for side in ("left", "right")
-        )
-    if unknown := engine.count_unknown(np.unique([left, right])):
-        raise DataError(f"{unknown:,} records of this sample are not among those that were linked.")
-    labels = read_labels(review, "match", np.ones(len(review)))
-    if not labels.any():
-        raise DataError("No pair is decided yet: fill the match column with yes or no.")
-    present = pd.concat(compared.map_listed(partial(_weighed, judge), left, right))
-    present = (
-        present[~present.index.duplicated()].loc[pair_numbers(left, right)].set_axis(review.index)
-    )
-    return present.assign(
-        **codes[["stratum", "size"]].astype(np.int64), no=labels[:, 0], yes=labels[:, 1]
-    )
-
-
-def evaluate_review(rows: pd.DataFrame, alpha: float) -> Evaluation:
-    """Weights are worked out afresh, so that an unfinished review is weighted rightly."""
-    decided = (rows["no"] + rows["yes"]).groupby([rows["stratum"], rows["size"]]).transform("sum")
-    if not decided.all():
-        row = rows.index[decided == 0][0]
-        raise DataError(f"No pair is decided in the stratum of row {row}. Decide a few of those.")
-    status = Status(rows[["no", "yes"]].to_numpy(), (rows["size"] / decided).to_numpy())
-    bits, probability, linked = (
-        rows[name].to_numpy() for name in ("bits", "probability", "linked")
-    )
-    return evaluate(np.array([bits, bits]), probability, linked, status, alpha)
+    found = codes[["stratum", "size", "total"]].fillna("0").astype(np.int64)
+    if codes["left"].notna().all():
+        for side in ("left", "right"):
+            found[side] = np.array([int(key, 16) for key in codes[side]], np.uint64)
+    return found

@@ -133,7 +133,7 @@ def _read_truth(given: Any, files: int) -> _Entities | _TruePairs:
     parts = list(given) if isinstance(given, tuple | list) else [given]
     if len(parts) != files or not all(isinstance(part, pd.Series) for part in parts):
         raise DataError(
-            "Give a filled-in review sample, a table of true pairs with left_id and right_id, or "
+            "Give a filled-in review sample, a table of pairs with left_id and right_id, or "
             "each record's true entity as a Series indexed by id, one for each file."
         )
     parts = [part.dropna() for part in parts]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, suggestion
+from lcformula.exceptions import DataError, column_advice
 from lcformula.formula.expansion import find_column
 
 # A column's header, or its header in each file.
@@ -57,7 +57,7 @@ def locate(name: Name, sources: Sequence[Source]) -> tuple[str, ...]:
         header = find_column(wanted, source.headers)
         if header is None:
             pair = " Columns named differently are given as a pair." if len(sources) == 2 else ""
-            advice = suggestion(wanted, source.headers)
+            advice = column_advice(wanted, source.headers)
             raise DataError(f"There is no column {wanted!r} in {source.title}. {advice}{pair}")
         found.append(header)
     return tuple(found)
