@@ -17,6 +17,13 @@ Text = Any
 NO_VALUES = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "NaN")
 
 
+def arrow_reader(content: bytes) -> Any:
+    """Reads a copy, since a thread of Arrow's that holds Python's bytes at exit aborts Python."""
+    copy = pa.BufferOutputStream()
+    copy.write(content)
+    return pa.BufferReader(copy.getvalue())
+
+
 def _roomy(kind: Any) -> Any:
     """The type that holds the same values, with room for more than 2 GB of text."""
     if kinds.is_string(kind) or kinds.is_string_view(kind):
@@ -95,6 +102,13 @@ def _is_mixed(column: pd.Series) -> bool:
     if inferred in ("date", "datetime"):
         return any(isinstance(value, datetime.datetime) for value in column.dropna())
     return inferred.startswith("mixed")
+
+
+def take(column: pd.Series, rows: Any) -> pd.Series:
+    """Some rows of a column, also where Arrow holds more than 2 GB of it."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = column.astype(pd.ArrowDtype(_roomy(column.dtype.pyarrow_dtype)))
+    return column.iloc[rows]
 
 
 def as_text(values: Any, name: str) -> Text:

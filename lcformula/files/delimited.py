@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from lcformula.exceptions import DataError
+from lcformula.files.columns import arrow_reader
 from lcformula.files.headers import HEAD_ROWS, find_header, holds_expected, tidy
 
 _SEPARATORS = (",", ";", "\t", "|")
@@ -115,19 +116,19 @@ def _read_body(
         ragged.append(row)
         return "error"
 
-    # Only a single thread knows a row's number, so a failed reading is repeated with one.
-    for has_threads in (True, False):
+    # The handler is Python's, so it is used only where the threads fail, by a single one.
+    for handler in (None, on_ragged):
         with contextlib.suppress(pa.ArrowInvalid):
             return pyarrow.csv.read_csv(
-                pa.BufferReader(content),
+                arrow_reader(content),
                 pyarrow.csv.ReadOptions(
-                    use_threads=has_threads, skip_rows=lines, column_names=places
+                    use_threads=handler is None, skip_rows=lines, column_names=places
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator,
                     newlines_in_values=True,
                     ignore_empty_lines=False,
-                    invalid_row_handler=on_ragged,
+                    invalid_row_handler=handler,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.large_string())),
             ).columns

@@ -8,12 +8,12 @@ import pyarrow.dataset
 import pyarrow.parquet
 
 from lcformula.exceptions import DataError
-from lcformula.files.columns import from_arrow
+from lcformula.files.columns import arrow_reader, from_arrow
 
 
 def read_parquet(content: bytes, path: Path) -> pd.DataFrame:
     try:
-        table = pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
+        table = pyarrow.parquet.ParquetFile(arrow_reader(content)).read()
     except (pa.ArrowException, OSError):
         raise DataError(f"{path} cannot be read: it is damaged, or is not Parquet.") from None
     return from_arrow(table)

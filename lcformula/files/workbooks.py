@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from lcformula.exceptions import DataError, listing, suggestion
-from lcformula.files.headers import HEAD_ROWS, find_header, tidy
+from lcformula.files.headers import HEAD_ROWS, find_header, holds_expected, tidy
 
 
 def read_workbook(
@@ -26,6 +26,8 @@ def read_workbook(
     if sheet is None:
         used = [name for name, cells in sheets.items() if cells.height] or list(sheets)[:1]
         if len(used) > 1:
+            used = [name for name in used if _has_names(sheets[name], expect)] or used
+        if len(used) > 1:
             raise DataError(f"{path} has sheets {listing(used)}. Choose with sheet= (--sheet).")
         sheet = used[0]
     if sheet not in sheets:
@@ -38,6 +40,11 @@ def read_workbook(
     if not columns:
         raise DataError(f"{path} has a header but no rows.")
     return tidy(columns, rows[header], header, path)
+
+
+def _has_names(sheet: CalamineSheet, expect: Sequence[str]) -> bool:
+    rows = sheet.to_python(nrows=HEAD_ROWS)
+    return any(holds_expected(list(map(_cell_text, row)), expect) for row in rows)
 
 
 def _cell_text(value: object) -> str:

@@ -188,7 +188,8 @@ def test_parquet_and_workbooks(people, tmp_path):
     book.save(tmp_path / "r.xlsx")
     with pytest.raises(lcf.DataError, match="sheet="):
         lcf.read_table(tmp_path / "r.xlsx")
-    found = link_set(lcf.dedupe(lcf.read_table(tmp_path / "r.xlsx", sheet="Sheet"), id="id"))
+    found = link_set(lcf.dedupe(tmp_path / "r.xlsx", id="id"))
+    assert len(lcf.read_table(tmp_path / "r.xlsx", sheet="Sheet")) == 400
     assert {tuple(sorted(map(int, pair))) for pair in found} == expected
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.files.columns import as_text
+from lcformula.files.columns import as_text, take
 from lcformula.linkage.blocking.keys import key_text
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
@@ -177,10 +177,10 @@ class LocalEngine:
         return pd.DataFrame(columns)
 
     def fetch(self, source: int, keys: Array) -> pd.DataFrame:
-        rows = self.records.rows_of(keys)
+        rows = self.records.rows_of(keys) - sum(self.sizes[:source])
         headers = [self.schema.columns[name].headers[source] for name in self.schema.names]
-        frame = self.frames[source][[self.schema.sources[source].id, *headers]]
-        return frame.iloc[rows - sum(self.sizes[:source])]
+        columns = (self.frames[source][h] for h in [self.schema.sources[source].id, *headers])
+        return pd.concat([take(column, rows).reset_index(drop=True) for column in columns], axis=1)
 
     def spellings(self, source: int, keys: Array) -> Array:
         return hash_rows([column for _, column in self.fetch(source, keys).items()][1:])

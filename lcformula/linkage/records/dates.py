@@ -83,8 +83,8 @@ def _readings(value: str) -> dict[str, tuple[str, str, str]]:
 
 
 def _reading_of_days(days: int, origin: str) -> dict[str, tuple[str, str, str]]:
-    year, month, day = str(ORIGINS[origin] + days).split("-")
-    return {"": (year, month, day)}
+    year, month, day = str(ORIGINS[origin] + days).rsplit("-", 2)
+    return {"": (year, month, day)} if 0 < int(year) <= 9999 else {}
 
 
 def _is_plausible(year: str, month: str, day: str) -> bool:
@@ -143,7 +143,7 @@ def date_style(evidence: Counter[str], order: str | None, column: str) -> DateSt
                 f"The dates of {column} could be in the order {order} or {second}, and its values "
                 'do not settle which. Give date_order="dmy", "mdy" or "ymd" (--date-order).'
             )
-    has_century = 100 * evidence["short"] <= evidence["values"]
+    has_century = origin is not None or 100 * evidence["short"] <= evidence["values"]
     return DateStyle(order, has_century, origin)
 
 

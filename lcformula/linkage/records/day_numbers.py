@@ -18,11 +18,13 @@ ORIGINS = {
 }
 SPREADSHEET = "days1900"
 
-DAY_NUMBER = re.compile(r"(-?\d{1,5})(\.\d+)?")
+DAY_NUMBER = re.compile(r"(-?\d{1,7})(\.\d+)?")
 # Years and codes for a blank, such as -99, are no sign of day numbers.
 _TELLING = re.compile(r"-(?!9+$)\d{2,5}|\d{5}(\.\d+)?|[1-9]\d\d|(?!1|2[01])[1-9]\d{3}")
 # The right origin must lead every other by so many standard deviations of chance.
 _CLEAR_LEAD = 4
+# So many of a column's dates may be mistyped, at either end of its range.
+_ODD_SHARE = 0.02
 _NEARBY_SHIFTS = np.array([*range(-15, 0), *range(1, 16)])
 
 
@@ -37,8 +39,8 @@ def likeliest_origin(evidence: Counter[str]) -> str | None:
     """The origin that a column suggests by itself, or None if it holds no day numbers."""
     if 2 * evidence["days"] <= evidence["values"]:
         return None
-    # Excel has no days before its origin.
-    return "days1960" if evidence["negative"] else SPREADSHEET
+    # Few dates in a spreadsheet lie before its origin.
+    return "days1960" if evidence["negative"] > _ODD_SHARE * evidence["values"] else SPREADSHEET
 
 
 def shared_origins(
@@ -81,7 +83,9 @@ def _move(guess: str | None, origin: str | None) -> int:
 def _middle(days: Counter[int]) -> Array:
     """The range of a column's days, without the odd ones at either end."""
     values, counts = np.array(sorted(days.items()) or [(0, 1)]).T
-    return values[counts.cumsum().searchsorted(counts.sum() * np.array([0.02, 0.98]))]
+    return values[
+        counts.cumsum().searchsorted(counts.sum() * np.array([_ODD_SHARE, 1 - _ODD_SHARE]))
+    ]
 
 
 def _is_possible(days: Counter[int], guess: str | None, origin: str | None) -> bool:

@@ -1,6 +1,7 @@
 """Pairs that people have decided, set against the present links."""
 
 import os
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,6 @@ from lcformula.exceptions import DataError
 from lcformula.files.columns import from_arrow
 from lcformula.files.reading import as_frame, is_spark
 from lcformula.files.writing import without_guards
-from lcformula.formula.expansion import find_column
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.evidence import Compared
@@ -32,10 +32,7 @@ def as_table(labelled: Any) -> Any:
     if isinstance(labelled, pd.Series | tuple | list):
         return labelled
     frame = from_arrow(labelled.toArrow()) if is_spark(labelled) else as_frame(labelled, _COLUMNS)
-    headers = frame.rename(columns=str).columns.tolist()
-    frame = frame.set_axis(headers, axis=1).rename(
-        columns={find_column(name, headers): name for name in _COLUMNS}
-    )
+    frame = frame.rename(columns=lambda header: re.sub(r"\W+", "_", str(header).strip().casefold()))
     if isinstance(labelled, str | os.PathLike):
         ids = [name for name in ("left_id", "right_id") if name in frame]
         frame = frame.assign(**without_guards(frame[ids]))
