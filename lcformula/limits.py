@@ -4,6 +4,7 @@ from lcformula.exceptions import LimitError
 
 FORMULA_LENGTH = 20_000
 FORMULA_NESTING = 30
+CONDITION_LENGTH = 500
 TERMS = 2_000
 LEVELS = 100
 GROUP_CELLS = 65_536

@@ -20,7 +20,17 @@ LAYERS = [
 # Two methods of the results hand over to a layer above, which they load on use.
 HANDOVERS = {("results/fitted.py", "reporting"), ("results/fitted.py", "persistence")}
 # The folders of linkage, from the bottom up. Its other modules stand above them all.
-FLOORS = ["schema", "records", "compare", "blocking", "resolve", "model", "engines", "review"]
+FLOORS = [
+    "schema",
+    "records",
+    "compare",
+    "survey",
+    "blocking",
+    "resolve",
+    "model",
+    "engines",
+    "review",
+]
 
 
 def imports(folder):

@@ -39,13 +39,24 @@ def _fixed_value(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError(f"{value!r} is not a number") from None
 
 
-def _add_shared(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--seed", type=int, default=0)
+def _conditions(text: str) -> tuple[str, str, list[str]]:
+    head, sign, conditions = text.partition("=")
+    name, _, role = head.partition(":")
+    if not sign or "left." in head or "right." in head:
+        raise argparse.ArgumentTypeError(f"{text!r} should have the form NAME=CONDITION")
+    return name.strip(), role.strip() or "anybody", conditions.split(";")
+
+
+def _add_rule(command: argparse.ArgumentParser) -> None:
     rule = command.add_argument_group("decision rule (by default, link at probability 0.5)")
     rule.add_argument("--false-match", type=float, metavar="RATE", help="of non-matches, linked")
     rule.add_argument("--false-nonmatch", type=float, metavar="RATE", help="of matches, rejected")
     rule.add_argument("--false-discovery", type=float, metavar="RATE", help="of links, false")
     rule.add_argument("--probability", type=float, help="link at this probability")
+
+
+def _add_shared(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--seed", type=int, default=0)
     files = command.add_argument_group("input files")
     files.add_argument(
         "--encoding", type=_names, default="utf-8", help="of text, or LEFT,RIGHT (default: utf-8)"
@@ -82,32 +93,60 @@ def _add_fit(commands: Any) -> None:
     fit.add_argument("--format", default="text", choices=["text", "html", "latex", "csv"])
     fit.add_argument("--report", metavar="FILE", help="write an HTML report")
     fit.add_argument("--save", metavar="FILE", help="write the model as JSON")
+    _add_rule(fit)
     _add_shared(fit)
 
 
-def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
+def _add_records(commands: Any, name: str, purpose: str, files: int | str) -> Any:
+    """A command with the options that say how records are read and compared."""
     command = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
     command.add_argument(
         "files", nargs=files, metavar="FILE", help="CSV, Parquet, Excel, Stata, SAS or SPSS"
     )
-    pair = " Write LEFT/RIGHT where the files name a column differently." if files == 2 else ""
+    pair = " Write LEFT/RIGHT where the files name a column differently." if files != 1 else ""
     command.add_argument(
         "--id", required=True, metavar="COLUMN", help=f"identifies a record.{pair}"
-    )
-    command.add_argument(
-        "--out",
-        required=True,
-        metavar="DIR",
-        help="for links.csv, review.csv, clusters.csv, model.json and report.html",
     )
     command.add_argument(
         "--compare",
         type=_assignments,
         action="extend",
         metavar="COLUMN=KIND,...",
-        help="kinds: given_name, surname, date, sex, address, postcode, place, phone, email, "
-        "identifier, text, category; or thresholds, as in within:1:5, days:1:31, edits:1:2 and "
-        "similarity:0.9:0.8 (default: columns with recognised names)",
+        help="kinds: full_name, given_name, middle_name, surname, suffix, date, year, age:DATE, "
+        "sex, address, postcode, place, location, phone, email, identifier, organisation, text, "
+        "category, list; or thresholds, as in within:1:5, days:1:31, km:1:10, edits:1:2 and "
+        "similarity:0.9:0.8. Join several columns with + (default: those that are recognised)",
+    )
+    command.add_argument(
+        "--conditions",
+        type=_conditions,
+        action="append",
+        metavar="NAME[:ROLE]=CONDITION;...",
+        help='a field of your own, as in "alive=right.died >= left.seen"',
+    )
+    command.add_argument("--nicknames", metavar="FILE", help="formal names and further nicknames")
+    command.add_argument("--placeholders", type=_names, metavar="A,B", help="further blanks")
+    command.add_argument("--no-placeholders", action="store_true", help="take every value as real")
+    command.add_argument(
+        "--date-order",
+        type=_names,
+        metavar="ORDER",
+        help="dmy, mdy or ymd, or days1900, days1960 or days1970 for day numbers; for two files, "
+        "also LEFT,RIGHT",
+    )
+    command.add_argument("--model", metavar="FILE", help="take m and u from a saved model.json")
+    command.add_argument("--threads", type=int, metavar="N")
+    _add_shared(command)
+    return command
+
+
+def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
+    command = _add_records(commands, name, purpose, files)
+    command.add_argument(
+        "--out",
+        required=True,
+        metavar="DIR",
+        help="for links.csv, review.csv, clusters.csv, model.json and report.html",
     )
     command.add_argument(
         "--block",
@@ -118,7 +157,6 @@ def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
         "(default: chosen from the data)",
     )
     command.add_argument("--formula", help="(default: learned from the data)")
-    command.add_argument("--model", metavar="FILE", help="take m and u from a saved model.json")
     if name == "link":
         command.add_argument(
             "--one-to-one", action="store_true", help="neither file has duplicates"
@@ -131,16 +169,8 @@ def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
         "--reviewed", metavar="FILE", help="a filled-in sample.csv or review.csv, to evaluate on"
     )
     command.add_argument("--refit", action="store_true", help="fit again with --reviewed as labels")
-    command.add_argument(
-        "--date-order",
-        type=_names,
-        metavar="ORDER",
-        help="dmy, mdy or ymd, or days1900, days1960 or days1970 for day numbers; for two files, "
-        "also LEFT,RIGHT",
-    )
     command.add_argument("--max-pairs", type=int, metavar="N")
-    command.add_argument("--threads", type=int, metavar="N")
-    _add_shared(command)
+    _add_rule(command)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -150,6 +180,7 @@ def parser() -> argparse.ArgumentParser:
     _add_fit(commands)
     _add_linkage(commands, "dedupe", "find the duplicates in a file of records", files=1)
     _add_linkage(commands, "link", "link the records of two files", files=2)
+    _add_records(commands, "profile", "show how one file or two would be read", files="+")
     return top
 
 

@@ -1,7 +1,7 @@
 """What each command does. Each returns the text to print."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,16 +66,10 @@ def fit(options: Namespace) -> str:
     return "\n\n".join(getattr(each, f"as_{options.format}")() for each in summaries)
 
 
-def link(options: Namespace) -> str:
-    from lcformula.linkage.results import OUTPUTS
-
-    sample = Path(options.out, "sample.csv")
-    inputs = [*options.files, *filter(None, [options.reviewed, options.model])]
-    refuse_overwriting([Path(options.out, name) for name in OUTPUTS], inputs)
-    if options.sample and sample.exists():
-        raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")
-    if options.refit and not options.reviewed:
-        raise DataError("--refit needs --reviewed.")
+def _linker(options: Namespace) -> tuple[Any, Callable[[str], Any]]:
+    """The cleaned files, and what turns LEFT/RIGHT into a pair of names."""
+    if len(options.files) > 2:
+        raise DataError("Give one file or two.")
     ids = [options.id, *options.id.split("/")]
     frames = [_read(path, options, ids, file) for file, path in enumerate(options.files)]
 
@@ -83,22 +77,46 @@ def link(options: Namespace) -> str:
         is_pair = len(frames) == 2 and name.count("/") == 1 and name not in frames[0].columns
         return tuple(name.split("/")) if is_pair else name
 
+    compare = {column(name): kind for name, kind in options.compare or ()}
+    for name, role, conditions in options.conditions or ():
+        compare[name] = lcf.Conditions(*conditions, role=role)
     orders = options.date_order or [None]
-    out = lcf.link(
-        frames[0],
-        frames[1] if len(frames) == 2 else None,
+    linker = lcf.Linker(
+        *frames,
         id=column(options.id),
-        compare={column(name): kind for name, kind in options.compare} if options.compare else None,
-        block=options.block and [list(map(column, rule)) for rule in options.block],
-        formula=options.formula,
-        rule=_targets(options),
+        compare=compare or None,
         one_to_one=getattr(options, "one_to_one", False),
-        term_frequency=not options.no_term_frequency,
+        term_frequency=not getattr(options, "no_term_frequency", False),
         model=options.model,
         date_order=orders[0] if len(orders) == 1 else orders,
-        max_pairs=options.max_pairs,
+        nicknames=options.nicknames,
+        placeholders=False if options.no_placeholders else options.placeholders,
         threads=options.threads,
         seed=options.seed,
+    )
+    return linker, column
+
+
+def profile(options: Namespace) -> str:
+    return str(_linker(options)[0].profile)
+
+
+def link(options: Namespace) -> str:
+    from lcformula.linkage.results import OUTPUTS
+
+    sample = Path(options.out, "sample.csv")
+    inputs = [*options.files, *filter(None, [options.reviewed, options.model, options.nicknames])]
+    refuse_overwriting([Path(options.out, name) for name in OUTPUTS], inputs)
+    if options.sample and sample.exists():
+        raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")
+    if options.refit and not options.reviewed:
+        raise DataError("--refit needs --reviewed.")
+    linker, column = _linker(options)
+    out = linker.run(
+        options.block and [list(map(column, rule)) for rule in options.block],
+        options.max_pairs,
+        options.formula,
+        _targets(options),
     )
     evaluation, texts = None, []
     if options.reviewed:

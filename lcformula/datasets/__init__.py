@@ -2,5 +2,6 @@
 
 from lcformula.datasets.published import NAMES, Dataset, load
 from lcformula.datasets.synthetic import people
+from lcformula.datasets.variations import VARIATIONS
 
-__all__ = ["NAMES", "Dataset", "load", "people"]
+__all__ = ["NAMES", "VARIATIONS", "Dataset", "load", "people"]

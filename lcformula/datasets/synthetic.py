@@ -1,43 +1,16 @@
 """Synthetic people in households, with duplicates, for examples, tests and benchmarks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
+from lcformula.datasets.variations import ENGLISH_NAMES, rewritten
 from lcformula.exceptions import DataError, check_count
 
-_ONSETS = [
-    "b",
-    "c",
-    "d",
-    "f",
-    "g",
-    "h",
-    "j",
-    "k",
-    "l",
-    "m",
-    "n",
-    "p",
-    "r",
-    "s",
-    "t",
-    "v",
-    "w",
-    "z",
-    "br",
-    "ch",
-    "cl",
-    "dr",
-    "fr",
-    "gr",
-    "sh",
-    "st",
-    "th",
-    "tr",
-]
+_ONSETS = [*"bcdfghjklmnprstvwz", "br", "ch", "cl", "dr", "fr", "gr", "sh", "st", "th", "tr"]
 _VOWELS = ["a", "e", "i", "o", "u", "a", "e", "i", "o", "ia", "ou", "ee"]
 _CODAS = ["", "", "", "n", "l", "r", "s", "m", "t", "ck", "nd"]
 _STREET_KINDS = [" street", " road", " avenue", " lane", " drive"]
@@ -64,6 +37,8 @@ def people(
     twins: float = 0.03,
     movers: float = 0.15,
     noise: float = 1.0,
+    english_names: bool = False,
+    variations: Sequence[str] = (),
 ) -> pd.DataFrame:
     """``n`` records of made-up people, some of whom appear more than once.
 
@@ -80,12 +55,22 @@ def people(
         The share of repeated records with a new address.
     noise : float
         Scales the rates of typos, replaced values and blanks.
+    english_names : bool
+        The commonest given names are English ones, which have nicknames.
+    variations : list of str
+        Other ways of writing the whole file, from ``datasets.VARIATIONS``. The people and their
+        typos stay the same, so rows of two calls with one seed can be linked.
 
     Returns
     -------
     DataFrame
         ``id``; the fields ``first``, ``last``, ``sex``, ``dob``, ``street``, ``zip`` and
-        ``phone``; and the truth, ``person``.
+        ``phone``; and the truth, ``person``. Variations change the fields.
+
+    Examples
+    --------
+    >>> list(lcf.datasets.people(100, variations=["surname_first", "birth_year"]).columns)
+    ['id', 'name', 'sex', 'birth_year', 'street', 'zip', 'phone', 'person']
     """
     import pyarrow as pa
 
@@ -94,6 +79,8 @@ def people(
         raise DataError("duplicates, twins and movers are shares, and noise runs from 0 to 4.")
     rng = np.random.default_rng(seed)
     world = _World(rng, n)
+    if english_names:
+        world.given[: len(ENGLISH_NAMES)] = ENGLISH_NAMES
     originals = max(n - round(n * duplicates), 1)
     person = np.concatenate([np.arange(originals), rng.integers(0, originals, n - originals)])
     facts = {name: values[person] for name, values in world.persons(originals, twins).items()}
@@ -104,7 +91,7 @@ def people(
     for name, (typo, blank) in _FAULTS.items():
         text = _mistype(world.spell(name, facts), repeated & (rng.random(n) < typo * noise), rng)
         columns[name] = text.take(pa.array(order, mask=rng.random(n) < blank * noise))
-    return pa.table(columns | {"person": person[order]}).to_pandas()
+    return rewritten(pa.table(columns | {"person": person[order]}).to_pandas(), variations, seed)
 
 
 class _World:

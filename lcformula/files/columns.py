@@ -4,6 +4,7 @@ import datetime
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +14,8 @@ from lcformula.exceptions import DataError
 
 Text = Any
 
+# It parts the items of a list that is held as text.
+ITEM_MARK = "\x1f"
 # What a spreadsheet shows for a failed formula, and what Spark makes of a blank from pandas.
 NO_VALUES = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "NaN")
 
@@ -73,6 +76,8 @@ def plain(column: pd.Series) -> pd.Series:
 def _typed(value: object) -> str:
     if isinstance(value, float | Decimal) and value % 1 == 0:
         return f"{value:.0f}"
+    if isinstance(value, list | set | frozenset | np.ndarray):
+        return ITEM_MARK.join(sorted(_typed(item) for item in value if not pd.isna(item)))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value)
@@ -118,6 +123,10 @@ def as_text(values: Any, name: str) -> Text:
         is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**62))
         whole = pc.if_else(is_whole, values, None).cast(pa.int64(), safe=False)
         return pc.coalesce(whole.cast(pa.large_string()), values.cast(pa.large_string()))
+    if kinds.is_large_list(values.type):
+        items = as_text(values.values, name).fill_null("")
+        lists = pa.LargeListArray.from_arrays(values.offsets, items)
+        return pc.binary_join(lists, pa.scalar(ITEM_MARK, pa.large_string()))
     try:
         text = values.cast(pa.large_string())
     except pa.ArrowException:

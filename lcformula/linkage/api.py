@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lcformula.linkage.pipeline import Linker
-from lcformula.linkage.records.table import DateOrder
+from lcformula.linkage.records.date_styles import DateOrder
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.schema.sources import Name
 
@@ -20,6 +20,8 @@ def dedupe(
     term_frequency: Any = True,
     model: Any = None,
     date_order: str | None = None,
+    nicknames: Any = None,
+    placeholders: Any = None,
     max_pairs: int | None = None,
     threads: int | None = None,
     seed: int = 0,
@@ -34,7 +36,9 @@ def dedupe(
     compare : dict, optional
         For each column a kind, a comparator or a function. By default, the columns whose names
         are recognised.
-    block, formula, rule, term_frequency, model, date_order, max_pairs, threads, seed
+    block, formula, rule, term_frequency, model, date_order
+        As for :func:`link`.
+    nicknames, placeholders, max_pairs, threads, seed
         As for :func:`link`.
 
     Returns
@@ -59,6 +63,8 @@ def dedupe(
         term_frequency=term_frequency,
         model=model,
         date_order=date_order,
+        nicknames=nicknames,
+        placeholders=placeholders,
         max_pairs=max_pairs,
         threads=threads,
         seed=seed,
@@ -78,6 +84,8 @@ def link(
     term_frequency: Any = True,
     model: Any = None,
     date_order: DateOrder = None,
+    nicknames: Any = None,
+    placeholders: Any = None,
     max_pairs: int | None = None,
     threads: int | None = None,
     seed: int = 0,
@@ -91,9 +99,11 @@ def link(
         The column that identifies a record within its file. Here and below, a pair of names
         stands for a column that the files name differently.
     compare : dict, optional
-        For each column a kind (given_name, surname, date, sex, address, postcode, place, phone,
-        email, identifier, text, category), a comparator or a function. By default, the columns
-        whose names are recognised.
+        For each column a kind, a comparator or a function. Several columns are joined by plus
+        signs, as in ``{("name", "first+last"): "full_name"}``. The kinds are full_name, given_name,
+        middle_name, surname, suffix, date, year, sex, address, postcode, place, location, phone,
+        email, identifier, organisation, text, category and list. By default, and beside
+        :class:`Conditions` alone, the columns whose headers are recognised are compared.
     block : list of lists, or "all", optional
         A pair is a candidate if it agrees on all keys of any one list. A key is a column,
         :class:`Prefix` or :class:`Phonetic`. By default rules are chosen from the data.
@@ -113,6 +123,11 @@ def link(
     date_order : str or pair of str, optional
         "dmy", "mdy" or "ymd"; or for numbers of days "days1900", "days1960" or "days1970". Needed
         only where the values do not settle it.
+    nicknames : dict, table or path, optional
+        Further formal names with their nicknames, as in ``{"José": ["Pepe"]}`` or in two columns.
+    placeholders : list, dict or bool, optional
+        Further values that mean a blank, in every column or by column. With False, no value does.
+        By default words such as "Unknown", and values that far too many people share, are found.
     max_pairs : int, optional
         Rules that make more pairs are refused. By default a billion, or on Spark a trillion.
     threads : int, optional
@@ -147,6 +162,8 @@ def link(
         term_frequency=term_frequency,
         model=model,
         date_order=date_order,
+        nicknames=nicknames,
+        placeholders=placeholders,
         threads=threads,
         seed=seed,
     )

@@ -3,37 +3,31 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Targets
 from lcformula.exceptions import DataError, check_choice, check_count
-from lcformula.files.reading import as_frame, files_among, is_spark
+from lcformula.files.reading import files_among
 from lcformula.formula.description import describe
-from lcformula.linkage.blocking.keys import read_rules
+from lcformula.linkage.blocking.keys import Rule, read_rules
 from lcformula.linkage.blocking.plan import Plan, Resting, Step
 from lcformula.linkage.blocking.report import BlockingReport
-from lcformula.linkage.compare.kinds import read_schema
-from lcformula.linkage.engines.interface import Engine
-from lcformula.linkage.engines.local import LocalEngine
 from lcformula.linkage.learning import Learned, Learner
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.saved import read_linkage
-from lcformula.linkage.records.placeholders import with_placeholders
-from lcformula.linkage.records.sampling import (
-    columns_with_vocabularies,
-    learn_vocabularies,
-    sample_shares,
-)
-from lcformula.linkage.records.table import DateOrder
+from lcformula.linkage.preparation import prepare, profile_of, read_files, start_engine
+from lcformula.linkage.records.date_styles import DateOrder
 from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Name, read_sources
+from lcformula.linkage.survey.design import Design
+from lcformula.linkage.survey.profile import Profile
+from lcformula.linkage.survey.requests import read_nicknames, read_requests, with_listed_blanks
 from lcformula.persistence import read_json
 from lcformula.results.fitted import LatentClassResults
 
@@ -59,8 +53,10 @@ class Linker:
 
     Parameters
     ----------
-    left, right, id, compare, one_to_one, term_frequency, model, date_order, threads, seed
+    left, right, id, compare
         As for :func:`link`. Leave out ``right`` to find duplicates within ``left``.
+    one_to_one, term_frequency, model, date_order, nicknames, placeholders, threads, seed
+        As for :func:`link`.
 
     Examples
     --------
@@ -81,37 +77,34 @@ class Linker:
         term_frequency: Any = True,
         model: Any = None,
         date_order: DateOrder = None,
+        nicknames: Any = None,
+        placeholders: Any = None,
         threads: int | None = None,
         seed: int = 0,
     ):
         check_count("seed", seed, least=0)
         files = [left] if right is None else [left, right]
         self.seed, paths = seed, files_among(files)
-        is_on_spark = any(map(is_spark, files))
-        if is_on_spark and not all(map(is_spark, files)):
-            raise DataError("Give both files as Spark DataFrames, or neither.")
-        if not is_on_spark:
-            files = [as_frame(file, [id] if isinstance(id, str) else id) for file in files]
-            files = [_with_named_index(frame).rename(columns=str) for frame in files]
+        files = read_files(files, id)
         sources = read_sources([list(file.columns) for file in files], id)
         saved = (
             read_json(model)
             if isinstance(model, str | os.PathLike)
             else getattr(model, "fit", model)
         )
-        schema, self._saved_rules = (
-            (read_schema(sources, compare), None)
+        self._saved_rules: list[Rule] | None
+        design, self._saved_rules, saved_placeholders = (
+            (Design(read_requests(sources, compare), (), None, {}), None, True)
             if saved is None
             else read_linkage(saved, sources, compare)
         )
-        if is_on_spark:
-            from lcformula.linkage.engines.spark import SparkEngine
-
-            self.engine: Engine = SparkEngine(files, schema, date_order)
-        else:
-            self.engine = LocalEngine(files, schema, date_order, threads)
+        placeholders = saved_placeholders if placeholders is None else placeholders
+        design = design._replace(
+            nicknames=read_nicknames(nicknames) or design.nicknames, date_order=date_order
+        )
+        self.engine = start_engine(files, with_listed_blanks(sources, placeholders), threads)
+        prepare(self.engine, design, placeholders is not False)
         self._learner = Learner(self.engine, one_to_one, term_frequency, saved, paths)
-        self._survey()
         self._compared: ComparedPairs | None = None
         self._models: list[tuple[ComparedPairs, LinkageModel]] = []
 
@@ -119,26 +112,14 @@ class Linker:
     def schema(self) -> Schema:
         return self.engine.schema
 
-    def _survey(self) -> None:
-        """Learn which values are placeholders, and how rare the parts of text are."""
-        sizes = self.engine.sizes
-        if not self.schema.pairing.count(sizes):
-            counts = (
-                f"{s.title} has {n} records"
-                for s, n in zip(self.schema.sources, sizes, strict=True)
-            )
-            raise DataError(f"There are no pairs: {'; '.join(counts)}.")
-        schema, shares = with_placeholders(self.schema, self.engine.commonest), sample_shares(sizes)
-        if columns_with_vocabularies(schema):
-            learn = partial(learn_vocabularies, schema, shares)
-            schema = schema.with_columns(
-                self.engine.on_sample(shares, np.zeros(0, np.uint64), learn)
-            )
-        self.engine.adopt(schema)
+    @cached_property
+    def profile(self) -> Profile:
+        """How each file was read, how much is blank, and what the files write differently."""
+        return profile_of(self.engine)
 
     def _plan(self, steps: Sequence[Step]) -> tuple[Plan, Copies]:
         keyed = [str(key.column) for step in steps for key in step.rule]
-        copies = self.engine.copies(list(dict.fromkeys([*self.schema.names, *keyed])))
+        copies = self.engine.copies(list(dict.fromkeys([*self.schema.compared, *keyed])))
         return Plan(tuple(steps), Resting().including(copies.keys, 0), seed=self.seed), copies
 
     def block(self, rules: Any = None, *, max_pairs: int | None = None) -> BlockingReport:
@@ -275,15 +256,6 @@ class Linker:
         return LinkageResults(
             self._learner, pairs.blocking, pairs.copies, self._fitted(pairs, formula), targets
         )
-
-
-def _with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """An index with a name, as an id often is, serves as a column too."""
-    for name in frame.index.names:
-        if name is not None and name not in frame.columns:
-            frame = frame.copy(deep=False)
-            frame[name] = frame.index.get_level_values(name)
-    return frame
 
 
 def read_targets(rule: Any) -> Targets:

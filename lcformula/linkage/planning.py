@@ -56,7 +56,7 @@ class _Request(NamedTuple):
     def pilot(self, records: Records) -> list[tuple[Rule, bool]]:
         """Rules that find some matches and households, each with whether it must be split."""
         agreement, costs = Agreement(records, self.schema), self.costs(records, _PILOT_BLOCK)
-        most = _PILOT_RULES * (1 + len(self.schema.of_kind("text")))
+        most = _PILOT_RULES * (1 + len(self.schema.texts))
         coverage = Coverage(agreement.guessed(), costs, self.whole_rules)
         rules = coverage.choose(self.budget, self.remaining, min(most, limits.BLOCKING_RULES // 2))
         groups = [[Role.HOME], [Role.HOME, Role.FAMILY]] if has_households(self.schema) else []

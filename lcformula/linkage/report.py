@@ -11,6 +11,7 @@ def linkage_report(
     model: LinkageModel,
     decision: Decision,
     summary: Summary,
+    profile: Summarised,
     evaluation: Summarised | None,
 ) -> str:
     fit, assumed = model.fit, [remark.text for remark in model.remarks if remark.category is None]
@@ -30,6 +31,7 @@ def linkage_report(
     reported, coefficients = fit_report.estimates(fit)
     on_boundaries = [note for note in fit.notes if note not in model.notes]
     sections |= {
+        "Input": [profile.summary()],
         "Model and estimates": reported,
         "Diagnosis": fit_report.diagnosis(fit),
         "Coefficients": [*coefficients, *on_boundaries],
@@ -41,7 +43,7 @@ def linkage_report(
 def _linking(model: LinkageModel) -> str:
     evidence, schema = model.attempt.evidence, model.schema
     sentences = ["Values were compared without case, accents and spacing."]
-    if blanked := [name for name in schema.names if schema.columns[name].placeholders]:
+    if blanked := [name for name in schema.names if schema.columns[name].has_placeholders]:
         sentences.append(f"Placeholder values in {', '.join(blanked)} were compared as blanks.")
     if () in evidence.compared.plan.rules:
         sentences.append("All pairs of records were candidates.")

@@ -19,11 +19,13 @@ from lcformula.linkage.blocking.report import BlockingReport
 from lcformula.linkage.learning import Learner
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.preparation import profile_of
 from lcformula.linkage.resolve.decision import decide
 from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.review import labels, samples
 from lcformula.linkage.review.truth import TruthEvaluation, against_truth
 from lcformula.linkage.summary import summarise
+from lcformula.linkage.survey.profile import Profile
 from lcformula.patterns.distinct import places_in
 from lcformula.results.fitted import LatentClassResults
 from lcformula.tables.document import Summarised, Summary
@@ -72,6 +74,11 @@ class LinkageResults(Summarised):
     def fit(self) -> LatentClassResults:
         """The latent class model, with every summary and diagnostic."""
         return self._model.fit
+
+    @cached_property
+    def profile(self) -> Profile:
+        """How each file was read, how much is blank, and what the files write differently."""
+        return profile_of(self._engine)
 
     @cached_property
     def clusters(self) -> Any:
@@ -177,7 +184,7 @@ class LinkageResults(Summarised):
         """
         from lcformula.linkage.report import linkage_report
 
-        page = linkage_report(self._model, self._decision, self.summary(), evaluation)
+        page = linkage_report(self._model, self._decision, self.summary(), self.profile, evaluation)
         return write_text(path, page, self._learner.source_files)
 
     def save(self, directory: FilePath, *, evaluation: Summarised | None = None) -> None:

@@ -49,7 +49,7 @@ def summarise(
         notes.insert(0, f"No links were found: {shown}.")
     if ignored := model.fit.model.table.ignored:
         notes.append(f"Given no weight: {listing(ignored)}.")
-    if blanked := [name for name in schema.names if schema.columns[name].placeholders]:
+    if blanked := [name for name in schema.names if schema.columns[name].has_placeholders]:
         notes.append(f"Placeholder values were compared as blanks in {listing(blanked)}.")
     if schema.not_compared:
         notes.append(f"Columns not compared: {listing(schema.not_compared, 30)}.")
@@ -62,7 +62,12 @@ def summarise(
 
 def _fields(model: LinkageModel) -> pd.DataFrame:
     schema, fit = model.schema, model.fit
-    headers = [" / ".join(dict.fromkeys(schema.columns[name].headers)) for name in schema.names]
+    headers = [
+        " / ".join(dict.fromkeys(found))
+        if (found := schema.columns[name].headers)[0] == name
+        else name
+        for name in schema.names
+    ]
     columns = {
         "comparison": [comparison.label for comparison in schema.comparisons],
         "role": [comparison.role.value for comparison in schema.comparisons],

@@ -32,11 +32,11 @@ class _Field(NamedTuple):
 def _rough_keys(name: str, kind: str) -> dict[Key, float]:
     if kind in ("given_name", "surname"):
         return {Phonetic(name): 0.4, Prefix(name, 2): 0.55, Prefix(name, 1): 0.7}
-    if kind == "text":
+    if kind in ("text", "organisation"):
         return {Prefix(name, 4): 0.3} | {
             RareWord(name, part + 1): 0.3 for part in range(WORD_PARTS)
         }
-    lengths = {"date": 4, "postcode": 3, "address": 5}
+    lengths = {"date": 4, "month": 4, "postcode": 3, "address": 5}
     return {Prefix(name, lengths[kind]): 0.5} if kind in lengths else {}
 
 
@@ -49,7 +49,7 @@ class Agreement:
         fields = []
         for comparison in schema.comparisons:
             name, kind = comparison.name, schema.columns[comparison.name].kind
-            keys = {Key(name): 0.0} | _rough_keys(name, kind)
+            keys = ({Key(name): 0.0} if comparison.has_exact else {}) | _rough_keys(name, kind)
             fields.append(
                 _Field(name, comparison.role, keys, compared_codes(records, schema, name) > 0)
             )
@@ -75,7 +75,7 @@ class Agreement:
         agreement = {}
         for field in self._fields:
             usable = field.is_present[left] & field.is_present[right] & (field.role in roles)
-            is_text = self.schema.columns[field.name].kind == "text"
+            is_text = field.name in self.schema.texts
             # Two sources seldom write a long text exactly alike.
             damage = self._rng.random(DRAWS) / (
                 0.8 if is_text and len(roles) > 1 else _FIRST_ERROR_RATE

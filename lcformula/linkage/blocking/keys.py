@@ -18,7 +18,8 @@ from lcformula.linkage.records.table import Records
 from lcformula.linkage.records.text import each
 from lcformula.linkage.records.values import Values
 from lcformula.linkage.records.vocabulary import WORD_PARTS
-from lcformula.linkage.schema.schema import Column, Schema
+from lcformula.linkage.schema.columns import Column
+from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Name
 
 

@@ -12,15 +12,25 @@ from lcformula.exceptions import DataError, check_choice, check_count
 from lcformula.linkage.records.cleaning import CLEANERS
 from lcformula.linkage.schema.comparisons import Condition, Level
 
-KINDS = (*(kind for kind in CLEANERS if kind != "number"), "date")
+KINDS = (*(kind for kind in CLEANERS if kind not in ("number", "initial")), "date", "year")
 
 
 class Comparator:
-    """A kind of column, and the levels between "different" and "exact", lowest first."""
+    """A kind of column, and the levels between "different" and "exact", lowest first.
+
+    Attributes
+    ----------
+    is_list : bool
+        Whether each value is a list, written with commas, semicolons or bars.
+    on : str
+        The date on which ages were taken, if no column has it.
+    """
 
     partial: tuple[Level, ...] = ()
     thresholds: tuple[float, ...] = ()
     function: Callable[[str, str], int] | None = None
+    is_list: bool = False
+    on: str = ""
 
     def __init__(self, kind: str):
         check_choice("kind", kind, KINDS)
@@ -141,6 +151,25 @@ class DateDifference(Comparator):
     def __init__(self, *thresholds: float):
         super().__init__("date")
         self._add_levels("days", "days", thresholds, math.inf, rising=False)
+
+
+class Distance(Comparator):
+    """A level for each greatest distance between locations.
+
+    Parameters
+    ----------
+    *thresholds : float
+        Kilometres above 0.
+
+    Examples
+    --------
+    >>> lcf.Distance(0.5, 10)
+    Distance(10, 0.5, kind='location')
+    """
+
+    def __init__(self, *thresholds: float):
+        super().__init__("location")
+        self._add_levels("kilometres", "km", thresholds, math.inf, rising=False)
 
 
 class Custom(Comparator):

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.linkage.compare import measures
+from lcformula.linkage.compare.conditions import condition_levels
 from lcformula.linkage.compare.measures import MEASURES, SIMILARITIES, SLACK, Measured
 from lcformula.linkage.compare.pairs import Pairs, ValuePairs
 from lcformula.linkage.records.placeholders import compared_codes
@@ -26,7 +27,7 @@ class Kernel:
         self._dtype = np.int32 if schema.radices.astype(float).prod() < 2**31 else np.int64
         # A record's fields lie side by side, so that one fetch from memory brings them all.
         self._codes = np.column_stack(
-            [compared_codes(records, schema, name) for name in schema.names]
+            [compared_codes(records, schema, name) for name in schema.compared]
         )
         swappable = {
             tuple(sorted((comparison.name, other)))
@@ -49,7 +50,7 @@ class Kernel:
             name: ValuePairs(
                 self.records.columns[name].values, codes, pairs, self.schema.columns[name]
             )
-            for name, codes in zip(self.schema.names, by_field, strict=True)
+            for name, codes in zip(self.schema.compared, by_field, strict=True)
         }
         crossings = {
             frozenset((first, second)): measures.crosswise(columns[first], columns[second], codes)
@@ -59,15 +60,20 @@ class Kernel:
         for comparison, radix in zip(
             self.schema.comparisons, self.schema.radices.tolist(), strict=True
         ):
-            values = columns.pop(comparison.name)
             patterns *= radix
-            patterns += (_levels(comparison, values, crossings) + np.int8(1)) * values.present
+            if comparison.tests:
+                patterns += condition_levels(comparison, columns, self.schema.pairing) + np.int8(1)
+            else:
+                levels = _levels(comparison, columns, crossings)
+                patterns += (levels + np.int8(1)) * columns.pop(comparison.name).present
         return patterns
 
 
-def _levels(comparison: Comparison, values: ValuePairs, crossings: Crossings) -> Array:
+def _levels(
+    comparison: Comparison, columns: Mapping[str, ValuePairs], crossings: Crossings
+) -> Array:
     """Each pair's level. A measure is taken once, for all the levels that use it."""
-    levels = values.equal * np.int8(len(comparison.partial) + 1)
+    levels = columns[comparison.name].equal * np.int8(comparison.field.top)
     limits: dict[Condition, list[tuple[int, float]]] = defaultdict(list)
     for number, level in enumerate(comparison.partial, 1):
         for condition in level.conditions:
@@ -75,11 +81,16 @@ def _levels(comparison: Comparison, values: ValuePairs, crossings: Crossings) ->
     for condition, steps in limits.items():
         sign = 1 if condition.measure in SIMILARITIES else -1
         loosest = condition._replace(limit=sign * min(sign * limit for _, limit in steps))
+        values = columns[
+            comparison.companion(condition.companion) if condition.companion else comparison.name
+        ]
         for places, measured in _measure(comparison, loosest, values, crossings):
             reached, closeness = levels[places], sign * measured.astype(float) + SLACK
             for number, limit in steps:
                 reached = np.maximum(reached, (closeness >= sign * limit) * np.int8(number))
             levels[places] = reached
+    if comparison.veto:
+        levels[columns[comparison.companion(comparison.veto)].unequal] = 0
     return levels
 
 

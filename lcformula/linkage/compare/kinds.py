@@ -1,34 +1,41 @@
 """Kinds: the user's shorthand for a column's cleaning, its levels and its role."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
 
-from lcformula.exceptions import DataError, check_choice, listing
+from lcformula.exceptions import DataError, check_choice
 from lcformula.linkage.compare.comparators import (
     KINDS,
     Comparator,
     Custom,
     DateDifference,
+    Distance,
     EditDistance,
     JaroWinkler,
     NumericDifference,
 )
-from lcformula.linkage.schema.comparisons import Comparison, Condition, Level, Role
-from lcformula.linkage.schema.recognition import is_title, recognise
-from lcformula.linkage.schema.schema import Column, Schema
-from lcformula.linkage.schema.sources import Name, Source, locate
+from lcformula.linkage.schema.columns import DATED
+from lcformula.linkage.schema.comparisons import Condition, Level, Role
+from lcformula.linkage.schema.headers import is_title
+from lcformula.linkage.schema.recognition import ANY_NAME
 
 
 def _level(name: str, *conditions: Condition) -> Level:
     return Level(name, conditions)
 
 
-_NAME = (
+# Any item in common reaches this share.
+_ANY_ITEM = 1e-6
+_UNLIKE_NAMES = (
     _level("same initial", Condition("same_start", 1)),
     _level("similar", Condition("jaro_winkler", 0.8)),
+    _level("other name", Condition("shared_items", _ANY_ITEM, companion="other names")),
+)
+_ALIKE_NAMES = (
+    _level("part", Condition("shared_items", _ANY_ITEM, companion="parts")),
     _level(
         "typo",
         Condition("jaro_winkler", 0.92),
@@ -36,6 +43,9 @@ _NAME = (
         Condition("crosswise", 0.88),
     ),
 )
+_INITIAL = _level("initial", Condition("initial", 1))
+_TWO_DIGITS = _level("two digits differ", Condition("date_digits", 2))
+_SAME_YEAR = _level("same year", Condition("same_start", 4))
 _WORD = (_level("typo", Condition("edits", 2, characters_each=5)),)
 _CODE = (
     _level("two typos", Condition("edits", 2, characters_each=4)),
@@ -45,15 +55,44 @@ _RARE_PARTS = tuple(
     _level(f"overlap {least:g}", Condition("cosine", least))
     for least in (0.15, 0.3, 0.5, 0.7, 0.85)
 )
-_LEVELS = {
-    "given_name": _NAME,
-    "surname": _NAME,
+# A level that no value of the files can reach, such as "nickname", is left out of a linkage.
+LEVELS = {
+    "given_name": (
+        *_UNLIKE_NAMES,
+        _INITIAL,
+        _level("nickname", Condition("nickname", 1)),
+        *_ALIKE_NAMES,
+    ),
+    "middle_name": (_level("typo", Condition("jaro_winkler", 0.88)), _INITIAL),
+    "surname": (*_UNLIKE_NAMES, *_ALIKE_NAMES),
     "date": (
-        _level("two digits differ", Condition("date_digits", 2)),
-        _level("same year", Condition("same_start", 4)),
+        _TWO_DIGITS,
+        _SAME_YEAR,
         _level("one part differs", Condition("date_parts", 1)),
         _level("typo", Condition("date_digits", 1), Condition("day_for_month", 1)),
+        _level("less precise", Condition("less_precise", 1)),
     ),
+    "month": (_TWO_DIGITS, _SAME_YEAR, _level("typo", Condition("date_digits", 1))),
+    "year": (
+        _level("one digit differs", Condition("date_digits", 1)),
+        *NumericDifference(1, 2, 5).partial,
+    ),
+    # An age gives a birth date to within half a year either way, and two ages agree within a year.
+    "age": tuple(
+        _level(name, Condition("days", days))
+        for name, days in {
+            "3 years off": 1280,
+            "a year off": 549,
+            "nearly fits": 366,
+            "fits": 184,
+        }.items()
+    ),
+    "list": (
+        _level("an item shared", Condition("shared_items", _ANY_ITEM)),
+        _level("half shared", Condition("shared_items", 0.5)),
+    ),
+    "location": Distance(0.1, 1, 5, 25).partial,
+    "organisation": _RARE_PARTS,
     "address": _RARE_PARTS,
     "postcode": (
         _level("two typos", Condition("edits", 2)),
@@ -66,87 +105,74 @@ _LEVELS = {
     "identifier": _CODE,
     "text": _RARE_PARTS,
 }
+LISTABLE = (
+    "category",
+    "text",
+    "organisation",
+    "phone",
+    "email",
+    "identifier",
+    "address",
+    "postcode",
+    "place",
+)
 _ROLES = {
     "given_name": Role.NAME,
-    **dict.fromkeys(["date", "sex", "identifier"], Role.NOBODY),
+    **dict.fromkeys([*DATED, "middle_name", "suffix", "sex", "identifier"], Role.NOBODY),
     **dict.fromkeys(["surname", "email"], Role.FAMILY),
-    **dict.fromkeys(["address", "postcode", "place", "phone"], Role.HOME),
+    **dict.fromkeys(["address", "postcode", "place", "location", "phone"], Role.HOME),
 }
 _WITH_THRESHOLDS: dict[str, Callable[..., Comparator]] = {
     "within": NumericDifference,
     "days": DateDifference,
+    "km": Distance,
     "edits": EditDistance,
     "similarity": JaroWinkler,
 }
 
 
 class Kind(Comparator):
-    """The default comparator of a kind."""
+    """The default comparator of a kind, such as "surname", "list:phone" or "age:2020-04-01"."""
 
-    def __init__(self, kind: str):
-        super().__init__(kind)
-        self.partial = _LEVELS.get(kind, ())
+    def __init__(self, label: str):
+        self.label, (kind, _, detail) = (
+            label,
+            label.replace("organization", "organisation").partition(":"),
+        )
+        if kind == "list":
+            self.is_list, kind, detail = True, detail or "category", ""
+            check_choice("list", kind, LISTABLE)
+        if kind == "age":
+            if not re.fullmatch(r"\d{4}-\d\d-\d\d", detail):
+                raise DataError(
+                    'An age needs its date, as in "age:2020-04-01". If a column has the date, give '
+                    'both columns the kind "date", as "age+visit_date".'
+                )
+            self.on, kind, detail = detail, "date", ""
+        if kind != ANY_NAME:
+            check_choice("kind", kind + f":{detail}" * bool(detail), [*KINDS, "full_name", "list"])
+        self.kind = kind
 
     def __repr__(self) -> str:
-        return self.kind
+        return self.label
 
 
-def read_schema(sources: Sequence[Source], compare: Mapping[Name, Any] | None) -> Schema:
-    """The schema that ``compare=`` asks for, or else the one that the headers suggest."""
-    if compare is None:
-        chosen = list(recognise(sources).items())
-        if len(chosen) < 2:
-            raise DataError(
-                f"Too few columns are recognised by name among {listing(sources[0].headers)}. "
-                f"Give compare= (--compare), with kinds from {listing(KINDS)}."
-            )
-    elif isinstance(compare, Mapping) and compare:
-        chosen = [(locate(name, sources), how) for name, how in compare.items()]
-    else:
-        raise DataError('compare= maps columns to kinds, as in {"last": "surname", "dob": "date"}.')
-    comparators = [(headers, _as_comparator(how)) for headers, how in chosen]
-    columns = {headers[0]: Column(headers, how.kind) for headers, how in comparators}
-    has_names = any(column.kind == "given_name" for column in columns.values())
-    comparisons = [
-        Comparison(
-            headers[:1], how.partial, _role(headers, how.kind, has_names), repr(how), how.function
-        )
-        for headers, how in comparators
-    ]
-    return Schema(tuple(sources), columns, _with_swaps(comparisons, columns))
-
-
-def _as_comparator(given: Any) -> Comparator:
+def as_comparator(given: Any) -> Comparator:
     """From a kind, text such as "within:1:5", a comparator or its class, or a function."""
     if isinstance(given, type) and issubclass(given, Comparator):
         given = given()  # type: ignore[call-arg]
     if isinstance(given, Comparator):
         return given
-    if isinstance(given, str) and ":" in given:
-        name, *thresholds = given.split(":")
-        check_choice("comparator", name, _WITH_THRESHOLDS)
-        return _WITH_THRESHOLDS[name](*pd.to_numeric(thresholds, errors="coerce"))
-    return Custom(given) if callable(given) else Kind(given)
+    if callable(given):
+        return Custom(given)
+    name, *thresholds = str(given).split(":")
+    if not thresholds or name in ("list", "age"):
+        return Kind(str(given))
+    check_choice("comparator", name, _WITH_THRESHOLDS)
+    return _WITH_THRESHOLDS[name](*pd.to_numeric(thresholds, errors="coerce"))
 
 
-def _role(headers: Sequence[str], kind: str, has_names: bool) -> Role:
+def role_of(kind: str, headers: Sequence[str], has_names: bool) -> Role:
     # Beside a person's given name, a name or title is that of an employer, a school or a work.
-    if kind == "text" and not has_names and any(map(is_title, headers)):
-        return Role.TITLE
-    return _ROLES.get(kind, Role.ANYBODY)
-
-
-def _with_swaps(
-    comparisons: Sequence[Comparison], columns: Mapping[str, Column]
-) -> tuple[Comparison, ...]:
-    """Given names may be swapped with surnames."""
-    swappable = [comparison.name for comparison in comparisons if comparison.uses("crosswise")]
-
-    def partners(name: str) -> list[str]:
-        others = (other for other in swappable if columns[other].kind != columns[name].kind)
-        return list(others) if name in swappable else []
-
-    return tuple(
-        replace(comparison, columns=(comparison.name, *partners(comparison.name)))
-        for comparison in comparisons
-    )
+    names_a_thing = kind == "organisation" or (kind == "text" and any(map(is_title, headers)))
+    return Role.TITLE if names_a_thing and not has_names else _ROLES.get(kind, Role.ANYBODY)

@@ -14,6 +14,7 @@ from rapidfuzz.distance import OSA, JaroWinkler
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.compare.pairs import ValuePairs
+from lcformula.linkage.records.values import Items
 from lcformula.linkage.schema.comparisons import Condition
 
 Measured = tuple[Array, Array]
@@ -22,6 +23,7 @@ Measured = tuple[Array, Array]
 SLACK = 1e-9
 # Long texts are multiplied in parts that stay in the processor's cache.
 _ENTRIES_AT_ONCE = 1 << 20
+_EARTH_RADIUS = 6371.0
 
 
 def _all_meet(selected: Array, condition: Condition) -> Measured:
@@ -91,6 +93,46 @@ def cosine(pairs: ValuePairs, condition: Condition) -> Measured:
     return unequal[near], similarity[near]
 
 
+def initial(pairs: ValuePairs, condition: Condition) -> Measured:
+    """One value is the first letter of the other."""
+    alike = same_start(pairs, condition)[0]
+    return _all_meet(
+        alike[np.minimum(*pairs.features(pairs.values.lengths, alike)) == 1], condition
+    )
+
+
+def _shared_items(pairs: ValuePairs, items: Items) -> Measured:
+    """Of the items that either value has, the share that both have."""
+    near = np.flatnonzero(np.bitwise_and(*pairs.features(items.bags)).astype(bool) & pairs.present)
+    sizes = np.add(*pairs.features(items.sizes, near))
+    is_open = (sizes > 2) | pairs.equal[near]
+    near, sizes = near[is_open], sizes[is_open]
+    shared = np.where(pairs.equal[near], sizes / 2, 0)
+    unequal = np.flatnonzero(pairs.unequal[near])
+    left, right = pairs.value_codes(near[unequal])
+    shared[unequal] = items.matrix[left].multiply(items.matrix[right]).sum(axis=1)
+    return near[shared > 0], (shared / (sizes - shared))[shared > 0]
+
+
+def shared_items(pairs: ValuePairs, condition: Condition) -> Measured:
+    return _shared_items(pairs, pairs.values.items)
+
+
+def nickname(pairs: ValuePairs, condition: Condition) -> Measured:
+    """One name is short for the other, or both are for a third."""
+    return _all_meet(
+        _shared_items(pairs, pairs.values.formal_names(pairs.column.nicknames))[0], condition
+    )
+
+
+def kilometres(pairs: ValuePairs, condition: Condition) -> Measured:
+    """The distance along the earth's surface."""
+    chords = np.sqrt(sum(np.subtract(*pairs.features(axis)) ** 2 for axis in pairs.values.points))
+    distances = 2 * _EARTH_RADIUS * np.arcsin(np.minimum(chords / 2, 1))
+    near = np.flatnonzero(distances <= condition.limit + SLACK)
+    return near, distances[near]
+
+
 def difference(pairs: ValuePairs, condition: Condition) -> Measured:
     return _gaps(pairs, pairs.values.numbers, condition.limit)
 
@@ -124,6 +166,13 @@ def date_parts(pairs: ValuePairs, condition: Condition) -> Measured:
     parts = (apart > 0xFFFF).view(np.int8) + (apart & 0xFF00 > 0) + (apart & 0xFF > 0)
     near = np.flatnonzero((parts <= condition.limit) & pairs.unequal)
     return near, parts[near]
+
+
+def less_precise(pairs: ValuePairs, condition: Condition) -> Measured:
+    """Two dates agree on the year, and on whichever other parts both have."""
+    known = np.bitwise_and(*pairs.features(pairs.values.known_digits))
+    apart = np.bitwise_xor(*pairs.features(pairs.values.date_digits))
+    return _all_meet(np.flatnonzero((apart & known == 0) & (known > 0xFFFF)), condition)
 
 
 def day_for_month(pairs: ValuePairs, condition: Condition) -> Measured:
@@ -177,6 +226,11 @@ MEASURES: dict[str, Callable[[ValuePairs, Condition], Measured]] = {
         date_digits,
         date_parts,
         day_for_month,
+        less_precise,
+        initial,
+        nickname,
+        shared_items,
+        kilometres,
     )
 }
-SIMILARITIES = ("same_start", "jaro_winkler", "cosine", "crosswise", "function")
+SIMILARITIES = ("same_start", "jaro_winkler", "cosine", "shared_items", "crosswise", "function")

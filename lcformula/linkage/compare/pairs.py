@@ -7,7 +7,7 @@ import numpy as np
 
 from lcformula._typing import Array
 from lcformula.linkage.records.values import Values
-from lcformula.linkage.schema.schema import Column
+from lcformula.linkage.schema.columns import Column
 
 
 class Pairs(NamedTuple):

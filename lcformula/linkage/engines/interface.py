@@ -1,6 +1,7 @@
 """What the pipeline asks of an engine. Everything that decides a link is written outside them."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import pandas as pd
@@ -9,6 +10,7 @@ from lcformula._typing import Array
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.schema.schema import Schema
@@ -26,10 +28,22 @@ class Engine(Protocol):
     sizes: list[int]
     most_pairs: int
 
-    def adopt(self, schema: Schema) -> None:
-        """Take a schema that knows more, and read any further columns that it has."""
+    def on_raw_sample(
+        self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
+    ) -> T:
+        """Apply ``function`` to a sample of each file as it was given, with these columns."""
 
-    def commonest(self, name: str, among: tuple[str, str] | None) -> tuple[pd.Series, int]:
+    def tally(
+        self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
+    ) -> Counter[Any]:
+        """The sum of ``count`` over the parts of a file as it was given."""
+
+    def adopt(self, schema: Schema) -> None:
+        """Take a schema, or one that knows more, and clean any further columns that it has."""
+
+    def commonest(
+        self, names: Sequence[str], among: Mapping[str, Sequence[str]]
+    ) -> tuple[pd.Series, int]:
         """As the search for placeholders asks."""
 
     def copies(self, names: Sequence[str]) -> Copies:
@@ -49,7 +63,7 @@ class Engine(Protocol):
         """Every record's id and cluster, given a label for those that are not alone."""
 
     def fetch(self, source: int, keys: Array) -> pd.DataFrame:
-        """The ids and then the compared columns of some records of a file, as they were given."""
+        """The ids and then the compared columns of some records of a file, by their own headers."""
 
     def spellings(self, source: int, keys: Array) -> Array:
         """For some records of a file, a hash of the compared columns as they were given."""

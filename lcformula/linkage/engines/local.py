@@ -1,6 +1,7 @@
 """The embedded engine: one process, with a thread for each core."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,52 +12,75 @@ import pyarrow.compute as pc
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.files.columns import as_text, take
+from lcformula.files.columns import ITEM_MARK, as_text, take
 from lcformula.linkage.blocking.keys import key_text
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.engines.interface import COPIES_COMPARED, T
 from lcformula.linkage.engines.local_pairs import LocalCompared, Passes
 from lcformula.linkage.engines.threads import Threads
-from lcformula.linkage.records.placeholders import COMMONEST
-from lcformula.linkage.records.sampling import is_sampled
+from lcformula.linkage.records.placeholders import COMMONEST, rows_with
+from lcformula.linkage.records.raw import RawFile
+from lcformula.linkage.records.sampling import is_sampled, is_within, sample_shares
 from lcformula.linkage.records.table import (
     Coded,
-    DateOrder,
-    Raw,
     Records,
     combine,
-    date_styles,
     hash_rows,
     read_ids,
     repeated_id_error,
 )
 from lcformula.linkage.records.text import mix
 from lcformula.linkage.resolve.people import Copies
-from lcformula.linkage.schema.schema import Column, Schema
+from lcformula.linkage.schema.columns import Cell
+from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.schema.sources import Source
 
 
 class LocalEngine:
     most_pairs = limits.CANDIDATE_PAIRS
 
+    schema: Schema
+
     def __init__(
-        self,
-        frames: Sequence[pd.DataFrame],
-        schema: Schema,
-        date_order: DateOrder,
-        threads: int | None,
+        self, frames: Sequence[pd.DataFrame], sources: Sequence[Source], threads: int | None
     ):
-        self.frames, self.schema, self._date_order = frames, schema, date_order
+        self.frames, self._sources = frames, sources
         self.sizes, self._threads = [len(frame) for frame in frames], Threads(threads)
-        jobs: list[Callable[[], Any]] = [partial(self._ids, i) for i in range(len(frames))]
-        jobs += [partial(self._column, column) for column in schema.columns.values()]
-        done = list(self._threads.map(lambda job: job(), jobs))
-        ids, hashes = zip(*done[: len(frames)], strict=True)
-        columns = dict(zip(schema.columns, done[len(frames) :], strict=True))
-        self.records = Records(list(ids), np.concatenate(hashes), columns)
+        self._files = list(map(RawFile.of, frames, sources))
+
+    def on_raw_sample(
+        self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
+    ) -> T:
+        if not hasattr(self, "records"):
+            self._read(headers)
+        hashes = np.split(self.records.hashes, self.sizes[:-1])
+        return function(
+            [
+                file if share >= 1 else file.take(np.flatnonzero(is_within(found, share)))
+                for file, found, share in zip(
+                    self._files, hashes, sample_shares(self.sizes), strict=True
+                )
+            ]
+        )
+
+    def _read(self, headers: Sequence[Sequence[str]]) -> None:
+        """The ids, and beside them the columns that will be needed."""
+        jobs: list[Callable[[], Any]] = [partial(self._ids, i) for i in range(len(self.frames))]
+        for file, needed in zip(self._files, headers, strict=True):
+            jobs += [partial(file.cell, Cell(header)) for header in needed]
+        ids, hashes = zip(
+            *list(self._threads.map(lambda job: job(), jobs))[: len(self.frames)], strict=True
+        )
+        self.records = Records(list(ids), np.concatenate(hashes), {})
+
+    def tally(
+        self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
+    ) -> Counter[Any]:
+        return count(self._files[source])
 
     def _ids(self, number: int) -> tuple[Any, Array]:
-        source = self.schema.sources[number]
+        source = self._sources[number]
         ids, hashes = read_ids(self.frames[number][source.id], source)
         ordered = np.sort(hashes)
         suspects = ids.filter(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
@@ -65,38 +89,42 @@ class LocalEngine:
                 raise repeated_id_error(source, entry["values"].as_py())
         return ids, hashes
 
-    def _column(self, column: Column) -> Coded:
-        parts = [
-            Raw.read(frame[header], header)
-            for frame, header in zip(self.frames, column.headers, strict=True)
-        ]
-        styles: Sequence[Any] = [None] * len(parts)
-        if column.kind == "date":
-            styles = date_styles(
-                column, self.schema.sources, lambda n, count: count(parts[n]), self._date_order
-            )
-        return combine(
-            [part.cleaned(column, style) for part, style in zip(parts, styles, strict=True)]
-        )
-
     def adopt(self, schema: Schema) -> None:
-        self.schema = schema
-        for name in schema.columns.keys() - self.records.columns.keys():
-            self.records.columns[name] = self._column(schema.columns[name])
+        def cleaned(name: str) -> Coded:
+            return combine(
+                [file.cleaned(schema.columns[name], n) for n, file in enumerate(self._files)]
+            )
+
+        self.schema, lacking = schema, [n for n in schema.columns if n not in self.records.columns]
+        self.records.columns |= dict(zip(lacking, self._threads.map(cleaned, lacking), strict=True))
+        # Fresh files free the memory of the uncleaned values.
+        self._files = list(map(RawFile.of, self.frames, self._sources))
         vars(self).pop("_passes", None)
 
     @cached_property
     def _passes(self) -> Passes:
         return Passes(self.records, self.schema, self._threads)
 
-    def commonest(self, name: str, among: tuple[str, str] | None) -> tuple[pd.Series, int]:
-        codes, values = self.records.columns[name]
-        if among is not None:
-            other = self.records.columns[among[0]]
-            codes = codes[other.codes == pc.index(other.values.text, among[1]).as_py()]
-        counts = pd.Series(np.bincount(codes, minlength=1)).iloc[1:]
-        top = counts[counts > 0].nlargest(COMMONEST)
-        return top.set_axis(values.strings(top.index.to_numpy())), int(counts.sum())
+    def commonest(
+        self, names: Sequence[str], among: Mapping[str, Sequence[str]]
+    ) -> tuple[pd.Series, int]:
+        columns = [self.records.columns[name] for name in names]
+        chosen: Array = np.ones(len(self.records), dtype=bool)
+        for name, listed in among.items():
+            chosen &= rows_with(self.records, name, listed)
+        codes = np.array([column.codes[chosen] if among else column.codes for column in columns])
+        sizes = [len(column.values) for column in columns]
+        joined = np.ravel_multi_index(tuple(codes[:, codes.all(axis=0)]), sizes)
+        distinct, counts = np.unique(joined, return_counts=True)
+        least = np.partition(counts, -COMMONEST)[-COMMONEST] if len(counts) > COMMONEST else 0
+        top = np.append(np.flatnonzero(counts > least), np.flatnonzero(counts == least))[:COMMONEST]
+        texts = (
+            c.values.strings(at)
+            for c, at in zip(columns, np.unravel_index(distinct[top], sizes), strict=True)
+        )
+        return pd.Series(counts[top], list(map(ITEM_MARK.join, zip(*texts, strict=True)))), len(
+            joined
+        )
 
     def copies(self, names: Sequence[str]) -> Copies:
         contents = self.records.sources.astype(np.uint64)
@@ -178,7 +206,7 @@ class LocalEngine:
 
     def fetch(self, source: int, keys: Array) -> pd.DataFrame:
         rows = self.records.rows_of(keys) - sum(self.sizes[:source])
-        headers = [self.schema.columns[name].headers[source] for name in self.schema.names]
+        headers = self.schema.inputs(source, self.schema.compared)
         columns = (self.frames[source][h] for h in [self.schema.sources[source].id, *headers])
         return pd.concat([take(column, rows).reset_index(drop=True) for column in columns], axis=1)
 

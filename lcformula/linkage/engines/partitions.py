@@ -1,5 +1,6 @@
 """What runs on Spark's executors: Arrow tables in and out, around the shared kernel."""
 
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,10 +19,12 @@ from lcformula.linkage.blocking.plan import NEVER, Plan, block_part, deal
 from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.compare.pairs import Pairs
 from lcformula.linkage.model.table import Tally
-from lcformula.linkage.records.dates import DateStyle
-from lcformula.linkage.records.table import Raw, Records, combine, read_ids, record_keys
+from lcformula.linkage.records.raw import Raw, RawFile
+from lcformula.linkage.records.sampling import is_within
+from lcformula.linkage.records.table import Records, combine, read_ids, record_keys
 from lcformula.linkage.records.text import hash_text, mix
 from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.schema.sources import Source
 
 # The part of a record whose block is small enough to stay whole.
 WHOLE = -1
@@ -34,6 +37,26 @@ def signed(numbers: Array) -> Array:
 
 def unsigned(column: Any) -> Array:
     return np.asarray(column).view(np.uint64)
+
+
+def raw_file(source: Source, headers: Sequence[str], table: Any) -> RawFile:
+    """From a file's ids and then the columns with these headers."""
+    return RawFile.of(table.select(range(1, table.num_columns)).rename_columns(headers), source)
+
+
+def sampled_rows(number: int, source: Source, share: float, batch: Any) -> tuple[int, Any]:
+    return number, batch.filter(is_within(read_ids(batch.column(0), source)[1], share))
+
+
+def sampled_files(
+    sources: Sequence[Source], headers: Sequence[Sequence[str]], pickles: Any
+) -> list[RawFile]:
+    """From the pickled results of :func:`sampled_rows`."""
+    parts = [pickle.loads(part) for part in pickles["result"].to_pylist()]
+    return [
+        raw_file(source, headers[n], pa.Table.from_batches([rows for at, rows in parts if at == n]))
+        for n, source in enumerate(sources)
+    ]
 
 
 @dataclass(frozen=True)
@@ -49,7 +72,7 @@ class Prepared:
     def value_column(self, name: str) -> str:
         return f"v{list(self.schema.columns).index(name)}"
 
-    def clean(self, batch: Any, source: int, styles: Sequence[DateStyle | None]) -> Any:
+    def clean(self, batch: Any, source: int) -> Any:
         """From a file's ids and then its raw columns."""
         ids, hashes = read_ids(batch.column(0), self.schema.sources[source])
         cleaned = {
@@ -57,10 +80,10 @@ class Prepared:
             "hash": signed(hashes),
             "key": signed(record_keys(hashes, source)),
         }
-        for place, (column, style) in enumerate(
-            zip(self.schema.columns.values(), styles, strict=True)
-        ):
-            raw = Raw.read(batch.column(place + 1), column.headers[source]).cleaned(column, style)
+        headers = self.schema.inputs(source, self.schema.columns)
+        file = raw_file(self.schema.sources[source], headers, batch)
+        for place, column in enumerate(self.schema.columns.values()):
+            raw = file.cleaned(column, source)
             cleaned[f"v{place}"] = raw.values.take(raw.codes)
         return pa.record_batch(cleaned)
 

@@ -4,7 +4,7 @@ The driver receives counts, and the keys and patterns of likely pairs. It receiv
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -17,13 +17,21 @@ from pyspark.sql.types import LongType, StringType, StructField
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.files.columns import from_arrow
+from lcformula.files.columns import ITEM_MARK, from_arrow
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.engines.interface import COPIES_COMPARED, T
-from lcformula.linkage.engines.partitions import Prepared, signed, unsigned
+from lcformula.linkage.engines.partitions import (
+    Prepared,
+    raw_file,
+    sampled_files,
+    sampled_rows,
+    signed,
+    unsigned,
+)
 from lcformula.linkage.engines.spark_calls import (
     Caches,
+    as_pickles,
     from_batches,
     from_groups,
     mapped,
@@ -31,45 +39,67 @@ from lcformula.linkage.engines.spark_calls import (
 )
 from lcformula.linkage.engines.spark_pairs import SparkCompared, by_step, labelled
 from lcformula.linkage.records.placeholders import COMMONEST
-from lcformula.linkage.records.sampling import hash_limit
+from lcformula.linkage.records.raw import RawFile
+from lcformula.linkage.records.sampling import hash_limit, sample_shares
 from lcformula.linkage.records.table import (
-    DateOrder,
-    Raw,
     Records,
-    date_styles,
     hash_rows,
     repeated_id_error,
 )
 from lcformula.linkage.resolve.people import Copies
-from lcformula.linkage.schema.schema import Column, Schema
+from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.schema.sources import Source
 from lcformula.patterns.spark import column, own_errors
 
 
 class SparkEngine:
     most_pairs = limits.CANDIDATE_PAIRS_ON_SPARK
 
-    def __init__(self, files: Sequence[DataFrame], schema: Schema, date_order: DateOrder):
-        self.files, self.schema, self._date_order = files, schema, date_order
-        self.session = files[0].sparkSession
-        self._id_types = [
-            file.select(column(source.id)).schema[0].dataType
-            for file, source in zip(files, schema.sources, strict=True)
-        ]
-        self._styles: dict[str, Sequence[Any]] = {}
-        self._caches = Caches()
-        self.rows = self._caches.keep(self._cleaned())
+    schema: Schema
+    rows: DataFrame
+
+    def __init__(self, files: Sequence[DataFrame], sources: Sequence[Source]):
+        self.files, self._sources, self.session = files, sources, files[0].sparkSession
+        self._id_types = [self._select(n, []).schema[0].dataType for n in range(len(files))]
+        self._caches, self.sizes = Caches(), [file.count() for file in files]
+
+    def _select(self, source: int, headers: Sequence[str]) -> DataFrame:
+        """A file's ids and some columns, under plain names, since mapInArrow fails on dots."""
+        wanted = [self._sources[source].id, *headers]
+        return self.files[source].select(*(column(h).alias(f"c{i}") for i, h in enumerate(wanted)))
+
+    def on_raw_sample(
+        self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
+    ) -> T:
+        parts = (
+            as_pickles(
+                self._select(n, headers[n]), partial(sampled_rows, n, self._sources[n], share)
+            )
+            for n, share in enumerate(sample_shares(self.sizes))
+        )
+        together = (
+            reduce(lambda a, b: a.union(b), parts).withColumn("all", sql.lit(0)).groupBy("all")
+        )
+        files = partial(sampled_files, self._sources, headers)
+        return from_groups(self.session, together, lambda table: [function(files(table))])[0]
+
+    def tally(
+        self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
+    ) -> Counter[Any]:
+        file = partial(raw_file, self._sources[source], headers)
+        return sum(from_batches(self._select(source, headers), lambda b: count(file(b))), Counter())
+
+    def _refuse_repeated_ids(self) -> None:
+        ids = [f"id{source}" for source in range(len(self.files))]
         with own_errors():
-            sizes: dict[int, int] = dict(self.rows.groupBy("source").count().collect())
-        self.sizes = [sizes.get(source, 0) for source in range(len(files))]
-        ids = [f"id{source}" for source in range(len(files))]
-        for row in self.rows.groupBy("source", *ids).count().where("count > 1").take(1):
-            raise repeated_id_error(schema.sources[row.source], row[1 + row.source])
-        self._refuse_changing_ids()
+            repeated = self.rows.groupBy("source", *ids).count().where("count > 1").take(1)
+        for row in repeated:
+            raise repeated_id_error(self._sources[row.source], row[1 + row.source])
 
     def _refuse_changing_ids(self) -> None:
         """Ids that change at each reading would join the results to the wrong records."""
         for number, (file, source) in enumerate(zip(self.files, self.schema.sources, strict=True)):
-            headers = [source.id, *(read.headers[number] for read in self.schema.columns.values())]
+            headers = [source.id, *self.schema.inputs(number, self.schema.columns)]
             # After a shuffle, the order of rows and so their ids depend on which columns are read.
             few, every = (
                 sql.bit_xor(sql.xxhash64(*map(column, names))) for names in (headers[:2], headers)
@@ -84,46 +114,41 @@ class SparkEngine:
     def _prepared(self) -> Prepared:
         return Prepared(self.schema)
 
-    def _date_styles(self, dated: Column) -> Sequence[Any]:
-        if dated.kind != "date":
-            return [None] * len(self.files)
-
-        def tally(number: int, count: Callable[[Raw], Counter[Any]]) -> Counter[Any]:
-            header = dated.headers[number]
-            parts = from_batches(
-                self.files[number].select(column(header)),
-                lambda batch: count(Raw.read(batch.column(0), header)),
-            )
-            return sum(parts, Counter())
-
-        return date_styles(dated, self.schema.sources, tally, self._date_order)
-
     def _cleaned(self) -> DataFrame:
         columns, parts = self.schema.columns, []
-        self._styles |= {n: self._date_styles(columns[n]) for n in columns if n not in self._styles}
-        for number, (file, source) in enumerate(zip(self.files, self.schema.sources, strict=True)):
-            headers = [source.id, *(read.headers[number] for read in columns.values())]
-            raw = file.select(*(column(name).alias(f"c{i}") for i, name in enumerate(headers)))
-            fields = [StructField(f"id{number}", self._id_types[number])]
+        for number, id_type in enumerate(self._id_types):
+            fields = [StructField(f"id{number}", id_type)]
             fields += [StructField(name, LongType()) for name in ("hash", "key")]
             fields += [StructField(f"v{place}", StringType()) for place in range(len(columns))]
-            styles = [self._styles[name][number] for name in columns]
-            clean = partial(self._prepared.clean, source=number, styles=styles)
-            parts.append(mapped(raw, clean, fields).withColumn("source", sql.lit(number)))
+            raw = self._select(number, self.schema.inputs(number, columns))
+            cleaned = mapped(raw, partial(self._prepared.clean, source=number), fields)
+            parts.append(cleaned.withColumn("source", sql.lit(number)))
         return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
 
     def adopt(self, schema: Schema) -> None:
-        has_grown, self.schema = len(schema.columns) > len(self.schema.columns), schema
-        if has_grown:
+        known = len(self.schema.columns) if hasattr(self, "schema") else 0
+        self.schema = schema
+        if len(schema.columns) > known:
             self.rows = self._caches.keep(self._cleaned())
+        if not known:
+            self._refuse_repeated_ids()
+            self._refuse_changing_ids()
 
-    def commonest(self, name: str, among: tuple[str, str] | None) -> tuple[pd.Series, int]:
-        rows, value = self.rows, sql.col(self._prepared.value_column(name))
-        if among is not None:
-            rows = rows.where(sql.col(self._prepared.value_column(among[0])) == among[1])
-        rows = rows.where(value != "")
-        top = rows.groupBy(value).count().sort(sql.desc("count")).limit(COMMONEST).collect()
-        return pd.Series(dict(top), dtype=int), rows.count()
+    def commonest(
+        self, names: Sequence[str], among: Mapping[str, Sequence[str]]
+    ) -> tuple[pd.Series, int]:
+        rows, value_of = self.rows, lambda name: sql.col(self._prepared.value_column(name))
+        for name, listed in among.items():
+            rows = rows.where(value_of(name).isin(list(listed)))
+        for name in names:
+            rows = rows.where(value_of(name) != "")
+        values = rows.select(sql.concat_ws(ITEM_MARK, *map(value_of, names)).alias("value"))
+        # The row of the total has no value, and the greatest count.
+        top: dict[str | None, int] = dict(
+            values.rollup("value").count().sort(sql.desc("count")).take(COMMONEST + 1)
+        )
+        total = top.pop(None, 0)
+        return pd.Series(top, dtype=int), total
 
     def copies(self, names: Sequence[str]) -> Copies:
         # With the sign bit flipped, Spark orders the keys as unsigned numbers.
@@ -229,17 +254,14 @@ class SparkEngine:
 
     def _as_given(self, source: int, keys: Array) -> DataFrame:
         """Some records of a file: their keys, and their ids and compared columns as given."""
-        headers = [self.schema.sources[source].id]
-        headers += [self.schema.columns[name].headers[source] for name in self.schema.names]
-        given = self.files[source].select(
-            *(column(h).alias(f"c{i}") for i, h in enumerate(headers))
-        )
+        given = self._select(source, self.schema.inputs(source, self.schema.compared))
         chosen = self._with_keys(keys).selectExpr("key", f"id{source} as c0")
         return chosen.join(given, "c0").select("key", *given.columns)
 
     def fetch(self, source: int, keys: Array) -> pd.DataFrame:
         frame = from_arrow(self._as_given(source, keys).toArrow())
-        return frame.set_index("key").loc[signed(keys)]
+        headers = [self._sources[source].id, *self.schema.inputs(source, self.schema.compared)]
+        return frame.set_index("key").loc[signed(keys)].set_axis(headers, axis=1)
 
     def spellings(self, source: int, keys: Array) -> Array:
         parts = from_batches(

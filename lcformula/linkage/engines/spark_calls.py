@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import BinaryType, LongType, StructField, StructType
@@ -65,7 +66,12 @@ def arrow_schema(session: SparkSession, fields: Sequence[StructField]) -> Any:
 def from_batches(data: DataFrame, function: Callable[[Any], T]) -> list[T]:
     """``function`` of each Arrow batch, brought to the driver."""
 
-    return _results(mapped(data, lambda batch: _pickled([function(batch)]), _RESULT))
+    return _results(as_pickles(data, function))
+
+
+def as_pickles(data: DataFrame, function: Callable[[Any], Any]) -> DataFrame:
+    """``function`` of each Arrow batch, pickled in the column ``result``."""
+    return mapped(data, lambda batch: _pickled([function(batch)]), _RESULT)
 
 
 def from_groups(
@@ -82,7 +88,7 @@ def from_groups(
 
 
 def _pickled(results: Iterable[Any]) -> Any:
-    return pa.record_batch({"result": pa.array(map(pickle.dumps, results), pa.binary())})
+    return pa.record_batch({"result": pa.array(map(cloudpickle.dumps, results), pa.binary())})
 
 
 def _results(data: DataFrame) -> list[Any]:

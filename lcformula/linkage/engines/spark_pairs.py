@@ -108,12 +108,19 @@ class SparkCompared:
     @cached_property
     def _value_counts(self) -> DataFrame:
         names = self._schema.names
-        values = sql.array(*map(self._prepared.value_column, names))
+        values = sql.array(*map(self._compared_value, names))
         stacked = self._active.select(sql.posexplode(values).alias("place", "value"))
-        for place, name in enumerate(names):
-            blanks = ["", *self._schema.columns[name].placeholders]
-            stacked = stacked.where((sql.col("place") != place) | ~sql.col("value").isin(blanks))
-        return self._caches.keep(stacked.groupBy("place", "value").count())
+        return self._caches.keep(
+            stacked.where("value is not null").groupBy("place", "value").count()
+        )
+
+    def _compared_value(self, name: str) -> Any:
+        """A column's value, or null for a blank or a placeholder."""
+        column, value = self._schema.columns[name], sql.col(self._prepared.value_column(name))
+        is_blank = value.isin(["", *column.placeholders])
+        for own, other, its_value in column.paired_placeholders:
+            is_blank |= (value == own) & (sql.col(self._prepared.value_column(other)) == its_value)
+        return sql.when(~is_blank, value)
 
     @cached_property
     def _frequencies(self) -> dict[str, Frequencies]:

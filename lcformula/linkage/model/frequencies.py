@@ -1,6 +1,7 @@
 """How common values are, in the records or in an outside table."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ import pyarrow.compute as pc
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice
 from lcformula.files.columns import Text
-from lcformula.linkage.records.dates import DateStyle
-from lcformula.linkage.records.table import Raw
-from lcformula.linkage.schema.schema import Column, Schema
+from lcformula.linkage.records.raw import RawFile
+from lcformula.linkage.schema.columns import Cell, Column, DateStyle
+from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.schema.sources import Source
 
 
 class Frequencies(NamedTuple):
@@ -66,7 +68,7 @@ def read_frequencies(
     return {
         name: of_records(name) if table is True else _outside(table, name, schema.columns[name])
         for name, table in tables.items()
-        if table is not False
+        if table is not False and schema.comparisons[schema.names.index(name)].has_exact
     }
 
 
@@ -75,8 +77,14 @@ def _outside(table: Any, name: str, column: Column) -> Frequencies:
     counts = pd.to_numeric(pd.Series(table), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     if not len(counts) or not (np.isfinite(counts) & (counts > 0)).all():
         raise DataError(f"The frequency table of {name!r} needs a positive number for each value.")
-    raw = Raw.read(pd.Series(table).index.to_series(), name)
-    raw = raw.cleaned(column, DateStyle() if column.kind == "date" else None)
+    # A name is cleaned as a column of such names would be, whatever the files hold.
+    first = next((reading.cells[0] for reading in column.readings if reading.cells), Cell(name))
+    part = {"surname": ("surname", "surname"), "": ()}.get(first.part, ("given", "given"))
+    reading = replace(
+        column.readings[0], cells=(Cell(name, *part),), how="first", style=DateStyle()
+    )
+    file = RawFile.of(pd.DataFrame({name: pd.Series(table).index}), Source("the table", (name,)))
+    raw = file.cleaned(replace(column, readings=(reading,)), 0)
     encoded = raw.values.take(raw.codes).dictionary_encode()
     counts = np.bincount(np.asarray(encoded.indices), counts)
     return Frequencies(counts @ counts / counts.sum(), counts.min(), encoded.dictionary, counts)

@@ -15,7 +15,7 @@ from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.model.evidence import Compared
 
 # Any number of people can agree on these kinds of field.
-_COARSE = ("category", "sex", "number")
+_COARSE = ("category", "sex", "number", "year", "initial", "middle_name", "suffix")
 # Near copies agree on so many other fields, and on two more for each field on which they differ.
 _AGREEMENTS = 3
 

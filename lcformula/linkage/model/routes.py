@@ -99,7 +99,7 @@ def _fields_gone_astray(attempt: Attempt) -> list[int]:
         return []
     schema, fields = attempt.schema, seldom_agreeing(attempt.margins)
     # Two files seldom write a text alike, so that is no sign of a wrong class.
-    excused = schema.of_kind("text") if schema.pairing.between and not attempt.fault else []
+    excused = schema.texts if schema.pairing.between and not attempt.fault else []
     return [
         j for j in fields if schema.names[j] not in excused and j in attempt.evidence.table.used
     ]
@@ -121,7 +121,7 @@ def _narrowing_fields(attempt: Attempt) -> list[int]:
     """The fields on which look-alikes may be taken to differ, the most telling first."""
     schema, used = attempt.schema, attempt.evidence.table.used
     # Two files may write any text but the title so differently that matches would be lost.
-    texts = [schema.names.index(name) for name in schema.of_kind("text")]
+    texts = [schema.names.index(name) for name in schema.texts]
     fields = schema.with_role(Role.TITLE) if schema.pairing.between else texts
     fields = [j for j in fields if j in used and not has_households(schema)]
     return sorted(fields, key=lambda j: upper_half(attempt.margins.strangers[j]))

@@ -1,18 +1,24 @@
 """A linkage's comparisons and rules as plain JSON, and back. docs/model-file.md has the format."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from lcformula.exceptions import DataError, ModelFileError
 from lcformula.linkage.blocking.keys import KEYS, Key, Rule
-from lcformula.linkage.compare.comparators import Comparator
-from lcformula.linkage.compare.kinds import read_schema
+from lcformula.linkage.compare.comparators import Comparator, NumericDifference
+from lcformula.linkage.compare.conditions import Conditions
+from lcformula.linkage.compare.kinds import Kind
 from lcformula.linkage.compare.measures import MEASURES
 from lcformula.linkage.records.cleaning import CLEANERS
+from lcformula.linkage.schema.columns import DATED
 from lcformula.linkage.schema.comparisons import Comparison, Condition, Level, Role
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Name, Source
+from lcformula.linkage.survey.design import Design, Fitted
+from lcformula.linkage.survey.requests import Request, read_requests, request
+
+# A field's entry may leave out the keys that have these values.
+_USUAL: dict[str, Any] = {"separators": "", "exact": True, "veto": "", "nicknames": []}
 
 
 def describe_linkage(schema: Schema, rules: Sequence[Rule] | None) -> dict[str, Any]:
@@ -21,11 +27,17 @@ def describe_linkage(schema: Schema, rules: Sequence[Rule] | None) -> dict[str, 
     def of_comparison(comparison: Comparison) -> dict[str, Any]:
         column = schema.columns[comparison.name]
         return {
-            "headers": list(column.headers),
+            "name": comparison.name,
+            "headers": [side[0] if len(side) == 1 else side for side in comparison.asked.headers],
+            "asked": comparison.asked.kind,
             "kind": column.kind,
+            "separators": column.separators,
+            "nicknames": column.nicknames,
             "label": comparison.label,
             "role": comparison.role.value,
             "swapped_with": list(comparison.columns[1:]),
+            "exact": comparison.has_exact,
+            "veto": comparison.veto,
             "levels": [
                 {"name": name, "conditions": [condition._asdict() for condition in conditions]}
                 for name, conditions in comparison.partial
@@ -34,41 +46,70 @@ def describe_linkage(schema: Schema, rules: Sequence[Rule] | None) -> dict[str, 
 
     def of_key(key: Key) -> dict[str, Any]:
         headers = schema.columns[str(key.column)].headers
-        column = key.column if key.column in headers else list(headers)
+        column = key.column if key.column in (*headers, *schema.names) else list(headers)
         return {"key": type(key).__name__, **vars(key), "column": column}
 
     return {
         "compare": list(map(of_comparison, schema.comparisons)),
         "block": None if rules is None else [list(map(of_key, rule)) for rule in rules],
+        "placeholders": dict(schema.sources[0].blanks) or schema.finds_placeholders,
     }
 
 
-class _Saved(Comparator):
-    """A comparison as a model file has it."""
+def _fitted(entry: Mapping[str, Any]) -> Fitted:
+    levels = tuple(
+        Level(level["name"], tuple(Condition(**terms) for terms in level["conditions"]))
+        for level in entry["levels"]
+    )
+    measures = {rule.measure for level in levels for rule in level.conditions}
+    if entry["kind"] not in (*CLEANERS, *DATED) or measures - {
+        *MEASURES,
+        "crosswise",
+        "holds",
+        "function",
+    }:
+        raise ValueError(entry["label"])
+    return Fitted(
+        entry["label"],
+        entry["kind"],
+        entry["separators"],
+        levels,
+        entry["exact"],
+        entry["veto"],
+        entry["role"] and Role(entry["role"]),
+        tuple(entry["swapped_with"]),
+    )
 
-    def __init__(self, saved: Mapping[str, Any]):
-        self.headers, self.kind, self.label = tuple(saved["headers"]), saved["kind"], saved["label"]
-        self.role, self.swapped_with = saved["role"] and Role(saved["role"]), saved["swapped_with"]
-        self.partial = tuple(
-            Level(level["name"], tuple(Condition(**terms) for terms in level["conditions"]))
-            for level in saved["levels"]
+
+def _in_these_files(headers: Any, sources: Sequence[Source]) -> Name:
+    if isinstance(headers, str):
+        return headers
+    return (
+        headers[0]
+        if len(sources) == 1 and isinstance(headers[0], str)
+        else (headers[0], headers[-1])[: len(sources)]
+    )
+
+
+def _request(entry: Mapping[str, Any], sources: Sequence[Source]) -> Request:
+    """The levels of its comparator do not matter, since the saved ones replace them."""
+    if any(
+        rule["measure"] == "function" for level in entry["levels"] for rule in level["conditions"]
+    ):
+        raise DataError(
+            "A model file cannot hold a comparison function. Give the same compare= again."
         )
-        self.measures = {rule.measure for level in self.partial for rule in level.conditions}
-        if self.kind not in (*CLEANERS, "date") or self.measures - {
-            *MEASURES,
-            "crosswise",
-            "function",
-        }:
-            raise ValueError(self.label)
-
-    def __repr__(self) -> str:
-        return str(self.label)
+    if entry["asked"] == Conditions.kind:
+        texts = [level["name"] for level in entry["levels"]]
+        return request(entry["name"], Conditions(*texts[::-1]), sources)
+    how: Comparator = NumericDifference(1) if entry["asked"] == "number" else Kind(entry["asked"])
+    return request(_in_these_files(entry["headers"], sources), how, sources)
 
 
 def read_linkage(
     fit: Any, sources: Sequence[Source], compare: Mapping[Name, Any] | None
-) -> tuple[Schema, list[Rule] | None]:
-    """The schema and the rules of a saved fit, for these files.
+) -> tuple[Design, list[Rule] | None, Any]:
+    """The design, the rules and the ``placeholders=`` of a saved fit, for these files.
 
     ``compare`` gives functions again, or other headers. Where it names a saved comparison's kind or
     comparator, the saved levels hold.
@@ -76,34 +117,27 @@ def read_linkage(
     if getattr(fit, "linkage", None) is None:
         raise DataError("model= takes the fit of an earlier dedupe or link, or its saved file.")
 
-    def in_these_files(headers: Any) -> Name:
-        if isinstance(headers, str):
-            return headers
-        return headers[0] if len(sources) == 1 else (headers[0], headers[-1])
-
     def as_key(key: str, column: Any, **options: Any) -> Key:
-        return KEYS[key](in_these_files(column), **options)
+        return KEYS[key](_in_these_files(column, sources), **options)
 
     try:
-        saved = {entry["headers"][0]: _Saved(entry) for entry in fit.linkage["compare"]}
+        entries = [
+            _USUAL | {"name": entry["headers"][0], "asked": entry["kind"]} | entry
+            for entry in fit.linkage["compare"]
+        ]
+        fitted = {entry["name"]: _fitted(entry) for entry in entries}
+        nicknames = {(formal, short) for entry in entries for formal, short in entry["nicknames"]}
         rules = fit.linkage["block"] and [
-            tuple(as_key(**k) for k in r) for r in fit.linkage["block"]
+            tuple(as_key(**key) for key in rule) for rule in fit.linkage["block"]
         ]
     except (LookupError, TypeError, ValueError):
         raise ModelFileError("The model's account of its comparisons is damaged.") from None
-    if not compare and any("function" in entry.measures for entry in saved.values()):
-        raise DataError(
-            "A model file cannot hold a comparison function. Give the same compare= again."
+    if compare:
+        requests = read_requests(sources, compare)
+    else:
+        # The fields of one full name share a request.
+        requests = list(
+            {(r.name, r.headers): r for r in (_request(e, sources) for e in entries)}.values()
         )
-    schema = read_schema(sources, compare or {in_these_files(e.headers): e for e in saved.values()})
-
-    def as_saved(comparison: Comparison) -> Comparison:
-        entry = saved.get(comparison.name)
-        if entry is None or entry.label != comparison.label:
-            return comparison
-        columns = (comparison.name, *(name for name in entry.swapped_with if name in schema.names))
-        return replace(
-            comparison, columns=columns, partial=entry.partial, role=entry.role or comparison.role
-        )
-
-    return replace(schema, comparisons=tuple(map(as_saved, schema.comparisons))), rules
+    design = Design(requests, tuple(sorted(nicknames)), None, fitted, is_all_saved=not compare)
+    return design, rules, fit.linkage.get("placeholders", True)

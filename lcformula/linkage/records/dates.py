@@ -1,13 +1,14 @@
 """Dates in the common spellings, as yyyy-mm-dd.
 
-A date with a typo, such as a 13th month, keeps its digits, since it can still nearly agree.
+A date with a typo, such as a 13th month, keeps its digits, since it can still nearly agree. A
+part that is not known is zero.
 """
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,27 +23,29 @@ from lcformula.linkage.records.day_numbers import (
     day_evidence,
     likeliest_origin,
 )
-from lcformula.linkage.records.text import each, replace_where
+from lcformula.linkage.records.text import each, extract, large, replace_where, substitute
+from lcformula.linkage.schema.columns import DateStyle
 
 ORDERS = ("dmy", "mdy", "ymd")
+# A greater age is a code for a blank.
+OLDEST = 125
 
+# The rest of a column may be mistyped.
+_NEARLY_ALL = 0.8
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _ISO = r"^\d{4}-\d\d-\d\d$"
-_TIME = re.compile(r"[ t]+\d{1,2}:\d\d.*$")
+# A time follows a space or a T, or in SAS a colon, or in a compact timestamp nothing at all.
+_TIME = re.compile(
+    r"(?:[ t]+|(?<=[a-z]\d\d):|(?<=[a-z]\d{4}):)\d{1,2}:\d\d.*$"
+    r"|(?<=^\d{8})[ t_]?\d{4}(?:\d\d)?(?:[.z+-].*)?$"
+)
+_YEAR_AND_MONTH = re.compile(r"(?:1[89]|20)\d\d(?:0[1-9]|1[0-2])")
 _WEEKDAY_OR_FILLER = re.compile(
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b"
 )
 
 
-class DateStyle(NamedTuple):
-    """How one file writes the dates that could be read in several ways."""
-
-    order: str = "ymd"
-    has_century: bool = True
-    origin: str | None = None
-
-
-def _readings(value: str) -> dict[str, tuple[str, str, str]]:
+def _readings(value: str, is_monthly: bool = False) -> dict[str, tuple[str, str, str]]:
     """Year, month and day under each order, or under "" if the order cannot matter."""
     parts = re.findall(r"[0-9]+|[a-z]+", _WEEKDAY_OR_FILLER.sub("", _TIME.sub("", value)))
     numbers = [part for part in parts if part.isdigit()]
@@ -58,7 +61,7 @@ def _readings(value: str) -> dict[str, tuple[str, str, str]]:
         year_first = (text[:4], text[4:6], text[6:])
         # With the year last, this would be a date before 1300.
         if _is_plausible(*year_first) and int(text[:4]) >= 1300:
-            return {"": year_first}
+            return {"ymd": year_first}
         return {
             "ymd": year_first,
             "dmy": (text[4:], text[2:4], text[:2]),
@@ -67,12 +70,14 @@ def _readings(value: str) -> dict[str, tuple[str, str, str]]:
     if lengths == [5]:
         return _reading_of_days(int(numbers[0]), SPREADSHEET)
     if lengths == [6]:
+        if is_monthly:
+            return {"": (numbers[0][:4], numbers[0][4:], "0")}
         numbers, lengths = re.findall("..", numbers[0]), [2, 2, 2]
     if not numbers or len(numbers) > 3 or max(lengths) > 4 or sorted([0, *lengths])[-2] > 2:
         return {}
     if lengths[0] > 2 or len(numbers) == 1:
         year, month, day = [*numbers, "0", "0"][:3]
-        return {"": (year.zfill(4), month, day)}
+        return {"": (year if len(year) == 2 else year.zfill(4), month, day)}
     if len(numbers) == 2:
         return {"": (numbers[1], numbers[0], "0")} if lengths[1] == 4 else {}
     first, second, third = numbers
@@ -106,6 +111,7 @@ def date_evidence(values: Text, counts: Array) -> Counter[str]:
             continue
         readings = _readings(value.strip())
         evidence["values"] += count
+        evidence["monthly"] += count * bool(_YEAR_AND_MONTH.fullmatch(value))
         if signs := day_evidence(value.strip()):
             evidence.update(dict.fromkeys(signs, count))
             continue
@@ -114,6 +120,11 @@ def date_evidence(values: Text, counts: Array) -> Counter[str]:
         plausible = {order: parts for order, parts in readings.items() if _is_plausible(*parts)}
         if len(readings) > 1 and len({tuple(map(int, parts)) for parts in plausible.values()}) > 1:
             evidence["ambiguous"] += count
+            evidence.update(
+                {f"{o} firsts": count for o, (_, _, d) in plausible.items() if int(d) == 1}
+            )
+        if len(readings) == 1 and "ymd" in readings:
+            evidence["year first"] += count
         if len(readings) > 1 and plausible:
             evidence.update(
                 {order: count for order in ORDERS if order not in plausible and order in readings}
@@ -134,6 +145,18 @@ def date_style(evidence: Counter[str], order: str | None, column: str) -> DateSt
     if order in ORIGINS:
         # One setting may be given for two files, of which only one has day numbers.
         order, origin = None, origin and order
+    if evidence["monthly"] > _NEARLY_ALL * evidence["values"]:
+        return DateStyle("ym")
+    if order is None and evidence["year first"] > _NEARLY_ALL * evidence["values"]:
+        order = "ymd"
+    # Where every day is masked as the first, no value rules an order out.
+    firsts = [o for o in ORDERS if evidence[f"{o} firsts"] > _NEARLY_ALL * evidence["ambiguous"]]
+    if (
+        order is None
+        and len(firsts) == 1
+        and 2 * evidence["ambiguous"] > max(evidence["values"], 20)
+    ):
+        order = firsts[0]
     if order is None:
         most = max(evidence[f"{own} applies"] for own in ORDERS)
         against = {own: evidence[own] + most - evidence[f"{own} applies"] for own in ORDERS}
@@ -148,13 +171,11 @@ def date_style(evidence: Counter[str], order: str | None, column: str) -> DateSt
 
 
 def clean_dates(values: Text, style: DateStyle) -> Text:
-    """Without a century in either file, years are compared by their last two digits."""
-
     def spelled(value: str) -> str:
         if style.origin and (number := DAY_NUMBER.fullmatch(value.strip())):
             readings = _reading_of_days(int(number[1]), style.origin)
         else:
-            readings = _readings(value.strip())
+            readings = _readings(value.strip(), style.order == "ym")
         if not readings:
             return ""
         year, month, day = readings.get(style.order, next(iter(readings.values())))
@@ -165,5 +186,36 @@ def clean_dates(values: Text, style: DateStyle) -> Text:
     values = replace_where(
         values, pc.invert(pc.match_substring_regex(values, _ISO)), lambda t: each(spelled)(fold(t))
     )
-    values = pc.if_else(pc.equal(values, "0000-00-00"), pa.scalar("", values.type), values)
-    return values if style.has_century else pc.replace_substring_regex(values, r"^\d\d", "20")
+    return pc.if_else(pc.equal(values, "0000-00-00"), large(""), values)
+
+
+def at_precision(dates: Text, kind: str, has_century: bool) -> Text:
+    """Cut to the "month" or the "year". Without a century, years keep their last two digits."""
+    steps = {"month": [(r"\d\d$", "00")], "year": [(r"-.*|^0000.*", "")]}.get(kind, [])
+    return substitute(dates, *steps, *([] if has_century else [(r"^\d\d", "20")]))
+
+
+def joined_parts(year: Text, *others: Text) -> Text:
+    """Dates from their years, months and perhaps days. A blank or 99 is a part that is unknown."""
+    year = substitute(year, (r"^\s*(?:9999|na)?\s*$", "0000"))
+    others = tuple(substitute(part, (r"(?i)^\s*(?:99|na|\W*)\s*$", "00")) for part in others)
+    return pc.binary_join_element_wise(
+        year, *others, *[large("00")] * (2 - len(others)), large("-")
+    )
+
+
+def birth_dates(ages: Text, dates: Text) -> Text:
+    """The middle of the year in which someone of such an age on such a date was born."""
+    years = pd.to_numeric(
+        extract(ages, r"^\s*(?P<found>\d{1,3})(?:\.\d*)?\s*(?i:y.*)?$").to_pandas(), "coerce"
+    )
+    # A date that lacks its day or its month is taken in the middle of what it has.
+    middles = substitute(dates, ("-00-00$", "-07-01"), ("-00$", "-15")).to_pandas()
+    days = (
+        pd.to_datetime(middles, format="%Y-%m-%d", errors="coerce")
+        .to_numpy()
+        .astype("datetime64[D]")
+    )
+    is_known = (years < OLDEST).to_numpy() & ~np.isnat(days)
+    born = days - np.round((years.fillna(0).to_numpy() + 0.5) * 365.2425).astype("timedelta64[D]")
+    return pa.array(np.where(is_known, np.datetime_as_string(born), ""), pa.large_string())

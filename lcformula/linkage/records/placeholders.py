@@ -1,7 +1,8 @@
-"""Values such as 1900-01-01 or 000-000-0000, which stand for a blank."""
+"""Values such as "Unknown", John Doe or 1900-01-01, which stand for a blank."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,53 +11,197 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.exceptions import warn
+from lcformula.files.columns import ITEM_MARK
+from lcformula.linkage.records.cleaning import CLEANERS, letters_and_digits
 from lcformula.linkage.records.table import Records
+from lcformula.linkage.schema.columns import DATED
 from lcformula.linkage.schema.schema import Schema
 
-# Names and places are left alone: one of those can rightly be very common.
-_KINDS = ("date", "phone", "identifier", "email", "address")
-# A value is suspect if it is many times as common as one that is just outside the top ten.
+_ANYWHERE = (
+    "unknown, unk, not known, not given, not stated, not provided, not available, missing, "
+    "refused, declined, redacted, undefined"
+)
+_NOTHING = "null, n/a, none, nil"
+_IN_NAMES = (
+    "no name, anonymous, unidentified, baby boy, baby girl, infant, newborn, fnu, lnu, nmn, nmi, "
+    "xxx, xxxx"
+)
+_IN_HOMES = f"{_NOTHING}, homeless, no fixed abode, no fixed address, nfa, 00000, 99999"
+_IN_CODES = f"{_NOTHING}, 0, 123456789, 1234567890, " + ", ".join(
+    digit * 9 for digit in "0123456789"
+)
+_USUAL = {
+    **dict.fromkeys(["given_name", "middle_name", "surname"], _IN_NAMES),
+    **dict.fromkeys(["address", "postcode", "place"], _IN_HOMES),
+    **dict.fromkeys(["phone", "identifier"], _IN_CODES),
+    **dict.fromkeys(["email", "text", "organisation"], _NOTHING),
+    "category": "null, n/a",
+}
+_USUAL_DATES = ("0001-01-01", "1899-12-30", "9999-12-31", "9999-99-99", "9999-12-00", "9999")
+# These are real names too, but never of more records than this number and this share.
+_RARE_NAMES = (
+    "null",
+    "na",
+    "none",
+    "nil",
+    "baby",
+    "boy",
+    "girl",
+    "test",
+    "patient",
+    "male",
+    "female",
+)
+_FEW_RECORDS, _SMALL_SHARE = 8, 0.0005
+_USUAL_PEOPLE = ("john doe", "jane doe", "baby doe")
+
+# In these kinds, a value is suspect if it is many times as common as one just outside the top ten.
+# A name or a place can rightly be that common.
+_SELDOM_SHARED = ("date", "phone", "identifier", "email", "address")
 COMMONEST = 11
 _TIMES_AS_COMMON = 25
+# A surname is suspect if this share of its records have one given name.
+_ONE_GIVEN_NAME = 0.8
+# Records are of many people if no value of a telling field holds this share of them.
+_SCATTERED = 0.25
 
-# A column's COMMONEST values with their counts, and the count of all its values. The second
-# argument is None, or else a column and the value that the counted records have there.
-Commonest = Callable[[str, tuple[str, str] | None], tuple[pd.Series, int]]
+# The COMMONEST values of some columns, joined as items, with their counts; and the count of all.
+# The second argument limits the records to those with one of the values listed for each column.
+Commonest = Callable[[Sequence[str], Mapping[str, Sequence[str]]], tuple[pd.Series, int]]
 
 
-def with_placeholders(schema: Schema, commonest: Commonest) -> Schema:
-    """Mark the values that dwarf all others, unless they belong to one person with many rows."""
-    found = {}
-    for name in schema.of_kind(*_KINDS):
-        counts, _ = commonest(name, None)
-        if len(counts) < COMMONEST:
+def with_placeholders(schema: Schema, commonest: Commonest, records: int) -> Schema:
+    """Mark the suspect values, unless they belong to one person with many rows."""
+    columns = dict(schema.columns)
+    for name in schema.names if schema.finds_placeholders else ():
+        found = {
+            value: count
+            for value, count in _suspects(schema, name, commonest, records)
+            if count < _FEW_RECORDS or not _is_one_person(schema, commonest, {name: [value]})
+        }
+        if found:
+            columns[name] = replace(columns[name], placeholders=tuple(sorted(found)))
+            _warn(sum(found.values()), repr(name))
+    if names := _whole_name(schema):
+        for values, count in _suspect_people(schema.with_columns(columns), names, commonest):
+            for own, other in ((0, 1), (1, 0)):
+                column, pair = columns[names[own]], (values[own], names[other], values[other])
+                paired = (*column.paired_placeholders, pair)
+                columns[names[own]] = replace(column, paired_placeholders=paired)
+            _warn(count, f"{names[0]!r} and {names[1]!r}")
+    return schema.with_columns(columns)
+
+
+def _warn(count: int, place: str) -> None:
+    warn(f"{count:,} records have a placeholder in {place}. It is compared as a blank.")
+
+
+@cache
+def _usual(kind: str) -> list[str]:
+    if kind in DATED:
+        return list(_USUAL_DATES)
+    if kind not in _USUAL:
+        return []
+    written = pa.array(f"{_ANYWHERE}, {_USUAL[kind]}".split(", "), pa.large_string())
+    return sorted(set(CLEANERS[kind](written).to_pylist()) - {""})
+
+
+def _suspects(
+    schema: Schema, name: str, commonest: Commonest, records: int
+) -> Iterator[tuple[str, int]]:
+    kind = schema.columns[name].kind
+    rare = _RARE_NAMES if _USUAL.get(kind) == _IN_NAMES else ()
+    if listed := [*_usual(kind), *rare]:
+        for value, count in commonest([name], {name: listed})[0].items():
+            if value not in rare or count >= max(_FEW_RECORDS, _SMALL_SHARE * records):
+                yield value, count
+    if kind in _SELDOM_SHARED and len(counts := commonest([name], {})[0]) == COMMONEST:
+        yield from counts[counts > _TIMES_AS_COMMON * counts.min()].items()
+
+
+def _whole_name(schema: Schema) -> list[str]:
+    names = [*schema.of_kind("given_name")[:1], *schema.of_kind("surname")[:1]]
+    return names if len(names) == 2 else []
+
+
+def _suspect_people(
+    schema: Schema, names: list[str], commonest: Commonest
+) -> Iterator[tuple[list[str], int]]:
+    """Given names and surnames that are placeholders together, though each could be real."""
+    listed = {_as_items(value) for values in schema.sources[0].blanks.values() for value in values}
+    usual = set(map(_as_items, _USUAL_PEOPLE)) if schema.finds_placeholders else set()
+    known = [value.split(ITEM_MARK) for value in listed | usual if value.count(ITEM_MARK) == 1]
+    counts = (
+        dict(commonest(names, dict(zip(names, zip(*known, strict=True), strict=True)))[0])
+        if known
+        else {}
+    )
+    if schema.finds_placeholders:
+        common = commonest(names, {})[0]
+        common = common[common >= _FEW_RECORDS]
+        surnames = [both.split(ITEM_MARK)[1] for both in common.index]
+        bearers = commonest(names[1:], {names[1]: surnames})[0] if surnames else pd.Series()
+        suspects = dict(common[common.to_numpy() > _ONE_GIVEN_NAME * bearers[surnames].to_numpy()])
+    else:
+        suspects = {}
+    for both, count in sorted((counts | suspects).items()):
+        values = both.split(ITEM_MARK)
+        among = {name: [value] for name, value in zip(names, values, strict=True)}
+        if any(among[name][0] in schema.columns[name].placeholders for name in names):
             continue
-        suspects = counts[counts > _TIMES_AS_COMMON * counts.min()]
-        shared = [v for v in suspects.index if not _is_one_person(schema, commonest, (name, v))]
-        if shared:
-            found[name] = replace(schema.columns[name], placeholders=tuple(shared))
-            warn(
-                f"{counts[shared].sum():,} records share a placeholder in {name!r}, far more "
-                "common than any real value. It is compared as a blank."
-            )
-    return schema.with_columns(found)
+        if (
+            both in listed
+            or (both in usual and not _is_one_person(schema, commonest, among))
+            or (both in suspects and _are_many_people(schema, commonest, among))
+        ):
+            yield values, count
 
 
-def _is_one_person(schema: Schema, commonest: Commonest, among: tuple[str, str]) -> bool:
-    """Whether the records with a value mostly agree on nearly all their other fields too."""
-    others = (commonest(name, among) for name in schema.names if name != among[0])
-    agreed = [counts.max() > total / 2 for counts, total in others if total]
+def _as_items(name: str) -> str:
+    return ITEM_MARK.join(letters_and_digits(pa.array(name.split(), pa.large_string())).to_pylist())
+
+
+def _top_shares(
+    names: Sequence[str], commonest: Commonest, among: Mapping[str, Sequence[str]]
+) -> list[float]:
+    others = (commonest([name], among) for name in names if name not in among)
+    return [counts.max() / total for counts, total in others if total]
+
+
+def _is_one_person(
+    schema: Schema, commonest: Commonest, among: Mapping[str, Sequence[str]]
+) -> bool:
+    """Whether some records mostly agree on nearly all their other fields too."""
+    agreed = [share > 0.5 for share in _top_shares(schema.names, commonest, among)]
     return len(agreed) > 1 and sum(agreed) > 0.75 * len(agreed)
+
+
+def _are_many_people(
+    schema: Schema, commonest: Commonest, among: Mapping[str, Sequence[str]]
+) -> bool:
+    """Whether some records scatter on every field that one person would keep."""
+    shares = _top_shares(schema.of_kind(*DATED, "identifier", "address", "phone"), commonest, among)
+    return bool(shares) and max(shares) < _SCATTERED
+
+
+def rows_with(records: Records, name: str, listed: Sequence[str]) -> Array:
+    """Which records have one of these values in a column."""
+    codes, values = records.columns[name]
+    is_listed = np.asarray(pc.is_in(values.text, pa.array(listed, values.text.type)))
+    return is_listed[codes] if is_listed.any() else np.zeros(len(codes), dtype=bool)
 
 
 def compared_codes(
     records: Records, schema: Schema, name: str, rows: Array | slice = slice(None)
 ) -> Array:
     """A column's value codes in some rows, with 0 for its placeholders."""
-    (codes, values), placeholders = records.columns[name], schema.columns[name].placeholders
-    if not placeholders:
+    codes, column = records.columns[name].codes, schema.columns[name]
+    if not column.has_placeholders:
         return codes[rows]
-    if (name, placeholders) not in records.derived:
-        is_placeholder = pc.is_in(values.text, pa.array(placeholders, values.text.type))
-        records.derived[name, placeholders] = codes * ~np.asarray(is_placeholder)[codes]
-    return records.derived[name, placeholders][rows]
+    key = name, column.placeholders, column.paired_placeholders
+    if key not in records.derived:
+        is_blank = rows_with(records, name, column.placeholders)
+        for value, other, its_value in column.paired_placeholders:
+            is_blank |= rows_with(records, name, [value]) & rows_with(records, other, [its_value])
+        records.derived[key] = codes * ~is_blank
+    return records.derived[key][rows]

@@ -8,7 +8,8 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.records.vocabulary import learn_vocabulary
-from lcformula.linkage.schema.schema import Column, Schema
+from lcformula.linkage.schema.columns import Column
+from lcformula.linkage.schema.schema import Schema
 
 # This many records show the sizes of blocks and the rarity of words well enough.
 _SAMPLE_RECORDS = 20_000
@@ -24,6 +25,10 @@ def hash_limit(share: float) -> int:
     return min(int(share * 2**63), 2**63 - 1)
 
 
+def is_within(hashes: Array, share: float) -> Array:
+    return hashes >> 1 <= np.uint64(hash_limit(share))
+
+
 def is_sampled(records: Records, shares: Sequence[float]) -> Array:
     limits = np.array(list(map(hash_limit, shares)), dtype=np.uint64)
     return records.hashes >> 1 <= limits[records.sources]
@@ -33,7 +38,7 @@ def columns_with_vocabularies(schema: Schema) -> list[str]:
     return [
         comparison.name
         for comparison in schema.comparisons
-        if comparison.uses("cosine") or schema.columns[comparison.name].kind == "text"
+        if comparison.uses("cosine") or comparison.name in schema.texts
     ]
 
 

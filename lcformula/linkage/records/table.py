@@ -1,9 +1,8 @@
 """Records as the kernel wants them: each column cleaned once, and coded as integers."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.files.columns import NO_VALUES, Text, as_arrow, as_text
-from lcformula.linkage.records.cleaning import CLEANERS
-from lcformula.linkage.records.dates import DateStyle, clean_dates, date_evidence, date_style
-from lcformula.linkage.records.day_numbers import ORIGINS, shared_origins
-from lcformula.linkage.records.text import hash_text, mix, replace_where
+from lcformula.files.columns import as_arrow, as_text
+from lcformula.linkage.records.raw import Raw, is_no_value
+from lcformula.linkage.records.text import hash_text, mix
 from lcformula.linkage.records.values import Values
-from lcformula.linkage.schema.schema import Column
 from lcformula.linkage.schema.sources import Source
-
-DateOrder = str | tuple[str | None, str | None] | None
 
 
 class Coded(NamedTuple):
@@ -31,83 +24,6 @@ class Coded(NamedTuple):
 
     codes: Array
     values: Values
-
-
-def _without_point_zero(values: Text) -> Text:
-    return pc.replace_substring_regex(values, r"^(\d+)\.0$", r"\1")
-
-
-def _is_no_value(values: Text) -> Any:
-    return pc.is_in(values, pa.array(NO_VALUES, values.type))
-
-
-class Raw(NamedTuple):
-    """A column of one file before cleaning."""
-
-    codes: Array
-    values: Text
-
-    @classmethod
-    def read(cls, column: Any, name: str) -> "Raw":
-        array = as_arrow(column)
-        if pa.types.is_timestamp(array.type):
-            array = pc.local_timestamp(array).cast(pa.date32())
-        if not pa.types.is_primitive(array.type) or pa.types.is_null(array.type):
-            array = as_text(array, name)
-        encoded = array.dictionary_encode(null_encoding="encode")
-        values = as_text(encoded.dictionary, name)
-        values = pc.if_else(_is_no_value(values), None, values).fill_null("")
-        # A column that once had blanks often comes back from another program as 731.0.
-        values = replace_where(values, pc.ends_with(values, ".0"), _without_point_zero)
-        longest = pc.max(pc.utf8_length(values)).as_py() or 0
-        limits.enforce(longest, limits.VALUE_LENGTH, f"Characters in a value of {name!r}")
-        return cls(np.asarray(encoded.indices), values)
-
-    def date_evidence(self) -> Counter[str]:
-        return date_evidence(self.values, np.bincount(self.codes, minlength=len(self.values)))
-
-    def day_counts(self, style: DateStyle) -> Counter[int]:
-        """How many records have each day since 1970."""
-        days = pd.Series(Values(clean_dates(self.values, style)).days[self.codes])
-        return Counter(days.dropna().astype(int).value_counts().to_dict())
-
-    def cleaned(self, column: Column, style: DateStyle | None) -> "Raw":
-        try:
-            values = (
-                clean_dates(self.values, style) if style else CLEANERS[column.kind](self.values)
-            )
-        except DataError as error:
-            name = column.headers[0]
-            raise DataError(f"Column {name!r} cannot be compared so: {error}.") from None
-        return self._replace(values=values)
-
-
-def date_styles(
-    column: Column,
-    sources: Sequence[Source],
-    tally: Callable[[int, Callable[[Raw], Counter[Any]]], Counter[Any]],
-    order: DateOrder,
-) -> list[DateStyle]:
-    """The style of a date column in each file. If one file lacks centuries, both drop them.
-
-    ``tally`` sums a function of the column over the parts of the file with a given number.
-    """
-    orders = order if isinstance(order, tuple | list) else [order] * len(sources)
-    if len(orders) != len(sources):
-        raise DataError("date_order= takes one order, or one for each file.")
-    places = [
-        f"{header!r} in {source.title}"
-        for header, source in zip(column.headers, sources, strict=True)
-    ]
-    evidence = [tally(number, Raw.date_evidence) for number in range(len(sources))]
-    styles = list(map(date_style, evidence, orders, places))
-    guesses = [None if o in ORIGINS else s.origin for s, o in zip(styles, orders, strict=True)]
-    if len(sources) == 2 and any(guesses):
-        days = [tally(n, partial(Raw.day_counts, style=style)) for n, style in enumerate(styles)]
-        settled = zip(styles, shared_origins(days, guesses, places), strict=True)
-        styles = [style._replace(origin=origin or style.origin) for style, origin in settled]
-    has_century = all(style.has_century for style in styles)
-    return [style._replace(has_century=has_century) for style in styles]
 
 
 def combine(parts: Sequence[Raw]) -> Coded:
@@ -126,7 +42,7 @@ def read_ids(column: Any, source: Source) -> tuple[Any, Array]:
     text = as_text(ids, source.id)
     if isinstance(ids.type, pa.BaseExtensionType):
         ids = text
-    blank = pc.or_(pc.equal(pc.utf8_trim_whitespace(text), ""), _is_no_value(text)).fill_null(True)
+    blank = pc.or_(pc.equal(pc.utf8_trim_whitespace(text), ""), is_no_value(text)).fill_null(True)
     if pc.any(blank).as_py():
         place = pc.index(blank, True).as_py()
         row = f" in row {column.index[place]}" if hasattr(column, "iloc") else ""
@@ -213,10 +129,8 @@ class Records:
     def take(self, rows: Array) -> "Records":
         """Some records, whose rows are in order."""
         ids = [self.ids_of(rows[self.sources[rows] == i], i) for i in range(len(self.ids))]
-        columns = {name: combine([_used(coded, rows)]) for name, coded in self.columns.items()}
+        columns = {
+            name: combine([Raw(codes, values.text).take(rows)])
+            for name, (codes, values) in self.columns.items()
+        }
         return Records(ids, self.hashes[rows], columns)
-
-
-def _used(column: Coded, rows: Array) -> Raw:
-    used, codes = np.unique(column.codes[rows], return_inverse=True)
-    return Raw(codes, column.values.text.take(used))

@@ -1,6 +1,6 @@
 """Arrow arrays of text: changes to some values, and hashing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,33 @@ def replace_where(text: Text, chosen: Any, change: Callable[[Text], Text]) -> Te
 
 def each(function: Callable[[str], str]) -> Callable[[Text], Text]:
     return lambda text: pa.array(map(function, text.to_pylist()), pa.large_string())
+
+
+def large(value: str) -> Any:
+    return pa.scalar(value, pa.large_string())
+
+
+def substitute(text: Text, *steps: tuple[str, str]) -> Text:
+    """Replace each regular expression in turn."""
+    for pattern, replacement in steps:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def substitute_where(text: Text, sign: str, *steps: tuple[str, str]) -> Text:
+    """As :func:`substitute`, in the values that match ``sign``, which is quicker to look for."""
+    chosen = pc.match_substring_regex(text, sign)
+    return replace_where(text, chosen, lambda some: substitute(some, *steps))
+
+
+def extract(text: Text, pattern: str) -> Text:
+    """What the group named ``found`` matches, or a blank."""
+    return pc.struct_field(pc.extract_regex(text, pattern), "found").fill_null("")
+
+
+def translate(text: Text, table: Mapping[str, str]) -> Text:
+    found = pc.index_in(text, pa.array(list(table), pa.large_string()))
+    return pc.coalesce(pa.array(list(table.values()), pa.large_string()).take(found), text)
 
 
 def characters(text: Text) -> Iterator[tuple[Any, Array]]:
@@ -44,6 +71,11 @@ def mix(numbers: Array) -> Array:
     numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)
     return numbers ^ (numbers >> 31)
+
+
+def text_numbers(text: Text) -> Array:
+    """Hashes that a float holds exactly."""
+    return (hash_text(text) >> np.uint64(11)).astype(float)
 
 
 def hash_text(text: Text) -> Array:

@@ -2,18 +2,47 @@
 
 import threading
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from lcformula._typing import Array
-from lcformula.files.columns import Text
-from lcformula.linkage.records.text import characters, each, replace_where
+from lcformula.files.columns import ITEM_MARK, Text
+from lcformula.linkage.records.nicknames import with_formal_names
+from lcformula.linkage.records.text import characters, each, replace_where, text_numbers
 from lcformula.linkage.records.vocabulary import rare_words, trigram_vectors
-from lcformula.linkage.schema.schema import Vocabulary
+from lcformula.linkage.schema.columns import Vocabulary
+
+
+class Items(NamedTuple):
+    """Values as sets.
+
+    Attributes
+    ----------
+    matrix : sparse (values, items) array
+    sizes, bags : arrays
+        For each value, the number of its items, and a bit for each.
+    """
+
+    matrix: Any
+    sizes: Array
+    bags: Array
+
+    @classmethod
+    def of(cls, text: Text) -> "Items":
+        split = pc.split_pattern(text, ITEM_MARK)
+        codes, offsets = (
+            np.asarray(split.flatten().dictionary_encode().indices),
+            np.asarray(split.offsets),
+        )
+        matrix = sparse.csr_array((np.ones(len(codes), np.int16), codes.copy(), offsets.copy()))
+        matrix.sort_indices()
+        bits = np.uint64(1) << (codes % 64).astype(np.uint64)
+        return cls(matrix, np.diff(offsets), np.bitwise_or.reduceat(bits, offsets[:-1]))
 
 
 class Values:
@@ -23,6 +52,7 @@ class Values:
         self.text = text
         self._starts: dict[int, Array] = {}
         self._vectors: Any = None
+        self._formal_names: Items | None = None
         self._rare_words: list[Text] = []
         self._lock = threading.Lock()
 
@@ -71,6 +101,38 @@ class Values:
         return np.where(
             dates.isna(), np.nan, dates.to_numpy().astype("datetime64[D]").astype(float)
         )
+
+    @cached_property
+    def _hashes(self) -> Array:
+        return np.append(np.nan, text_numbers(self.text[1:]))
+
+    def as_numbers(self, kind: str) -> Array:
+        """Numbers, days or hashes of text, with NaN for a blank."""
+        return self.numbers if kind == "number" else self.days if kind == "day" else self._hashes
+
+    @cached_property
+    def known_digits(self) -> Array:
+        """As ``date_digits``, with all bits set in the parts that are not zero."""
+        parts = np.array([0xFFFF0000, 0xFF00, 0xFF], dtype=np.uint32)
+        return ((self.date_digits[:, None] & parts) > 0) @ parts
+
+    @cached_property
+    def points(self) -> Array:
+        """Locations on a sphere of radius 1, as (3, values) coordinates."""
+        degrees = pc.split_pattern(self.text[1:], " ").flatten().cast(pa.float64())
+        north, east = np.radians(np.append([np.nan] * 2, degrees)).reshape(-1, 2).T
+        return np.array([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+
+    @cached_property
+    def items(self) -> "Items":
+        return Items.of(self.text)
+
+    def formal_names(self, nicknames: tuple[tuple[str, str], ...]) -> "Items":
+        with self._lock:
+            self._formal_names = self._formal_names or Items.of(
+                with_formal_names(self.text, nicknames)
+            )
+        return self._formal_names
 
     def vectors(self, vocabulary: Vocabulary) -> Any:
         with self._lock:

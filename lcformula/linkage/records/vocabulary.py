@@ -11,7 +11,7 @@ from scipy import sparse
 from lcformula._typing import Array
 from lcformula.files.columns import Text
 from lcformula.linkage.records.text import hash_text, replace_where
-from lcformula.linkage.schema.schema import Vocabulary
+from lcformula.linkage.schema.columns import Vocabulary
 from lcformula.patterns.distinct import places_in
 
 # Words are dealt into this many parts, and a value's rarest word in each part is a blocking key.

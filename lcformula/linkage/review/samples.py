@@ -13,6 +13,7 @@ from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.records.text import mix
+from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.table import column_of
 
 _EDGES = np.array([0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999])
@@ -81,16 +82,31 @@ def draw(engine: Engine, compared: Compared, judge: Judge, n: int, seed: int) ->
         ends = np.where(ids[0] < ids[1], ends, ends[::-1])
     left, right = engine.fetch(0, ends[0]), engine.fetch(len(engine.sizes) - 1, ends[1])
     sample: dict[str, Any] = {"match": [None] * len(pairs)}
-    for place, name in [*enumerate(judge.schema.names, 1), (0, "id")]:
-        sample |= {
-            f"left_{name}": left.iloc[:, place].array,
-            f"right_{name}": right.iloc[:, place].array,
-        }
+    sample |= _side_by_side(judge.schema, left.iloc[:, 1:], right.iloc[:, 1:])
+    sample |= {"left_id": left.iloc[:, 0].array, "right_id": right.iloc[:, 0].array}
     codes = [
         f"s{s}n{sizes[s]}t{sizes.sum()}k{a:016x}{b:016x}"
         for s, a, b in zip(strata, *ends.tolist(), strict=True)
     ]
     return pd.DataFrame(sample).assign(weight=sizes[strata] / quotas[strata], code=codes)
+
+
+def _side_by_side(schema: Schema, left: pd.DataFrame, right: pd.DataFrame) -> dict[str, Any]:
+    """The columns as they were given, field by field. Two that match go by the left one's name."""
+    shown: dict[str, Any] = {}
+    seen: set[tuple[int, str]] = set()
+    for name in schema.compared:
+        readings = schema.columns[name].readings
+        sides = [[h for h in readings[side].headers if (side, h) not in seen] for side in (0, -1)]
+        is_matched = len(sides[0]) == len(sides[1]) == 1
+        for side, prefix, frame in ((0, "left", left), (-1, "right", right)):
+            for header in sides[side]:
+                label = f"{prefix}_{sides[0][0] if is_matched else header}"
+                shown[f"{label} (column)" if label in (*shown, f"{prefix}_id") else label] = frame[
+                    header
+                ].array
+                seen.add((side, header))
+    return shown
 
 
 def read_codes(review: pd.DataFrame) -> pd.DataFrame:

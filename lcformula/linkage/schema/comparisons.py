@@ -1,10 +1,11 @@
 """A comparison: the columns that it reads, its levels, and who else shares its values."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from lcformula.linkage.schema.sources import Sides
 from lcformula.patterns.fields import Field
 
 
@@ -28,13 +29,15 @@ class Condition(NamedTuple):
     """A measure of two values, and the limit that it must meet.
 
     For edits, ``characters_each`` allows one only for each so many characters after the first,
-    and ``shortest`` allows none unless a value has that length.
+    and ``shortest`` allows none unless a value has that length. With a ``companion``, the measure
+    reads that further column of the comparison in place of its own.
     """
 
     measure: str
     limit: float
     characters_each: int = 0
     shortest: int = 0
+    companion: str = ""
 
 
 class Level(NamedTuple):
@@ -44,7 +47,24 @@ class Level(NamedTuple):
     conditions: tuple[Condition, ...]
 
 
-@dataclass(frozen=True)
+class Operand(NamedTuple):
+    """A column of the left record (side 0) or of the right, as a user's condition names it."""
+
+    side: int
+    header: str
+
+    def __str__(self) -> str:
+        return f"{('left', 'right')[self.side]}.{self.header}"
+
+
+class Asked(NamedTuple):
+    """What ``compare=`` said of a comparison, from which a saved model reads new files."""
+
+    headers: Sides = ()
+    kind: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
 class Comparison:
     """A field of the model. A pair takes the highest level that it reaches.
 
@@ -58,6 +78,12 @@ class Comparison:
         The kind or comparator as the user wrote it.
     function : callable, optional
         What the measure "function" calls.
+    has_exact : bool
+        Whether equal values make a top level. Ages and the user's conditions have none.
+    veto : str
+        A companion on which a pair must not differ, or else it is "different".
+    tests, operands : tuple
+        For each partial level a user's condition, as text or a function; and what those read.
     """
 
     columns: tuple[str, ...]
@@ -65,6 +91,11 @@ class Comparison:
     role: Role
     label: str
     function: Callable[[str, str], int] | None = None
+    has_exact: bool = True
+    veto: str = ""
+    tests: tuple[str | Callable[..., Any], ...] = ()
+    operands: tuple[Operand, ...] = ()
+    asked: Asked = dataclasses.field(default_factory=Asked)
 
     @property
     def name(self) -> str:
@@ -72,7 +103,18 @@ class Comparison:
 
     @property
     def field(self) -> Field:
-        return Field(self.name, ("different", *(level.name for level in self.partial), "exact"))
+        lowest = "otherwise" if self.tests else "different"
+        names = (lowest, *(level.name for level in self.partial), *["exact"] * self.has_exact)
+        return Field(self.name, names)
+
+    def companion(self, purpose: object) -> str:
+        """The name of a further column that this comparison reads."""
+        return f"{self.name}: {purpose}"
+
+    @property
+    def companions(self) -> list[str]:
+        used = (rule.companion for level in self.partial for rule in level.conditions)
+        return [self.companion(p) for p in dict.fromkeys([*used, self.veto, *self.operands]) if p]
 
     def uses(self, measure: str) -> bool:
         return any(rule.measure == measure for level in self.partial for rule in level.conditions)

@@ -1,65 +1,156 @@
-"""What columns hold, as their headers suggest."""
+"""The comparisons that the headers of one file or two suggest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from lcformula.linkage.schema.sources import Source
+from lcformula.exceptions import DataError, listing
+from lcformula.linkage.schema.headers import meaning_of, names_a_date, words_of
+from lcformula.linkage.schema.sources import Sides, Source
 
-# What a column is, its kind, and its names without case, spaces or punctuation.
-_RECOGNISED = [
-    ("given_name", "(first|given|fore|christian|f)(names?)?(c1)?|firstnm|vorname|prenom"),
-    ("given_name", "(middle|second)names?|middle|fnamec2"),
-    ("surname", "(last|family|sur|l)(name)?(c1)?|lastnm|nachname"),
-    ("date", "dob|dateofbirth|birthdate|birthday|born|birthdt"),
-    ("date", "dod|dateofdeath|deathdate"),
-    ("sex", "sex|gender"),
-    ("address", "(street|home)?(address|addr)(line)?1?|street(name)?"),
-    ("address", "(address|addr)(line)?2"),
-    ("address", "(street|house)(number|no|num)"),
-    ("postcode", "(zip|post|postal)(code)?(fake)?|plz"),
-    ("place", "city|town|suburb|locality|municipality"),
-    ("place", "birthplace|placeofbirth"),
-    ("phone", "(home)?(tele)?phone(number|no)?|tel"),
-    ("phone", "(mobile|cell)(phone)?(number|no)?"),
-    ("email", "email(address)?"),
-    ("identifier", "ssn|socsecid|socialsecurity(number|no)?"),
-    ("identifier", "(nhs|passport|national|insurance)(number|no|id)"),
-    ("text", "(full)?name"),
-    ("category", "occupation"),
-    ("category", "by|yob|birthyear|yearofbirth"),
-    ("category", "bm|birthmonth|monthofbirth"),
-    ("category", "bd|dayofbirth"),
-]
+# A file's headers by their meaning, the best first.
+Found = dict[str, list[str]]
+
+# The kind of a column that is called just "name", until its values show what it names.
+ANY_NAME = "name"
+NAME_PARTS = {
+    "given": "given_name",
+    "middle": "middle_name",
+    "surname": "surname",
+    "suffix": "suffix",
+}
+NAME_KINDS = ("full_name", *NAME_PARTS.values())
+_PLAIN = {
+    "death date": "date",
+    "sex": "sex",
+    "postcode": "postcode",
+    "place": "place",
+    "birth place": "place",
+    "phone": "phone",
+    "mobile": "phone",
+    "email": "email",
+    "social security": "identifier",
+    "identifier": "identifier",
+    "organisation": "organisation",
+    "occupation": "category",
+}
+_ADDRESS_PARTS = ("house number", "address", "address 2")
+# The other kinds are the same for a whole family or home, or for half of all people.
+_TELLING = (
+    ANY_NAME,
+    "full_name",
+    "given_name",
+    "organisation",
+    "date",
+    "age",
+    "identifier",
+    "email",
+)
 
 
-def recognise(sources: Sequence[Source]) -> dict[tuple[str, ...], str]:
-    """The kind of each column that every file has, by its header in each."""
-    found = [_recognise_headers(source) for source in sources]
-    kinds = {
-        tuple(headers[meaning] for headers in found): _RECOGNISED[meaning][0]
-        for meaning in found[0]
-        if meaning in found[-1]
+def recognise(sources: Sequence[Source]) -> dict[Sides, str]:
+    """The kind of each thing that every file has, by its headers in each, in the first's order."""
+    found = [_by_meaning(source) for source in sources]
+    kinds = dict([*_names(found), *_birth(found, sources), *_places(found)])
+    for meaning, kind in _PLAIN.items():
+        if all(meaning in headers for headers in found):
+            kinds[tuple((headers[meaning][0],) for headers in found)] = kind
+    _refuse_too_little(kinds, sources)
+    order = {header: place for place, header in enumerate(sources[0].headers)}
+    return {
+        s: kinds[s] for s in sorted(kinds, key=lambda s: order[s[0][0]] if s[0] else len(order))
     }
-    if "surname" in kinds.values():
-        # A full name beside its parts would count the same evidence twice.
-        return {headers: kind for headers, kind in kinds.items() if kind != "text"}
-    return kinds
 
 
-def _recognise_headers(source: Source) -> dict[int, str]:
-    """The first header that has each meaning, by the meaning's place in the table."""
-    found: dict[int, str] = {}
-    for header in source.headers:
-        plain = re.sub(r"[\W_]", "", header.casefold())
-        for meaning, (_, pattern) in enumerate(_RECOGNISED):
-            if header != source.id and re.fullmatch(
-                f"(patient|person|customer)?({pattern})", plain
-            ):
-                found.setdefault(meaning, header)
-                break
-    return found
+def _by_meaning(source: Source) -> Found:
+    meanings = {h: meaning for h in source.headers if h != source.id and (meaning := meaning_of(h))}
+    found: Found = {}
+    for header in sorted(meanings, key=lambda header: meanings[header][1]):
+        found.setdefault(meanings[header][0], []).append(header)
+    if {"birth year", "birth month"} <= found.keys():
+        # Beside a year and a month, a birth day is the day of the month.
+        dates = found.get("birth date", [])
+        days = [header for header in dates if "".join(words_of(header)).endswith("day")]
+        found["birth day"] = found.get("birth day", []) + days
+        found["birth date"] = [header for header in dates if header not in days]
+    return {meaning: headers for meaning, headers in found.items() if headers}
 
 
-def is_title(header: str) -> bool:
-    """Whether a column of text names the thing that its record describes."""
-    return re.search(r"(name|title)s?[\W\d_]*$", header.casefold()) is not None
+def _best(found: Found, *meanings: str) -> tuple[str, ...]:
+    return tuple(found[meaning][0] for meaning in meanings if meaning in found)
+
+
+def _names(found: list[Found]) -> Iterator[tuple[Sides, str]]:
+    def others(headers: Found, *parts: str) -> tuple[str, ...]:
+        return tuple(h for part in parts for h in headers.get(f"other {part}", []))
+
+    # A full name beside its parts would count the same evidence twice.
+    is_split = [{"given", "surname"} <= headers.keys() for headers in found]
+    if not all(is_split) and all(s or "full" in h for s, h in zip(is_split, found, strict=True)):
+        sides = tuple(
+            _best(headers, *(NAME_PARTS if split else ["full"]))
+            + others(headers, "given", "surname")
+            for split, headers in zip(is_split, found, strict=True)
+        )
+        yield sides, ANY_NAME if all(len(side) == 1 for side in sides) else "full_name"
+        return
+    for part, kind in NAME_PARTS.items():
+        # A middle name or a suffix may stand within another name in the other file.
+        is_enough = all if part in ("given", "surname") else any
+        if is_enough(part in headers for headers in found):
+            yield tuple(_best(headers, part) + others(headers, part) for headers in found), kind
+
+
+def _birth(found: list[Found], sources: Sequence[Source]) -> Iterator[tuple[Sides, str]]:
+    sides, kind = [], "date"
+    for headers, source in zip(found, sources, strict=True):
+        side = _best(headers, "birth date")
+        if not side and "birth year" in headers:
+            parts = ("birth month", "birth day") if "birth month" in headers else ()
+            side = _best(headers, "birth year", *parts)
+        if not side and "age" in headers:
+            side, kind = _age(headers["age"][0], source, kind)
+        sides.append(side)
+    if all(sides):
+        yield tuple(sides), kind
+
+
+def _age(header: str, source: Source, kind: str) -> tuple[tuple[str, ...], str]:
+    """An age tells a birth date if its header has a date, or one column of dates goes with it."""
+    words = words_of(header)
+    digits = "".join(word for word in words if word.isdigit())
+    if date := re.fullmatch(r"([12]\d{3})(?:(\d\d)(\d\d))?", digits):
+        return (header,), f"age:{date[1]}-{date[2] or '07'}-{date[3] or '01'}"
+    dates = [other for other in source.headers if other != header and names_a_date(other)]
+    words += ["dod", "died"] * ("death" in words)
+    alike = [other for other in dates if set(words) & set(words_of(other))]
+    if len(alike) != 1 and set(words) - {"age", "years", "yrs", "in"}:
+        return (), kind
+    return ((header, *(alike or dates)) if len(alike or dates) == 1 else ()), kind
+
+
+def _places(found: list[Found]) -> Iterator[tuple[Sides, str]]:
+    parts = [[part for part in _ADDRESS_PARTS if part in headers] for headers in found]
+    if parts[0] == parts[-1]:
+        yield from ((tuple(_best(h, part) for h in found), "address") for part in parts[0])
+    elif all("address" in headers for headers in found):
+        yield tuple(_best(headers, *_ADDRESS_PARTS) for headers in found), "address"
+    points = tuple(_best(headers, "latitude", "longitude") for headers in found)
+    if all(len(point) == 2 for point in points):
+        yield points, "location"
+
+
+def _refuse_too_little(kinds: dict[Sides, str], sources: Sequence[Source]) -> None:
+    used = {header for sides in kinds for side in sides for header in side}
+    used |= {source.id for source in sources}
+    left_out = dict.fromkeys(h for source in sources for h in source.headers if h not in used)
+    advice = (
+        f"These columns were left out: {listing(left_out, 30) or 'none'}. Name their kinds with "
+        "compare= (--compare)."
+    )
+    if len(kinds) < 2 and not {ANY_NAME, "full_name"} & set(kinds.values()):
+        raise DataError(f"Too few columns are recognised by name. {advice}")
+    if not any(kind.split(":")[0] in _TELLING for kind in kinds.values()):
+        raise DataError(
+            "No recognised column can tell two people at one address apart, as a given name, a "
+            f"birth date or an identifier would. {advice}"
+        )

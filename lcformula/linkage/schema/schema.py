@@ -1,7 +1,7 @@
 """The columns that a linkage reads, and all that it knows about them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.formula.expansion import find_column
+from lcformula.linkage.schema.columns import Column, Reading
 from lcformula.linkage.schema.comparisons import Comparison, Role
 from lcformula.linkage.schema.sources import Name, Pairing, Source, locate
 from lcformula.patterns.fields import Field
@@ -18,44 +19,17 @@ from lcformula.patterns.fields import Field
 _OUTPUT_COLUMNS = ("left_id", "right_id", "score", "probability")
 
 
-@dataclass(frozen=True, eq=False)
-class Vocabulary:
-    """How rare the parts of a column's values are, in a sample of the records.
-
-    Attributes
-    ----------
-    trigram_weights : array
-        The inverse document frequency of each bucket of character trigrams.
-    words, word_counts : arrays
-        The hashes of words in order, and how many values have each. A word that can bring no
-        two records together, or far too many, has the count -1.
-    unseen_count : int
-        The count of any other word.
-    """
-
-    trigram_weights: Array
-    words: Array
-    word_counts: Array
-    unseen_count: int
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column: its header in each file, the ``kind`` of cleaning, and values that mean a blank."""
-
-    headers: tuple[str, ...]
-    kind: str
-    placeholders: tuple[str, ...] = ()
-    vocabulary: Vocabulary | None = None
-
-
 @dataclass(frozen=True)
 class Schema:
-    """The files, the columns that are read from them by name, and the comparisons."""
+    """The files, the columns that are read from them by name, and the comparisons.
+
+    With ``finds_placeholders`` off, only the values that the user listed mean a blank.
+    """
 
     sources: tuple[Source, ...]
     columns: Mapping[str, Column]
     comparisons: tuple[Comparison, ...]
+    finds_placeholders: bool = True
 
     def __post_init__(self) -> None:
         for name in self.names:
@@ -80,13 +54,30 @@ class Schema:
 
     @property
     def not_compared(self) -> list[str]:
-        used = {header for name in self.names for header in self.columns[name].headers}
+        used = {
+            h for source in range(len(self.sources)) for h in self.inputs(source, self.compared)
+        }
         used |= {source.id for source in self.sources}
         headers = (header for source in self.sources for header in source.headers)
         return [header for header in dict.fromkeys(headers) if header not in used]
 
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for name in self.names if self.columns[name].kind in kinds]
+
+    @cached_property
+    def compared(self) -> list[str]:
+        """The names of all columns that comparisons read, those of the comparisons first."""
+        companions = (name for comparison in self.comparisons for name in comparison.companions)
+        return list(dict.fromkeys([*self.names, *companions]))
+
+    @property
+    def texts(self) -> list[str]:
+        return self.of_kind("text", "organisation")
+
+    def inputs(self, source: int, names: Iterable[str]) -> list[str]:
+        """The headers from which a file gives these columns."""
+        readings = (self.columns[name].readings[source] for name in names)
+        return list(dict.fromkeys(header for reading in readings for header in reading.headers))
 
     def with_role(self, *roles: Role) -> list[int]:
         """The places of the comparisons that have one of these roles."""
@@ -97,13 +88,21 @@ class Schema:
 
     def find(self, name: Name) -> tuple[str, Column]:
         """A column that is already read, by its header in either file; or else any, as text."""
+        if isinstance(name, str) and name in self.columns:
+            return name, self.columns[name]
         for known, column in self.columns.items():
-            if name in (known, column.headers) or (
-                isinstance(name, str) and any(find_column(name, [h]) for h in column.headers)
+            # A field that is read from a full name or from an age does not stand for that column.
+            cells = [r.cells[0] for r in column.readings if len(r.headers) == 1 and r.how != "age"]
+            headers = [cell.header for cell in cells if not cell.layout.endswith("first")]
+            if known in self.names and (
+                name == tuple(headers)
+                or (isinstance(name, str) and any(find_column(name, [h]) for h in headers))
             ):
                 return known, column
-        headers = locate(name, self.sources)
-        return " / ".join(dict.fromkeys(headers)), Column(headers, "category")
+        located = locate(name, self.sources)
+        return " / ".join(dict.fromkeys(located)), Column(
+            tuple(map(Reading.of, located)), "category"
+        )
 
     @cached_property
     def radices(self) -> Array:
