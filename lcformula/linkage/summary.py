@@ -69,7 +69,7 @@ def _fields(model: LinkageModel) -> pd.DataFrame:
         for name in schema.names
     ]
     columns = {
-        "comparison": [comparison.label for comparison in schema.comparisons],
+        "comparison": ["conditions" if c.tests else c.label for c in schema.comparisons],
         "role": [comparison.role.value for comparison in schema.comparisons],
     }
     # Without matches, m would be no more than its prior.

@@ -145,3 +145,25 @@ def test_counts_as_text_and_a_column_of_the_same_name(spark, t_fit):
     scored = t_fit.predict(spark(table_t().assign(Probability=2.0)))
     assert scored.select("Probability").first()[0] == 2
     assert scored.select("predicted_probability").first()[0] < 1
+
+
+def test_files_that_are_written_differently(spark):
+    variations = [
+        "nicknames",
+        "double_surnames",
+        "surname_first",
+        "ages",
+        "sex_codes",
+        "placeholders",
+    ]
+    left = lcf.datasets.people(2400, english_names=True)[:1200]
+    left.loc[:20, ["first", "last"]] = "John", "Doe"
+    right = lcf.datasets.people(2400, english_names=True, variations=variations)[1200:]
+    options = {"id": "id", "compare": {"born": lcf.Conditions("left.dob < right.visit_date")}}
+    on_spark, local = (
+        lcf.link(spark(left), spark(right), **options),
+        lcf.link(left, right, **options),
+    )
+    assert_same_linkage(on_spark, local)
+    pd.testing.assert_frame_equal(on_spark.profile.table, local.profile.table)
+    assert list(on_spark.review_sample(20)) == list(local.review_sample(20))

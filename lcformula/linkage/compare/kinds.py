@@ -29,13 +29,24 @@ def _level(name: str, *conditions: Condition) -> Level:
 
 # Any item in common reaches this share.
 _ANY_ITEM = 1e-6
+
+
+def _one_of(name: str, companion: str) -> Level:
+    """Two records share one of their forms of a name, perhaps with a typo."""
+    return _level(
+        name,
+        Condition("shared_items", _ANY_ITEM, companion=companion),
+        Condition("item_edits", 1, shortest=5, companion=companion),
+    )
+
+
 _UNLIKE_NAMES = (
     _level("same initial", Condition("same_start", 1)),
     _level("similar", Condition("jaro_winkler", 0.8)),
-    _level("other name", Condition("shared_items", _ANY_ITEM, companion="other names")),
+    _one_of("other name", "other names"),
 )
 _ALIKE_NAMES = (
-    _level("part", Condition("shared_items", _ANY_ITEM, companion="parts")),
+    _one_of("part", "parts"),
     _level(
         "typo",
         Condition("jaro_winkler", 0.92),

@@ -13,7 +13,7 @@ from rapidfuzz.distance import OSA, JaroWinkler
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.linkage.compare.pairs import ValuePairs
+from lcformula.linkage.compare.pairs import Pairs, ValuePairs
 from lcformula.linkage.records.values import Items
 from lcformula.linkage.schema.comparisons import Condition
 
@@ -116,6 +116,16 @@ def _shared_items(pairs: ValuePairs, items: Items) -> Measured:
 
 def shared_items(pairs: ValuePairs, condition: Condition) -> Measured:
     return _shared_items(pairs, pairs.values.items)
+
+
+def item_edits(pairs: ValuePairs, condition: Condition) -> Measured:
+    """Where either value has several items, the edits between a first or last one of each."""
+    items = pairs.values.items
+    several = np.flatnonzero((np.maximum(*pairs.features(items.sizes)) > 1) & pairs.unequal)
+    left, right = (items.ends[:, codes] for codes in pairs.value_codes(several))
+    ends = Pairs.of_rows(np.repeat(left, 2, axis=0).ravel(), np.tile(right, (2, 1)).ravel())
+    near = edits(ValuePairs(items.values, ends.rows, ends, pairs.column), condition)[0]
+    return _all_meet(np.unique(np.tile(several, 4)[near]), condition)
 
 
 def nickname(pairs: ValuePairs, condition: Condition) -> Measured:
@@ -230,6 +240,7 @@ MEASURES: dict[str, Callable[[ValuePairs, Condition], Measured]] = {
         initial,
         nickname,
         shared_items,
+        item_edits,
         kilometres,
     )
 }

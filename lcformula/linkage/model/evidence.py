@@ -67,7 +67,8 @@ class Graph:
 
     @cached_property
     def pair_rarities(self) -> Array:
-        return np.nan_to_num(self.rarities)[self.left]
+        rarities = np.nan_to_num(self.rarities)
+        return np.maximum(rarities[self.left], rarities[self.right])
 
     @cached_property
     def present(self) -> Array:

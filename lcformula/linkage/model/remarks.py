@@ -27,7 +27,16 @@ class Remark(NamedTuple):
 
 
 def remarks(attempt: Attempt, is_declared_unique: bool) -> list[Remark]:
-    found = list(_on_assumptions(attempt.training.mixture))
+    found = [
+        Remark(
+            f"Less is compared of {comparison.name!r}, which the files seem to write differently. "
+            f"{comparison.note}",
+            DataWarning,
+        )
+        for comparison in attempt.schema.comparisons
+        if comparison.note
+    ]
+    found += _on_assumptions(attempt.training.mixture)
     if attempt.has_matches:
         found += [*_on_certainty(attempt), *_on_fields(attempt)]
         if attempt.schema.pairing.between:

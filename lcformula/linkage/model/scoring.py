@@ -16,6 +16,9 @@ from lcformula.linkage.model.trees import Patterns
 from lcformula.linkage.records.placeholders import compared_codes
 from lcformula.linkage.schema.schema import Schema
 
+# At these levels two values are forms of one name, which is as rare as the commoner of them.
+_ONE_NAME = ("part", "nickname")
+
 
 class Margins(NamedTuple):
     """For each field, the chance of each level among strangers and among matches."""
@@ -101,7 +104,13 @@ class Scorer:
         against = (
             np.exp(np.clip(chances[:-1] - chances[-1], -600, 600)) * (sizes / sizes.sum())[:, None]
         )
-        novelty = _novelty(mixture, patterns) * np.isin(schema.names, list(frequencies))
+        novelty = _novelty(mixture, patterns)
+        for j, comparison in enumerate(schema.comparisons):
+            if shared := [
+                n for n, level in enumerate(comparison.partial, 1) if level.name in _ONE_NAME
+            ]:
+                novelty[np.isin(patterns.codes[:, j], shared), j] = 1
+        novelty = novelty * np.isin(schema.names, list(frequencies))
         return cls(schema, numbers, against, novelty, mixture.by_chance, frequencies)
 
     def rarities(self, batch: Batch, rows: Array) -> Array:
@@ -118,7 +127,7 @@ class Scorer:
     def log_ratios(
         self, places: Array | slice = slice(None), rarities: Array | None = None
     ) -> Array:
-        """The log likelihood ratios of patterns, given the rarities of their left records."""
+        """The log likelihood ratios of patterns, given the rarities of their values."""
         against = self.against[:, places]
         if rarities is not None and self.frequencies:
             weighted = self.novelty[places] * rarities
@@ -133,9 +142,9 @@ class Scorer:
 
     def score(self, batch: Batch) -> Array:
         """The log likelihood ratio of each pair."""
-        rows, inverse = np.unique(batch.left, return_inverse=True)
-        rarities = np.nan_to_num(self.rarities(batch, rows))
-        return self.log_ratios(self.places(batch), rarities[inverse])
+        rows, inverse = np.unique([batch.left, batch.right], return_inverse=True)
+        rarities = np.nan_to_num(self.rarities(batch, rows))[inverse.reshape(2, -1)]
+        return self.log_ratios(self.places(batch), np.maximum(*rarities))
 
     def highest(self) -> Array:
         """The log likelihood ratio that each pattern would have with the rarest values."""

@@ -160,7 +160,7 @@ def date_style(evidence: Counter[str], order: str | None, column: str) -> DateSt
     if order is None:
         most = max(evidence[f"{own} applies"] for own in ORDERS)
         against = {own: evidence[own] + most - evidence[f"{own} applies"] for own in ORDERS}
-        order, second = sorted(ORDERS, key=against.__getitem__)[:2]
+        order, second = sorted(ORDERS if most else ORDERS[::-1], key=against.__getitem__)[:2]
         if evidence["ambiguous"] and against[second] <= 4 * against[order]:
             raise DataError(
                 f"The dates of {column} could be in the order {order} or {second}, and its values "

@@ -83,17 +83,18 @@ def with_placeholders(schema: Schema, commonest: Commonest, records: int) -> Sch
             columns[name] = replace(columns[name], placeholders=tuple(sorted(found)))
             _warn(sum(found.values()), repr(name))
     if names := _whole_name(schema):
-        for values, count in _suspect_people(schema.with_columns(columns), names, commonest):
-            for own, other in ((0, 1), (1, 0)):
-                column, pair = columns[names[own]], (values[own], names[other], values[other])
+        for values, count, sides in _suspect_people(schema.with_columns(columns), names, commonest):
+            for own in sides:
+                column, pair = columns[names[own]], (values[own], names[1 - own], values[1 - own])
                 paired = (*column.paired_placeholders, pair)
                 columns[names[own]] = replace(column, paired_placeholders=paired)
-            _warn(count, f"{names[0]!r} and {names[1]!r}")
+            _warn(count, " and ".join(repr(names[own]) for own in sides))
     return schema.with_columns(columns)
 
 
 def _warn(count: int, place: str) -> None:
-    warn(f"{count:,} records have a placeholder in {place}. It is compared as a blank.")
+    have = "record has" if count == 1 else "records share"
+    warn(f"{count:,} {have} a placeholder in {place}. It is compared as a blank.")
 
 
 @cache
@@ -110,7 +111,10 @@ def _suspects(
     schema: Schema, name: str, commonest: Commonest, records: int
 ) -> Iterator[tuple[str, int]]:
     kind = schema.columns[name].kind
-    rare = _RARE_NAMES if _USUAL.get(kind) == _IN_NAMES else ()
+    rare: tuple[str, ...] = _RARE_NAMES if _USUAL.get(kind) == _IN_NAMES else ()
+    if name in schema.texts or _USUAL.get(kind) == _IN_CODES:
+        # A band or a book can be called anything, and any number can be someone's.
+        rare = tuple(_usual(kind))
     if listed := [*_usual(kind), *rare]:
         for value, count in commonest([name], {name: listed})[0].items():
             if value not in rare or count >= max(_FEW_RECORDS, _SMALL_SHARE * records):
@@ -126,8 +130,11 @@ def _whole_name(schema: Schema) -> list[str]:
 
 def _suspect_people(
     schema: Schema, names: list[str], commonest: Commonest
-) -> Iterator[tuple[list[str], int]]:
-    """Given names and surnames that are placeholders together, though each could be real."""
+) -> Iterator[tuple[list[str], int, tuple[int, ...]]]:
+    """Given names and surnames that are placeholders together, though each could be real.
+
+    Each comes with its count, and the places of those of the two that are to be blank.
+    """
     listed = {_as_items(value) for values in schema.sources[0].blanks.values() for value in values}
     usual = set(map(_as_items, _USUAL_PEOPLE)) if schema.finds_placeholders else set()
     known = [value.split(ITEM_MARK) for value in listed | usual if value.count(ITEM_MARK) == 1]
@@ -149,12 +156,11 @@ def _suspect_people(
         among = {name: [value] for name, value in zip(names, values, strict=True)}
         if any(among[name][0] in schema.columns[name].placeholders for name in names):
             continue
-        if (
-            both in listed
-            or (both in usual and not _is_one_person(schema, commonest, among))
-            or (both in suspects and _are_many_people(schema, commonest, among))
-        ):
-            yield values, count
+        if both in listed or (both in usual and not _is_one_person(schema, commonest, among)):
+            yield values, count, (0, 1)
+        elif both in suspects and _are_many_people(schema, commonest, among):
+            # An unlisted name may still mark a group, so it counts as a common surname.
+            yield values, count, (0,)
 
 
 def _as_items(name: str) -> str:

@@ -26,23 +26,29 @@ class Items(NamedTuple):
     matrix : sparse (values, items) array
     sizes, bags : arrays
         For each value, the number of its items, and a bit for each.
+    ends : (2, values) array
+        The codes of each value's first and last item among the ``values`` of all items.
     """
 
     matrix: Any
     sizes: Array
     bags: Array
+    ends: Array
+    values: "Values"
 
     @classmethod
     def of(cls, text: Text) -> "Items":
         split = pc.split_pattern(text, ITEM_MARK)
-        codes, offsets = (
-            np.asarray(split.flatten().dictionary_encode().indices),
-            np.asarray(split.offsets),
-        )
+        encoded = split.flatten().dictionary_encode()
+        codes, offsets = np.asarray(encoded.indices), np.asarray(split.offsets)
         matrix = sparse.csr_array((np.ones(len(codes), np.int16), codes.copy(), offsets.copy()))
         matrix.sort_indices()
         bits = np.uint64(1) << (codes % 64).astype(np.uint64)
-        return cls(matrix, np.diff(offsets), np.bitwise_or.reduceat(bits, offsets[:-1]))
+        bags, ends = (
+            np.bitwise_or.reduceat(bits, offsets[:-1]),
+            codes[[offsets[:-1], offsets[1:] - 1]],
+        )
+        return cls(matrix, np.diff(offsets), bags, ends, Values(encoded.dictionary))
 
 
 class Values:

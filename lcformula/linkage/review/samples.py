@@ -98,7 +98,7 @@ def _side_by_side(schema: Schema, left: pd.DataFrame, right: pd.DataFrame) -> di
     for name in schema.compared:
         readings = schema.columns[name].readings
         sides = [[h for h in readings[side].headers if (side, h) not in seen] for side in (0, -1)]
-        is_matched = len(sides[0]) == len(sides[1]) == 1
+        is_matched = len(sides[0]) == len(sides[1]) == 1 and readings[0].form == readings[-1].form
         for side, prefix, frame in ((0, "left", left), (-1, "right", right)):
             for header in sides[side]:
                 label = f"{prefix}_{sides[0][0] if is_matched else header}"

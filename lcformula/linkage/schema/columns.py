@@ -53,6 +53,12 @@ class Reading:
         return cls(tuple(map(Cell, headers)), how)
 
     @property
+    def form(self) -> str:
+        """What the first column holds: the value itself, a "full name" or an "age"."""
+        is_full = any(cell.layout.endswith("first") for cell in self.cells[:1])
+        return "full name" if is_full else "age" if self.how == "age" else "value"
+
+    @property
     def headers(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(cell.header for cell in self.cells))
 

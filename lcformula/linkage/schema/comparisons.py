@@ -84,6 +84,8 @@ class Comparison:
         A companion on which a pair must not differ, or else it is "different".
     tests, operands : tuple
         For each partial level a user's condition, as text or a function; and what those read.
+    note : str
+        What was set aside because the files write the field differently.
     """
 
     columns: tuple[str, ...]
@@ -95,6 +97,7 @@ class Comparison:
     veto: str = ""
     tests: tuple[str | Callable[..., Any], ...] = ()
     operands: tuple[Operand, ...] = ()
+    note: str = ""
     asked: Asked = dataclasses.field(default_factory=Asked)
 
     @property

@@ -54,12 +54,12 @@ _MEANINGS = {
     "identifier": ("(?:nhs|passport|national|insurance)(?:number|no|num|id)", ""),
     "occupation": ("occupation", ""),
 }
-# Words that say whose record it is, or how a value is stored.
-_IDLE = re.compile(
+# Words before a meaning that say whose record it is, and words after it that say how it is stored.
+_OWNER = re.compile(
     r"pat|pt|patient|person|customer|cust|client|member|mbr|subject|participant|resident|decedent"
-    r"|deceased|contact|student|voter|employee|legal|current|primary|home|number|num|no|code|cd|txt"
-    r"|text|raw|std|clean|1"
+    r"|deceased|contact|student|voter|employee|legal|current|primary|home"
 )
+_STORAGE = re.compile(r"number|num|no|code|cd|txt|text|raw|std|clean|1")
 # Words that make a column someone else's, or a fact about a value and not the value.
 _FOREIGN = re.compile(
     r"(?:mother|father|parent|spouse|partner|husband|wife|guardian|guarantor|provider|physician"
@@ -94,7 +94,8 @@ def meaning_of(header: str) -> tuple[str, int] | None:
             "".join(words[start:end]),
         )
         run = run if end - start == 1 else ""
-        others = [word for word in words[:start] + words[end:] if not _IDLE.fullmatch(word)]
+        others = [word for word in words[:start] if not _OWNER.fullmatch(word)]
+        others += [word for word in words[end:] if not _STORAGE.fullmatch(word)]
         for meaning, (anywhere, alone) in _MEANINGS.items():
             pattern = anywhere if others or not alone else f"{anywhere}|{alone}"
             if any(re.fullmatch(pattern, text) for text in ("".join(words[start:end]), run)):

@@ -66,6 +66,15 @@ def _by_meaning(source: Source) -> Found:
     found: Found = {}
     for header in sorted(meanings, key=lambda header: meanings[header][1]):
         found.setdefault(meanings[header][0], []).append(header)
+    by_letters = {"".join(words_of(header)): header for header in source.headers}
+    for stem in ("b", "birth", "dob"):
+        # Single letters tell a year, a month and a day only where all three are there.
+        if all(stem + letter in by_letters for letter in "ymd"):
+            parts = [by_letters[stem + letter] for letter in "ymd"]
+            found = {m: [h for h in headers if h not in parts] for m, headers in found.items()}
+            found |= {
+                f"birth {p}": [h] for p, h in zip(("year", "month", "day"), parts, strict=True)
+            }
     if {"birth year", "birth month"} <= found.keys():
         # Beside a year and a month, a birth day is the day of the month.
         dates = found.get("birth date", [])

@@ -92,8 +92,7 @@ class Schema:
             return name, self.columns[name]
         for known, column in self.columns.items():
             # A field that is read from a full name or from an age does not stand for that column.
-            cells = [r.cells[0] for r in column.readings if len(r.headers) == 1 and r.how != "age"]
-            headers = [cell.header for cell in cells if not cell.layout.endswith("first")]
+            headers = ["+".join(r.headers) for r in column.readings if r.form == "value"]
             if known in self.names and (
                 name == tuple(headers)
                 or (isinstance(name, str) and any(find_column(name, [h]) for h in headers))

@@ -58,5 +58,6 @@ def with_lost_zeros(column: Column, files: Sequence[RawFile]) -> Column:
         short = found[[len(code) < width for code in found.index]]
         is_seen = [code.zfill(width) in padded for code in short.index]
         has_lost = not found.index.isin(padded).any() or short[is_seen].sum() > short.sum() / 2
-        readings.append(replace(reading, width=width * bool(has_lost and len(short))))
+        is_odd = any(len(code) != width for code in found.index)
+        readings.append(replace(reading, width=width * bool(has_lost and is_odd)))
     return replace(column, readings=tuple(readings))

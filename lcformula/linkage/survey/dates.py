@@ -29,12 +29,16 @@ def date_draft(request: Request, files: Sequence[RawFile], order: DateOrder) -> 
         _reading(side, file, how.on) for side, file in zip(request.headers, files, strict=True)
     )
     column, kind, lacking = Column(readings, how.kind), how.kind, ["less precise"]
+    note = ""
     if isinstance(how, Kind) and kind == "date":
         dates = _sampled_dates(column, files, order)
         exact = [
             found for found, reading in zip(dates, readings, strict=False) if reading.how != "age"
         ]
-        kind = min(map(_precision, exact), key=_PRECISIONS.index, default=kind)
+        precisions = set(map(_precision, exact))
+        kind = min(precisions, key=_PRECISIONS.index, default=kind)
+        if len(precisions) > 1:
+            note = f"One tells no more than the {kind}, so both are compared by that."
         if any(found.share("-00$") > _SOME_PARTIAL for found in dates):
             lacking = []
         if any(reading.how == "age" for reading in readings):
@@ -42,7 +46,7 @@ def date_draft(request: Request, files: Sequence[RawFile], order: DateOrder) -> 
             kind = "age" if kind == "date" else "year"
         column = replace(column, kind="date" if kind == "age" else kind)
     comparison = request.comparison(request.name, kind, Role.NOBODY, lacking)
-    return Draft(replace(comparison, has_exact=kind != "age"), {request.name: column})
+    return Draft(replace(comparison, has_exact=kind != "age", note=note), {request.name: column})
 
 
 def _reading(headers: tuple[str, ...], file: RawFile, on: str) -> Reading:

@@ -81,6 +81,7 @@ class Design(NamedTuple):
                     partial=saved.partial,
                     has_exact=saved.has_exact,
                     veto=saved.veto,
+                    note=comparison.note * (saved.label == comparison.label),
                 )
         schema = Schema(tuple(file.source for file in files), columns, tuple(comparisons))
         return _aligned(replace(schema, columns={n: columns[n] for n in schema.compared}), files)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +72,7 @@ def name_drafts(
                 continue
             draft = _draft(asked, part, cells, files, nicknames)
             if part in ("middle", "suffix") and not (kind in person and all(asked.headers)):
-                draft = draft._replace(wanted=_are_many(cells, part, files))
+                draft = draft._replace(wanted=_are_many(part, cells, files))
             yield asked, draft
 
 
@@ -191,7 +191,7 @@ def _plausibility(given: pd.Series, surnames: pd.Series) -> float:
     return float(known[0] - known[1] - initials - _overlap(given, surnames) + 0.08 * is_less_varied)
 
 
-def _are_many(cells: list[Cells], part: str, files: Sequence[RawFile]) -> bool:
+def _are_many(part: str, cells: list[Cells], files: Sequence[RawFile]) -> bool:
     column = Column(tuple(Reading(found[part]) for found in cells), NAME_PARTS[part])
     counts = (file.cleaned(column, number).tally().sum() for number, file in enumerate(files))
     return all(
@@ -207,7 +207,7 @@ def _draft(
     nicknames: tuple[tuple[str, str], ...],
 ) -> Draft:
     kind = NAME_PARTS[part]
-    name = request.name if request.comparator.kind == kind else f"{request.name}_{part}"
+    name = _field_name(request, part)
 
     def column(kind: str, how: str, *parts: str) -> Column:
         return Column(
@@ -219,7 +219,7 @@ def _draft(
         return any(file.cell(cell).share(pattern) for file, found in places for cell in found[part])
 
     role = role_of(kind, [], has_names=True)
-    is_default = isinstance(request.comparator, Kind) or name != request.name
+    is_default = isinstance(request.comparator, Kind) or request.comparator.kind != kind
     if part in ("given", "middle") and is_default and _has_only_initials(part, cells, files):
         kind = "initial"
     own = replace(column(kind, "first", part), nicknames=nicknames if part == "given" else ())
@@ -235,6 +235,8 @@ def _draft(
     }
     lacking = [level for level, reached in is_reached.items() if not reached]
     comparison = request.comparison(name, kind, role, lacking)
+    if part == "given" and len(files) == 2:
+        comparison = replace(comparison, note=_set_aside(kind, cells, files))
     if part == "given" and occurs("suffix", r"\w"):
         comparison = replace(comparison, veto="generation")
     companions = {
@@ -247,10 +249,35 @@ def _draft(
     )
 
 
+def _field_name(request: Request, part: str) -> str:
+    """The left file's header for this part, if it has one."""
+    if request.comparator.kind == NAME_PARTS[part]:
+        return request.name
+    holdings = (
+        _holdings({"full_name": request}, 0) if request.comparator.kind == "full_name" else []
+    )
+    return next((header for header, held in holdings if held == part), f"{request.name}_{part}")
+
+
+def _set_aside(kind: str, cells: list[Cells], files: Sequence[RawFile]) -> str:
+    def holds_of_one(test: Callable[..., bool], part: str) -> bool:
+        return (
+            sum(test(part, [found], [file]) for found, file in zip(cells, files, strict=True)) == 1
+        )
+
+    if kind == "initial" and holds_of_one(_has_only_initials, "given"):
+        return "One has only initials, so only those are compared."
+    if holds_of_one(_are_many, "middle"):
+        return "Only one has middle names or initials, so those are left out."
+    return ""
+
+
 def _has_only_initials(part: str, cells: list[Cells], files: Sequence[RawFile]) -> bool:
     """If one file has, initials are all that both have."""
     names = (file.written(Reading(found[part])) for file, found in zip(files, cells, strict=True))
-    return any(found.share("^[a-z]$") > _NEARLY_ALL for found in names)
+    return any(
+        n.share("^[a-z]$") > _NEARLY_ALL and n.tally().sum() >= _LEAST_RECORDS for n in names
+    )
 
 
 def _has_nicknames(column: Column, files: Sequence[RawFile]) -> bool:
