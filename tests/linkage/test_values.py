@@ -1,6 +1,7 @@
 """Names, dates and places as people write them."""
 
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,11 @@ from hypothesis import strategies as st
 import lcformula as lcf
 from lcformula.linkage.records.cleaning import CLEANERS
 from lcformula.linkage.records.names import split_names
+from tests.benchmarks import variations
 from tests.benchmarks.records import real
+from tests.benchmarks.variations import LOSSY, OF_HOMES, f1
 from tests.linkage.test_comparisons import level_of, levels
-from tests.support import entities, link_set, shared
+from tests.support import DATA, entities, link_set, shared
 
 
 @pytest.mark.parametrize(
@@ -132,25 +135,12 @@ def test_a_table_of_ones_own_nicknames(tmp_path):
         assert levels(["Pepe"], ["Jose"], "given_name", nicknames=table) == ["nickname"]
 
 
-def halves(variations=(), homes=False, n=8000):
-    left = lcf.datasets.people(n, english_names=True)[: n // 2]
-    right = lcf.datasets.people(n, english_names=True, variations=variations)[n // 2 :]
-    return [
-        file if homes else file.drop(columns=["street", "zip", "phone"]) for file in (left, right)
-    ]
-
-
-def f1(files, **options):
-    return lcf.link(*files, id="id", **options).evaluate(list(map(entities, files))).f1
+halves = partial(variations.halves, n=8000)
 
 
 @pytest.fixture(scope="module")
 def clean():
     return {homes: f1(halves(homes=homes)) for homes in (False, True)}
-
-
-OF_HOMES = ["flats", "zip_plus_4", "lost_zeros", "phone_extensions", "placeholders"]
-LOSSY = ["initials", "birth_month", "birth_year", "masked_days", "ages"]
 
 
 @pytest.mark.parametrize("name", [name for name in lcf.datasets.VARIATIONS if name not in LOSSY])
@@ -290,6 +280,11 @@ def test_a_saved_model_reads_new_files_as_it_did():
     again = lcf.link(*files, id="id", model=lcf.read_json(out.fit.to_json()))
     assert again.fit.linkage == out.fit.linkage
     assert len(link_set(again) ^ link_set(out)) < 5
+
+
+def test_a_frozen_model_of_such_files_opens():
+    files = halves(["surname_first", "ages", "nicknames"], seed=1)
+    assert f1(files, model=DATA / "linkage-v2-values.json") > f1(files) - 0.005
 
 
 def test_the_profile_shows_shapes_and_no_values():
