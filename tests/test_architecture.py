@@ -30,6 +30,7 @@ FLOORS = [
     "model",
     "engines",
     "review",
+    "analysis",
 ]
 
 

@@ -59,7 +59,10 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
     command.add_argument("--seed", type=int, default=0)
     files = command.add_argument_group("input files")
     files.add_argument(
-        "--encoding", type=_names, default="utf-8", help="of text, or LEFT,RIGHT (default: utf-8)"
+        "--encoding",
+        type=_names,
+        default="utf-8",
+        help="of text, or one for each file (default: utf-8)",
     )
     files.add_argument("--separator", help="if it is not found by itself")
     files.add_argument("--header-row", type=int, metavar="N", help="if it is not found by itself")
@@ -101,9 +104,12 @@ def _add_records(commands: Any, name: str, purpose: str, files: int | str) -> An
     """A command with the options that say how records are read and compared."""
     command = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
     command.add_argument(
-        "files", nargs=files, metavar="FILE", help="CSV, Parquet, Excel, Stata, SAS or SPSS"
+        "files",
+        nargs=files,
+        metavar="[NAME=]FILE" if files == "+" else "FILE",
+        help="CSV, Parquet, Excel, Stata, SAS or SPSS",
     )
-    pair = " Write LEFT/RIGHT where the files name a column differently." if files != 1 else ""
+    pair = " Write A/B where the files name a column differently." if files != 1 else ""
     command.add_argument(
         "--id", required=True, metavar="COLUMN", help=f"identifies a record.{pair}"
     )
@@ -131,8 +137,8 @@ def _add_records(commands: Any, name: str, purpose: str, files: int | str) -> An
         "--date-order",
         type=_names,
         metavar="ORDER",
-        help="dmy, mdy or ymd, or days1900, days1960 or days1970 for day numbers; for two files, "
-        "also LEFT,RIGHT",
+        help="dmy, mdy or ymd, or days1900, days1960 or days1970 for day numbers; or one for each "
+        "file, as in dmy,mdy",
     )
     command.add_argument("--model", metavar="FILE", help="take m and u from a saved model.json")
     command.add_argument("--threads", type=int, metavar="N")
@@ -140,7 +146,7 @@ def _add_records(commands: Any, name: str, purpose: str, files: int | str) -> An
     return command
 
 
-def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
+def _add_linkage(commands: Any, name: str, purpose: str, files: int | str) -> None:
     command = _add_records(commands, name, purpose, files)
     command.add_argument(
         "--out",
@@ -161,6 +167,14 @@ def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
         command.add_argument(
             "--one-to-one", action="store_true", help="neither file has duplicates"
         )
+    if name == "resolve":
+        command.add_argument(
+            "--unique",
+            type=_names,
+            action="extend",
+            metavar="NAME,...",
+            help="the files without duplicates",
+        )
     command.add_argument("--no-term-frequency", action="store_true", help="treat all values alike")
     command.add_argument(
         "--sample", type=int, metavar="N", help="also write sample.csv, for review"
@@ -171,6 +185,51 @@ def _add_linkage(commands: Any, name: str, purpose: str, files: int) -> None:
     command.add_argument("--refit", action="store_true", help="fit again with --reviewed as labels")
     command.add_argument("--max-pairs", type=int, metavar="N")
     _add_rule(command)
+    _add_register(command)
+    if name != "dedupe":
+        regression = command.add_argument_group("regression that allows for linkage error")
+        regression.add_argument("--glm", metavar="FORMULA", help='such as "y ~ x", or "linked ~ x"')
+        regression.add_argument("--family", choices=["gaussian", "binomial", "poisson"])
+        regression.add_argument("--exposure", metavar="COLUMN")
+        if name == "resolve":
+            regression.add_argument("--glm-files", type=_names, metavar="NAME,NAME")
+
+
+def _add_register(command: argparse.ArgumentParser) -> None:
+    register = command.add_argument_group("registers and review")
+    register.add_argument(
+        "--previous",
+        metavar="PATH",
+        help="the folder of an earlier run, to add to; or its clusters.csv, to keep only the names",
+    )
+    register.add_argument("--rulings", action="append", metavar="FILE", help="decisions to obey")
+    register.add_argument(
+        "--review-page",
+        type=int,
+        nargs="?",
+        const=200,
+        metavar="N",
+        help="also write review.html, with personal values, for the N most doubtful pairs "
+        "(default: 200), or with --sample for that",
+    )
+    register.add_argument(
+        "--show", type=_names, default=[], metavar="A,B", help="further columns on that page"
+    )
+    register.add_argument(
+        "--explain",
+        action="append",
+        nargs="+",
+        default=[],
+        metavar="ID",
+        help="two ids (in resolve, FILE:ID), or a cluster's name",
+    )
+    register.add_argument(
+        "--doubtful", type=int, metavar="N", help="list the most doubtful clusters"
+    )
+    register.add_argument("--quality-by", type=_names, metavar="A,B", help="link rates by subgroup")
+    register.add_argument(
+        "--draws", type=int, metavar="N", help="also write draws.csv, of plausible clusters"
+    )
 
 
 def parser() -> argparse.ArgumentParser:
@@ -180,7 +239,8 @@ def parser() -> argparse.ArgumentParser:
     _add_fit(commands)
     _add_linkage(commands, "dedupe", "find the duplicates in a file of records", files=1)
     _add_linkage(commands, "link", "link the records of two files", files=2)
-    _add_records(commands, "profile", "show how one file or two would be read", files="+")
+    _add_linkage(commands, "resolve", "find the people in any number of files", files="+")
+    _add_records(commands, "profile", "show how files would be read", files="+")
     return top
 
 

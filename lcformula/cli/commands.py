@@ -1,12 +1,14 @@
 """What each command does. Each returns the text to print."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 import lcformula as lcf
-from lcformula.exceptions import DataError
+from lcformula.exceptions import DataError, listing
 from lcformula.files.ownership import refuse_overwriting
 from lcformula.files.writing import as_csv, write_files
 
@@ -66,26 +68,44 @@ def fit(options: Namespace) -> str:
     return "\n\n".join(getattr(each, f"as_{options.format}")() for each in summaries)
 
 
-def _linker(options: Namespace) -> tuple[Any, Callable[[str], Any]]:
-    """The cleaned files, and what turns LEFT/RIGHT into a pair of names."""
-    if len(options.files) > 2:
-        raise DataError("Give one file or two.")
+def _named_paths(files: Sequence[str]) -> dict[str, str]:
+    """From NAME=FILE, or from a file that goes by its own name."""
+    named = {}
+    for given in files:
+        name, _, path = given.partition("=")
+        if not path or Path(given).exists():
+            name, path = Path(given).name.partition(".")[0], given
+        if name in named:
+            raise DataError(f"Two files go by the name {name!r}. Write NAME=FILE.")
+        named[name] = path
+    return named
+
+
+def _linker(options: Namespace) -> tuple[Any, Callable[[str], Any], list[Any]]:
+    """The cleaned files, what turns A/B into a name for each file, and the files as read."""
+    names = []
+    if options.command == "resolve" or len(options.files) > 2:
+        named = _named_paths(options.files)
+        names, options.files = list(named), list(named.values())
     ids = [options.id, *options.id.split("/")]
     frames = [_read(path, options, ids, file) for file, path in enumerate(options.files)]
 
     def column(name: str) -> Any:
-        is_pair = len(frames) == 2 and name.count("/") == 1 and name not in frames[0].columns
-        return tuple(name.split("/")) if is_pair else name
+        is_by_file = name.count("/") == len(frames) - 1 > 0 and name not in frames[0].columns
+        return tuple(name.split("/")) if is_by_file else name
 
     compare = {column(name): kind for name, kind in options.compare or ()}
     for name, role, conditions in options.conditions or ():
         compare[name] = lcf.Conditions(*conditions, role=role)
     orders = options.date_order or [None]
     linker = lcf.Linker(
-        *frames,
+        *([dict(zip(names, frames, strict=True))] if names else frames),
         id=column(options.id),
         compare=compare or None,
         one_to_one=getattr(options, "one_to_one", False),
+        unique=getattr(options, "unique", None),
+        previous=getattr(options, "previous", None),
+        rulings=getattr(options, "rulings", None),
         term_frequency=not getattr(options, "no_term_frequency", False),
         model=options.model,
         date_order=orders[0] if len(orders) == 1 else orders,
@@ -94,7 +114,7 @@ def _linker(options: Namespace) -> tuple[Any, Callable[[str], Any]]:
         threads=options.threads,
         seed=options.seed,
     )
-    return linker, column
+    return linker, column, frames
 
 
 def profile(options: Namespace) -> str:
@@ -102,16 +122,17 @@ def profile(options: Namespace) -> str:
 
 
 def link(options: Namespace) -> str:
-    from lcformula.linkage.results import OUTPUTS
+    from lcformula.linkage.outputs import DRAWS, OUTPUTS
 
     sample = Path(options.out, "sample.csv")
     inputs = [*options.files, *filter(None, [options.reviewed, options.model, options.nicknames])]
+    inputs += options.rulings or []
     refuse_overwriting([Path(options.out, name) for name in OUTPUTS], inputs)
     if options.sample and sample.exists():
         raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")
     if options.refit and not options.reviewed:
         raise DataError("--refit needs --reviewed.")
-    linker, column = _linker(options)
+    linker, column, frames = _linker(options)
     out = linker.run(
         options.block and [list(map(column, rule)) for rule in options.block],
         options.max_pairs,
@@ -125,13 +146,43 @@ def link(options: Namespace) -> str:
         if options.refit:
             texts.append("That evaluation describes the links before the refit.")
             out, evaluation = out.refit(options.reviewed), None
-    further = {}
+    texts += map(str, _looks(out, options, frames))
+    further, to_review = {}, options.review_page
     if options.sample:
-        drawn = out.review_sample(options.sample, seed=options.seed)
-        further[sample.name] = as_csv(drawn, byte_order_mark=True)
+        to_review = out.review_sample(options.sample, seed=options.seed)
+        further[sample.name] = as_csv(to_review, byte_order_mark=True)
+    if options.review_page is not None:
+        further["review.html"] = out._review_page(to_review, options.show).encode()
+    if options.draws is not None:
+        drawn = dict(enumerate(out.draws(options.draws, seed=options.seed), 1))
+        further[DRAWS] = as_csv(pd.concat(drawn, names=["draw"]).reset_index("draw"))
     out._save(options.out, evaluation, further)
-    written = ", ".join(name for name in [*OUTPUTS, *further] if Path(options.out, name).exists())
+    written = ", ".join(
+        name for name in dict.fromkeys([*OUTPUTS, *further]) if Path(options.out, name).exists()
+    )
     return "\n\n".join([str(out), *texts, f"Wrote {written} to {options.out}"])
 
 
-dedupe = link
+def _looks(out: Any, options: Namespace, frames: Sequence[Any]) -> Iterator[Any]:
+    """The explanations, tables and regression that were asked for."""
+    names = out._engine.schema.file_names
+    for ids in options.explain:
+        if len(ids) > 2:
+            raise DataError("--explain takes two ids, or a cluster's name.")
+        records = [tuple(id.split(":", 1)) if options.command == "resolve" else id for id in ids]
+        yield out.explain(*records) if len(ids) == 2 else out.explain(cluster=ids[0])
+    if options.doubtful is not None:
+        yield lcf.Summary("The most doubtful clusters", {"": out.doubtful(options.doubtful)})
+    if options.quality_by:
+        yield lcf.Summary("Quality by subgroup", {"": out.quality(options.quality_by)})
+    if getattr(options, "glm", None):
+        files = getattr(options, "glm_files", None) or names
+        if len(files) != 2 or not set(files) <= set(names):
+            raise DataError(f"--glm-files takes two of {listing(names)}.")
+        left, right = (frames[names.index(name)] for name in files)
+        yield lcf.linked_glm(
+            options.glm, out, left, right, options.family, files=files, exposure=options.exposure
+        ).summary()
+
+
+dedupe = resolve = link

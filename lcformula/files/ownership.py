@@ -23,10 +23,22 @@ _PLAIN_HEAD = (
     b'</title>\n<link rel="icon" href="data:,">\n<style>\n  body { font: 15px/1.5 system-ui'
 )
 _CELL = rb'(?:"(?:[^"]|"")*+"|[-+.\w]+)'
+_NUMBER = rb"[-+.\de]+"
+_HEADERS = (
+    b"left_id right_id score probability",
+    b"left_file left_id right_file right_id score probability",
+    b"id cluster",
+    b"id cluster probability",
+    b"file id cluster",
+    b"file id cluster probability",
+)
 _TABLES = re.compile(
-    rb'"left_id","right_id","score","probability"\n(?:%b,%b(?:,[-+.\de]+){2}\n)*+' % (_CELL, _CELL)
-    + rb'|"id","cluster"\n(?:%b,%b\n)*+' % (_CELL, _CELL)
-    + rb'|"file","id","cluster"\n(?:%b,%b,%b\n)*+' % (_CELL, _CELL, _CELL)
+    b"|".join(
+        b",".join(b'"%b"' % name for name in names)
+        + rb"\n(?:%b\n)*+"
+        % b",".join(_NUMBER if name in (b"score", b"probability") else _CELL for name in names)
+        for names in map(bytes.split, _HEADERS)
+    )
 )
 
 

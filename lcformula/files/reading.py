@@ -129,7 +129,7 @@ def read_output(path: FilePath) -> pd.DataFrame:
     --------
     >>> lcf.dedupe(lcf.datasets.people(500), id="id").save("results")
     >>> list(lcf.read_output("results/clusters.csv").columns)
-    ['id', 'cluster']
+    ['id', 'cluster', 'probability']
     """
     frame = pd.read_csv(path, dtype=str, keep_default_na=False)
     numbers = {name: float for name in ("score", "probability", "weight") if name in frame}

@@ -51,8 +51,8 @@ class Covariates:
     categories: dict[str, list[Any] | None]
 
     @classmethod
-    def from_formula(cls, text: str, data: pd.DataFrame) -> "Covariates":
-        forced, terms = covariate_terms(text, list(data.columns))
+    def from_formula(cls, text: str, data: Any) -> "Covariates":
+        forced, terms = covariate_terms(text, list(data))
         return cls(
             text,
             terms,
@@ -65,7 +65,7 @@ class Covariates:
         for name, categories in self.categories.items():
             if name not in data:
                 raise DataError(f"The covariate {name!r} is not in the table.")
-            given = _trimmed(plain(data[name]))
+            given = trimmed(plain(data[name]))
             if categories is None:
                 coded = pd.to_numeric(given, errors="coerce").astype(float)
             else:
@@ -103,9 +103,10 @@ class Covariates:
         width = sum(
             math.prod([len(self.categories[n] or "1") for n in term]) for term in self.terms
         )
-        limits.enforce(width, limits.PARAMETERS, "Columns of the prevalence formula")
+        limits.enforce(width, limits.PARAMETERS, "Columns of the covariates")
         terms = [patsy.INTERCEPT, *(patsy.Term([factors[n] for n in term]) for term in self.terms)]
-        built = patsy.dmatrix(patsy.ModelDesc([], terms), data, eval_env=patsy.EvalEnvironment([]))
+        rows = pd.DataFrame(data, range(len(values)))
+        built = patsy.dmatrix(patsy.ModelDesc([], terms), rows, eval_env=patsy.EvalEnvironment([]))
 
         def spelled_out(match: re.Match[str]) -> str:
             name = names[int(match[1])]
@@ -118,7 +119,7 @@ class Covariates:
         return pd.DataFrame(np.array(built), columns=labels)
 
 
-def _trimmed(column: pd.Series) -> pd.Series:
+def trimmed(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "iufb":
         return column
     trimmed = column.astype(object).map(lambda v: (v.strip() or None) if isinstance(v, str) else v)
@@ -135,7 +136,7 @@ def _categories(column: pd.Series, forced: bool) -> list[Any] | None:
     if isinstance(column.dtype, pd.CategoricalDtype):
         seen = column.cat.remove_unused_categories().cat.categories.tolist()
     else:
-        given = _trimmed(column).dropna()
+        given = trimmed(column).dropna()
         numbers = pd.to_numeric(given, errors="coerce")
         if numbers.notna().all() and column.dtype.kind != "b" and not forced:
             return None

@@ -44,11 +44,14 @@ class Covariance:
     flat : (parameters, directions) array
     on_boundary : (parameters,) bool array
         Parameters that are undetermined because some probability is at 0 or 1.
+    bread : (parameters, parameters) array, optional
+        The inverse of the information, where ``matrix`` is a sandwich around it.
     """
 
     matrix: Array
     flat: Array
     on_boundary: Array
+    bread: Array | None = None
 
     def undetermined(self, gradients: Array) -> Array:
         """Which of these (parameters, functions) gradients have a part in a flat direction."""
@@ -95,11 +98,11 @@ def observed_covariance(estimate: Estimate) -> Covariance:
     directions = basis @ directions
     complete = ((at.metric[0] @ directions) * directions).sum(axis=0)
     firm = strengths > np.maximum(_LEAST_INFORMATION, _LEAST_SHARE_OF_INFORMATION * complete)
-    matrix = (directions[:, firm] / strengths[firm]) @ directions[:, firm].T
+    matrix = bread = (directions[:, firm] / strengths[firm]) @ directions[:, firm].T
     if effects is not None:
         excess = effects[estimate.likelihood.pattern] - 1
         matrix = matrix + matrix @ row_information(estimate, excess) @ matrix
-    covariance = Covariance(matrix, directions[:, ~firm], np.zeros(len(basis), dtype=bool))
+    covariance = Covariance(matrix, directions[:, ~firm], np.zeros(len(basis), dtype=bool), bread)
     if firm.all():
         return covariance
     affected = covariance.undetermined(np.eye(len(basis)))

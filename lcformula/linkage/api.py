@@ -1,9 +1,11 @@
-"""``dedupe`` and ``link``: every step in one call."""
+"""``resolve``, and its special cases ``dedupe`` and ``link``: every step in one call."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from lcformula.exceptions import DataError
 from lcformula.linkage.pipeline import Linker
+from lcformula.linkage.preparation import list_files
 from lcformula.linkage.records.date_styles import DateOrder
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.schema.sources import Name
@@ -17,6 +19,8 @@ def dedupe(
     block: Any = None,
     formula: str | None = None,
     rule: Any = None,
+    previous: Any = None,
+    rulings: Any = None,
     term_frequency: Any = True,
     model: Any = None,
     date_order: str | None = None,
@@ -36,7 +40,7 @@ def dedupe(
     compare : dict, optional
         For each column a kind, a comparator or a function. By default, the columns whose names
         are recognised.
-    block, formula, rule, term_frequency, model, date_order
+    block, formula, rule, previous, rulings, term_frequency, model, date_order
         As for :func:`link`.
     nicknames, placeholders, max_pairs, threads, seed
         As for :func:`link`.
@@ -44,13 +48,13 @@ def dedupe(
     Returns
     -------
     LinkageResults
-        Its ``clusters`` has each record's ``id`` and ``cluster``.
+        Its ``clusters`` has each record's ``id``, ``cluster`` and ``probability``.
 
     Examples
     --------
     >>> out = lcf.dedupe(lcf.datasets.people(2000), id="id")
     >>> list(out.clusters.columns)
-    ['id', 'cluster']
+    ['id', 'cluster', 'probability']
     """
     return link(
         records,
@@ -60,6 +64,8 @@ def dedupe(
         block=block,
         formula=formula,
         rule=rule,
+        previous=previous,
+        rulings=rulings,
         term_frequency=term_frequency,
         model=model,
         date_order=date_order,
@@ -81,6 +87,8 @@ def link(
     formula: str | None = None,
     rule: Any = None,
     one_to_one: bool = False,
+    previous: Any = None,
+    rulings: Any = None,
     term_frequency: Any = True,
     model: Any = None,
     date_order: DateOrder = None,
@@ -115,6 +123,12 @@ def link(
     one_to_one : bool
         Declares that neither file has duplicates, so that each record is linked at most once.
         By default that is learned from the files.
+    previous : results, folder, table or path, optional
+        An earlier run on some of these records, whose cluster names are kept. Results, and the
+        folder that they were saved to, also bring their rulings and their model. With a model, the
+        old records are not compared with each other again. With ``clusters`` alone, they are.
+    rulings : table, path or list of these, optional
+        Decisions to obey: ``left_id``, ``right_id`` and a ``match`` of yes, no or blank.
     term_frequency : bool, list of str or dict
         Whether agreement on a rare value counts for more: for all fields, for those listed, or
         with an outside table of counts by value for some, as in ``{"last": census}``.
@@ -138,8 +152,8 @@ def link(
     Returns
     -------
     LinkageResults
-        Its ``clusters`` has each record's ``file``, ``id`` and ``cluster``, and its ``links`` the
-        pairs between the files within each cluster.
+        Its ``clusters`` has each record's ``file``, ``id``, ``cluster`` and ``probability``, and
+        its ``links`` the pairs between the files within each cluster.
 
     Raises
     ------
@@ -159,6 +173,83 @@ def link(
         id=id,
         compare=compare,
         one_to_one=one_to_one,
+        previous=previous,
+        rulings=rulings,
+        term_frequency=term_frequency,
+        model=model,
+        date_order=date_order,
+        nicknames=nicknames,
+        placeholders=placeholders,
+        threads=threads,
+        seed=seed,
+    )
+    return linker.run(block, max_pairs, formula, rule)
+
+
+def resolve(
+    files: Mapping[Any, Any],
+    *,
+    id: Name | Mapping[Any, str],
+    unique: Any = None,
+    compare: Mapping[Name, Any] | None = None,
+    block: Any = None,
+    formula: str | None = None,
+    rule: Any = None,
+    previous: Any = None,
+    rulings: Any = None,
+    term_frequency: Any = True,
+    model: Any = None,
+    date_order: DateOrder | Mapping[Any, str] = None,
+    nicknames: Any = None,
+    placeholders: Any = None,
+    max_pairs: int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+) -> LinkageResults:
+    """Find the records of any number of files that belong to the same person.
+
+    Each pair of files has its own share of matches, m and u, pooled where its matches are few.
+
+    Parameters
+    ----------
+    files : dict
+        By its name, each file: a DataFrame, an Arrow table, a path or a Spark DataFrame.
+    id : str or dict
+        The column that identifies a record within its file, or that column by the file's name.
+    unique : list of str or True, optional
+        The files that have no duplicates. For the others that is learned.
+    compare : dict, optional
+        As for :func:`link`. A column that the files name differently is a tuple with a name for
+        each, and None for a file that lacks it. Any column that two files have can be compared.
+    block, formula, rule, previous, term_frequency, model, date_order
+        As for :func:`link`.
+    rulings : table, path or list of these, optional
+        As for :func:`link`, with the further columns ``left_file`` and ``right_file``.
+    nicknames, placeholders, max_pairs, threads, seed
+        As for :func:`link`.
+
+    Returns
+    -------
+    LinkageResults
+        Its ``clusters`` has each record's ``file``, ``id``, ``cluster`` and ``probability``. Its
+        tables of pairs also have ``left_file`` and ``right_file``.
+
+    Examples
+    --------
+    >>> people = lcf.datasets.people(3000)
+    >>> out = lcf.resolve({"a": people[:1000], "b": people[1000:2000], "c": people[2000:]}, id="id")
+    >>> list(out.links.columns)
+    ['left_file', 'left_id', 'right_file', 'right_id', 'score', 'probability']
+    """
+    if not isinstance(files, Mapping) or not list_files(files, None, unique)[1][0].name:
+        raise DataError('resolve takes files by name, as in {"cohort": a, "deaths": b}.')
+    linker = Linker(
+        files,
+        id=id,
+        compare=compare,
+        unique=unique,
+        previous=previous,
+        rulings=rulings,
         term_frequency=term_frequency,
         model=model,
         date_order=date_order,

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lcformula._typing import Array
 from lcformula.exceptions import (
     DataError,
@@ -16,6 +18,7 @@ from lcformula.exceptions import (
     NoSecondClassWarning,
     warn,
 )
+from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.engines.interface import Engine
@@ -33,6 +36,7 @@ from lcformula.linkage.model.training import Training
 from lcformula.linkage.planning import Planner
 from lcformula.linkage.schema.roles import whole_name
 from lcformula.patterns.building import warn_of_ignored
+from lcformula.patterns.distinct import places_in
 from lcformula.results.fitted import LatentClassResults
 
 # So many iterations on the first rules' pairs are enough to choose the next rules by.
@@ -58,7 +62,7 @@ class Learner:
     Attributes
     ----------
     is_unique : bool
-        Whether the files are declared to have no duplicates.
+        Whether the files without pairs of their own are declared to have no duplicates.
     saved : LatentClassResults, optional
         A fit whose m and u are carried over.
     source_files : tuple of Path
@@ -72,8 +76,14 @@ class Learner:
     source_files: tuple[Path, ...]
 
     def __post_init__(self) -> None:
-        if self.is_unique and not self.engine.schema.pairing.between:
+        schema = self.engine.schema
+        if self.is_unique and not (schema.pairing.between or schema.has_file_names):
             raise DataError("one_to_one needs two files.")
+
+    @property
+    def unique(self) -> tuple[bool, ...]:
+        """Which files are declared to have no duplicates."""
+        return tuple(self.is_unique and not within for within in self.engine.schema.pairing.within)
 
     @property
     def _carried(self) -> LatentClassResults | None:
@@ -86,6 +96,16 @@ class Learner:
         if self._carried is None:
             best = self._by_best_route(best, Planner(self.engine, plan, most_pairs))
         return best._replace(attempt=routes.without_doubtful_duplicates(best.attempt))
+
+    def extend(self, plan: Plan, share_missed: float) -> Learned:
+        """Learn the shares of a batch, under the steps and the fit of its register."""
+        planner, compared = Planner(self.engine, plan, 0), self.engine.compare(plan)
+        if not all(self.unique) and planner.rest(*near_copies(compared)):
+            compared = self.engine.compare(planner.plan)
+        return Learned(
+            Attempt.run(self._evidence(compared), self._start(compared.table, Route())),
+            share_missed,
+        )
 
     def _by_best_route(self, usual: Learned, planner: Planner) -> Learned:
         if routes.may_be_too_narrow(usual.attempt):
@@ -102,15 +122,15 @@ class Learner:
 
     def _start(self, table: PairTable, route: Route) -> Training:
         if self._carried is not None:
-            return Training.start(CarriedMixture(self._carried, table), table, self.is_unique)
+            return Training.start(CarriedMixture(self._carried, table), table, self.unique)
         _refuse_unidentified(table)
-        return Training.start(LearnedMixture(table, route), table, self.is_unique)
+        return Training.start(LearnedMixture(table, route), table, self.unique)
 
     def _follow(self, planner: Planner, route: Route) -> Learned:
         planner.start()
         compared = self.engine.compare(planner.sampled_plan)
         names = whole_name(self.engine.schema) if route.broad else []
-        if not self.is_unique and planner.rest(*near_copies(compared, names)):
+        if not all(self.unique) and planner.rest(*near_copies(compared, names)):
             planner.start()
             compared = self.engine.compare(planner.sampled_plan)
         evidence = self._evidence(compared)
@@ -155,13 +175,24 @@ class Learner:
         )
         return Learned(two_step, default.share_missed, (remark,))
 
-    def with_labels(self, model: LinkageModel, reviewed: Array) -> Learned:
-        """Fit again, with (2, patterns) counts of reviewed non-matches and matches."""
-        training = replace(deepcopy(model.attempt.training), reviewed=reviewed)
-        remark = Remark(
-            f"The decisions on {reviewed.sum():,.0f} reviewed pairs were part of the fit."
+    def with_labels(self, learned: Learned, left: Array, right: Array, is_match: Array) -> Learned:
+        """Fit again, knowing whether the pairs with these keys are matches."""
+        attempt, evidence = learned.attempt, learned.attempt.evidence
+        if not len(left) or not attempt.learns_m:
+            return learned
+        numbers, reviewed = evidence.table.numbers, []
+        is_paired = self.engine.sources_of(left) != self.engine.sources_of(right)
+        is_paired |= np.take(attempt.schema.pairing.within, self.engine.sources_of(left))
+        for chosen in (~is_match & is_paired, is_match):
+            patterns = evidence.compared.map_listed(_patterns, left[chosen], right[chosen])
+            # A link that only other links imply may have a pattern that the fit does not count.
+            places = places_in(numbers, np.concatenate([numbers[:0], *patterns]))
+            reviewed.append(np.bincount(places[places >= 0], minlength=len(numbers)))
+        training = replace(deepcopy(attempt.training), reviewed=np.array(reviewed, dtype=float))
+        remark = Remark(f"The decisions on {len(left):,} reviewed pairs were part of the fit.")
+        return Learned(
+            Attempt.run(evidence, training), learned.share_missed, (*learned.remarks, remark)
         )
-        return Learned(Attempt.run(model.attempt.evidence, training), model.share_missed, (remark,))
 
     def finish(self, learned: Learned, rules: Sequence[Rule] | None) -> LinkageModel:
         """The model of a fit that passes its checks, with a warning for whatever deserves one."""
@@ -173,16 +204,23 @@ class Learner:
             )
         idle = [name for j, name in enumerate(attempt.schema.names) if j not in table.used]
         warn_of_ignored(idle, remaining=len(table.used))
-        found = [*self._on_saved_fit(), *learned.remarks, *remarks(attempt, self.is_unique)]
+        found = [*self._on_saved_fit(), *learned.remarks, *remarks(attempt, self.unique)]
         for text, category in found:
             if category is not None:
                 warn(text, category)
-        if not attempt.has_matches:
+        if not attempt.has_matches and not table.is_batch:
             warn(
                 "No pair of records is likely to be a match, so there are no links.",
                 NoSecondClassWarning,
             )
-        return LinkageModel(attempt, rules, found, learned.share_missed, self.source_files)
+        return LinkageModel(
+            attempt,
+            rules,
+            found,
+            learned.share_missed,
+            self.source_files,
+            self.saved if table.is_batch else None,
+        )
 
     def _on_saved_fit(self) -> list[Remark]:
         if self.saved is None:
@@ -190,6 +228,10 @@ class Learner:
         if self._carried is None:
             return [Remark("The earlier fit had found no matches, so m and u were learned afresh.")]
         return [Remark("m and u are fixed at those of an earlier fit. Only shares were learned.")]
+
+
+def _patterns(batch: Batch) -> Array:
+    return batch.patterns[batch.places]
 
 
 def _outgrowth(attempt: Attempt, default: Attempt) -> str | None:

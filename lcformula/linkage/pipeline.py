@@ -1,6 +1,5 @@
 """The steps of a linkage: block, compare, fit and score."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,22 +12,23 @@ from lcformula.decision.thresholds import Targets
 from lcformula.exceptions import DataError, check_choice, check_count
 from lcformula.files.reading import files_among
 from lcformula.formula.description import describe
-from lcformula.linkage.blocking.keys import Rule, read_rules
+from lcformula.linkage.blocking.choice import pair_budget
+from lcformula.linkage.blocking.keys import read_rules
 from lcformula.linkage.blocking.plan import Plan, Resting, Step
 from lcformula.linkage.blocking.report import BlockingReport
 from lcformula.linkage.learning import Learned, Learner
 from lcformula.linkage.model.linkage_model import LinkageModel
-from lcformula.linkage.model.saved import read_linkage
-from lcformula.linkage.preparation import prepare, profile_of, read_files, start_engine
-from lcformula.linkage.records.date_styles import DateOrder
+from lcformula.linkage.model.saved import Saved, read_linkage
+from lcformula.linkage.past import read_earlier
+from lcformula.linkage.preparation import list_files, prepare, profile_of, read_files, start_engine
 from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.results import LinkageResults
+from lcformula.linkage.review.rulings import tables_of
 from lcformula.linkage.schema.schema import Schema
-from lcformula.linkage.schema.sources import Name, read_sources
+from lcformula.linkage.schema.sources import Name, by_file, with_headers
 from lcformula.linkage.survey.design import Design
 from lcformula.linkage.survey.profile import Profile
 from lcformula.linkage.survey.requests import read_nicknames, read_requests, with_listed_blanks
-from lcformula.persistence import read_json
 from lcformula.results.fitted import LatentClassResults
 
 
@@ -49,13 +49,18 @@ class ComparedPairs:
 
 
 class Linker:
-    """One file or two, cleaned and ready for the steps that :func:`dedupe` and :func:`link` take.
+    """Files that are cleaned, and ready for the steps that :func:`resolve` takes.
 
     Parameters
     ----------
     left, right, id, compare
-        As for :func:`link`. Leave out ``right`` to find duplicates within ``left``.
-    one_to_one, term_frequency, model, date_order, nicknames, placeholders, threads, seed
+        As for :func:`link`. Leave out ``right`` to find duplicates within ``left``, or to give as
+        ``left`` the named files of :func:`resolve`.
+    unique
+        As for :func:`resolve`.
+    one_to_one, previous, rulings, term_frequency, model, date_order
+        As for :func:`link`.
+    nicknames, placeholders, threads, seed
         As for :func:`link`.
 
     Examples
@@ -71,40 +76,42 @@ class Linker:
         left: Any,
         right: Any = None,
         *,
-        id: Name,
+        id: Any,
         compare: Mapping[Name, Any] | None = None,
+        unique: Any = None,
         one_to_one: bool = False,
+        previous: Any = None,
+        rulings: Any = None,
         term_frequency: Any = True,
         model: Any = None,
-        date_order: DateOrder = None,
+        date_order: Any = None,
         nicknames: Any = None,
         placeholders: Any = None,
         threads: int | None = None,
         seed: int = 0,
     ):
         check_count("seed", seed, least=0)
-        files = [left] if right is None else [left, right]
-        self.seed, paths = seed, files_among(files)
+        files, titled = list_files(left, right, unique)
+        earlier, id, self.seed = read_earlier(previous, model), by_file("id", id, titled), seed
+        paths = files_among([*files, *tables_of(rulings)])
         files = read_files(files, id)
-        sources = read_sources([list(file.columns) for file in files], id)
-        saved = (
-            read_json(model)
-            if isinstance(model, str | os.PathLike)
-            else getattr(model, "fit", model)
+        sources = with_headers(titled, [list(file.columns) for file in files], id)
+        self._saved = saved = (
+            Saved(Design(read_requests(sources, compare), (), None, {}))
+            if earlier.fit is None
+            else read_linkage(earlier.fit, sources, compare)
         )
-        self._saved_rules: list[Rule] | None
-        design, self._saved_rules, saved_placeholders = (
-            (Design(read_requests(sources, compare), (), None, {}), None, True)
-            if saved is None
-            else read_linkage(saved, sources, compare)
-        )
-        placeholders = saved_placeholders if placeholders is None else placeholders
-        design = design._replace(
-            nicknames=read_nicknames(nicknames) or design.nicknames, date_order=date_order
+        placeholders = saved.placeholders if placeholders is None else placeholders
+        design = saved.design._replace(
+            nicknames=read_nicknames(nicknames) or saved.design.nicknames,
+            date_order=by_file("date_order", date_order, sources),
         )
         self.engine = start_engine(files, with_listed_blanks(sources, placeholders), threads)
         prepare(self.engine, design, placeholders is not False)
-        self._learner = Learner(self.engine, one_to_one, term_frequency, saved, paths)
+        is_unique = one_to_one or self.schema.has_file_names
+        self._learner = Learner(self.engine, is_unique, term_frequency, earlier.fit, paths)
+        self._past = earlier.past(self.engine, rulings, self._learner.unique)
+        self._newcomers = self._past.newcomers(self.engine)
         self._compared: ComparedPairs | None = None
         self._models: list[tuple[ComparedPairs, LinkageModel]] = []
 
@@ -120,7 +127,28 @@ class Linker:
     def _plan(self, steps: Sequence[Step]) -> tuple[Plan, Copies]:
         keyed = [str(key.column) for step in steps for key in step.rule]
         copies = self.engine.copies(list(dict.fromkeys([*self.schema.compared, *keyed])))
-        return Plan(tuple(steps), Resting().including(copies.keys, 0), seed=self.seed), copies
+        copies = copies.take(~np.isin(copies.keys, self._past.rulings.known.keys))
+        if self._newcomers is not None:
+            copies = copies.take(np.isin(copies.keys, self._newcomers.keys))
+        resting = Resting().including(copies.keys, 0)
+        return Plan(tuple(steps), resting, 0, self.seed, self._newcomers), copies
+
+    def _as_in_register(self, most_pairs: int) -> BlockingReport | None:
+        """A batch is compared under its register's steps, unless the files have outgrown them."""
+        if self._newcomers is None or not self._saved.steps:
+            return None
+        rules, columns = read_rules([step.rule for step in self._saved.steps], self.schema, False)
+        if columns.keys() - self.schema.columns.keys():
+            self.engine.adopt(self.schema.with_columns(columns))
+        plan, copies = self._plan(
+            [s._replace(rule=r) for s, r in zip(self._saved.steps, rules, strict=True)]
+        )
+        report = self._report(plan, automatic=self._saved.rules is None)
+        if report.pairs > min(pair_budget(sum(self.engine.sizes)), most_pairs):
+            return None
+        learned = self._learner.extend(plan, self._saved.share_missed)
+        self._compared = ComparedPairs(report, copies, learned)
+        return report
 
     def block(self, rules: Any = None, *, max_pairs: int | None = None) -> BlockingReport:
         """Count the pairs of the rules given, without building any; or else learn rules.
@@ -135,7 +163,9 @@ class Linker:
         BlockingReport
         """
         most = self.engine.most_pairs if max_pairs is None else int(max_pairs)
-        rules = self._saved_rules if rules is None else rules
+        if rules is None and (report := self._as_in_register(most)) is not None:
+            return report
+        rules = self._saved.rules if rules is None else rules
         if rules is None:
             plan, copies = self._plan([])
             learned = self._learner.learn(plan, most)
@@ -178,6 +208,7 @@ class Linker:
         learned = (
             pairs.learned if formula is None else self._learner.with_formula(pairs.learned, formula)
         )
+        learned = self._learner.with_labels(learned, *self._past.rulings[:3])
         return self._learner.finish(learned, pairs.blocking.given_rules)
 
     def fit(self, pairs: ComparedPairs, formula: str | None = None) -> LatentClassResults:
@@ -228,7 +259,7 @@ class Linker:
         if model is None or learner is not self._learner:
             learner = replace(learner, saved=fit)
             model = learner.finish(learner.again(pairs.learned), pairs.blocking.given_rules)
-        return LinkageResults(learner, pairs.blocking, pairs.copies, model, targets)
+        return LinkageResults(learner, pairs.blocking, pairs.copies, model, targets, self._past)
 
     def run(
         self,
@@ -254,7 +285,12 @@ class Linker:
             describe(formula, self.schema.names)
         pairs = self.compare(self.block(block, max_pairs=max_pairs))
         return LinkageResults(
-            self._learner, pairs.blocking, pairs.copies, self._fitted(pairs, formula), targets
+            self._learner,
+            pairs.blocking,
+            pairs.copies,
+            self._fitted(pairs, formula),
+            targets,
+            self._past,
         )
 
 

@@ -1,6 +1,7 @@
 """From a user's files and options to an engine that holds the cleaned records."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,9 +21,24 @@ from lcformula.linkage.records.sampling import (
     sample_shares,
 )
 from lcformula.linkage.schema.columns import DATED
-from lcformula.linkage.schema.sources import Name, Source
+from lcformula.linkage.schema.sources import Name, Source, named_sources, unnamed_sources
 from lcformula.linkage.survey.design import Design
 from lcformula.linkage.survey.profile import Profile, profile
+
+
+def list_files(left: Any, right: Any, unique: Any) -> tuple[list[Any], list[Source]]:
+    """The files of a dict by their names, or else one file or two."""
+    if right is None and isinstance(left, Mapping) and all(map(_is_file, left.values())):
+        return list(left.values()), named_sources(list(left), unique)
+    if unique:
+        raise DataError('unique= goes with files by name, as in {"cohort": a, "deaths": b}.')
+    files = [left] if right is None else [left, right]
+    return files, unnamed_sources(len(files))
+
+
+def _is_file(given: Any) -> bool:
+    """A dict of columns is one file, and not a file for each key."""
+    return isinstance(given, str | os.PathLike | dict) or hasattr(given, "columns")
 
 
 def read_files(files: Sequence[Any], id: Name) -> list[Any]:
@@ -30,8 +46,10 @@ def read_files(files: Sequence[Any], id: Name) -> list[Any]:
     if all(map(is_spark, files)):
         return list(files)
     if any(map(is_spark, files)):
-        raise DataError("Give both files as Spark DataFrames, or neither.")
-    frames = (as_frame(file, [id] if isinstance(id, str) else id) for file in files)
+        raise DataError("Give all files as Spark DataFrames, or none.")
+    frames = (
+        as_frame(file, [id] if isinstance(id, str) else list(filter(None, id))) for file in files
+    )
     return [_with_named_index(frame).rename(columns=str) for frame in frames]
 
 

@@ -1,23 +1,44 @@
 """The report of a linkage. It holds counts and column names, and no value from any record."""
 
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
 from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.model.routes import DOUBTFUL
+from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
 from lcformula.linkage.resolve.decision import Decision
+from lcformula.linkage.resolve.people import People
 from lcformula.reporting import fit_report, plots
 from lcformula.reporting.page import Part, picture, render
-from lcformula.tables.document import Summarised, Summary
+from lcformula.tables.document import Summarised, Summary, facts
+
+# From this expected F1 on, the errors of a linkage seldom change the result of an analysis.
+_CLEAR = 0.97
+# Each band of cluster sizes, with its largest.
+_SIZE_BANDS = {"1": 1, "2": 2, "3": 3, "4": 4, "5 to 9": 9, "10 to 99": 99, "100 or more": np.inf}
 
 
 def linkage_report(
     model: LinkageModel,
     decision: Decision,
     summary: Summary,
+    errors: pd.Series,
+    sizes: Sequence[int],
     profile: Summarised,
     evaluation: Summarised | None,
 ) -> str:
     fit, assumed = model.fit, [remark.text for remark in model.remarks if remark.category is None]
     alerts = [note for note in model.notes if note not in assumed]
-    summary.notes = [note for note in summary.notes if note not in fit.notes]
-    sections: dict[str, list[Part]] = {"Result": [summary]}
+    summary.notes = [note for note in summary.notes if note not in [*fit.notes, *model.notes]]
+    people = decision.people
+    overview = {
+        "Match rates": _match_rates(model, people, sizes),
+        "Cluster sizes": _cluster_sizes(people, sum(sizes)),
+        "The fit's own checks": _checks(model),
+    }
+    sections: dict[str, list[Part]] = {"Overview": [Summary("", overview)], "Result": [summary]}
     if fit.has_second_class:
         bits, masses = decision.histogram
         sections["Result"].append(
@@ -34,10 +55,76 @@ def linkage_report(
         "Input": [profile.summary()],
         "Model and estimates": reported,
         "Diagnosis": fit_report.diagnosis(fit),
-        "Coefficients": [*coefficients, *on_boundaries],
         "Methods": [_linking(model), fit_report.methods_paragraph(fit)],
+        "Coefficients": [*coefficients, *on_boundaries],
     }
-    return render("Record linkage", alerts, sections)
+    verdict = _verdict(model, people, errors, sum(sizes))
+    return render("Record linkage", alerts, sections, verdict, folded=["Coefficients"])
+
+
+def _verdict(model: LinkageModel, people: People, errors: pd.Series, records: int) -> str:
+    links, (false, *missed) = people.link_count, errors
+    if not links:
+        return f"No links were found among the {records:,} records."
+    clusters = records - (people.cluster_sizes - 1).sum()
+    matches = links - false + sum(missed)
+    expected_f1 = 2 * (links - false) / (links + matches)
+    judgement = "The linkage leaves much in doubt: compare more fields, or allow for its errors."
+    if expected_f1 >= DOUBTFUL:
+        judgement = (
+            "The linkage is usable, but its errors are many enough to matter in an analysis."
+        )
+    if expected_f1 >= _CLEAR:
+        judgement = "The matches stand clearly apart from other pairs."
+    return (
+        f"{judgement} {records:,} records form {clusters:,} clusters. The model expects "
+        f"{false / links:.1%} of the {links:,} links to be false, and {sum(missed) / matches:.1%} "
+        "of the true ones to be missed. Only a clerical review can confirm that."
+    )
+
+
+def _match_rates(model: LinkageModel, people: People, sizes: Sequence[int]) -> pd.DataFrame:
+    """For each file, how many of its records have a link to each file."""
+    schema, files = model.schema, np.arange(len(sizes))
+    labels = pd.factorize(people.clustering.cluster)[0]
+    members = np.zeros((len(sizes), labels.max(initial=0) + 1), dtype=int)
+    np.add.at(members, (people.sources, labels), 1)
+    table = {"records": [f"{size:,}" for size in sizes]}
+    for other, name in enumerate(schema.file_names):
+        linked = (members * (members[other] > (files == other)[:, None])).sum(axis=1)
+        table[f"linked to {name or 'another record'}"] = [
+            f"{n:,} ({n / size:.1%})" if file != other or schema.pairing.within[file] else ""
+            for file, n, size in zip(files, linked, sizes, strict=True)
+        ]
+    return pd.DataFrame(
+        table, pd.Index(schema.file_names, name="file") if schema.has_file_column else None
+    )
+
+
+def _cluster_sizes(people: People, records: int) -> pd.DataFrame:
+    bands = pd.cut(people.cluster_sizes, [0, *_SIZE_BANDS.values()], labels=list(_SIZE_BANDS))
+    table = (
+        pd.Series(people.cluster_sizes, dtype=int)
+        .groupby(bands, observed=False)
+        .agg(clusters="size", records="sum")
+    )
+    table.loc["1"] = records - len(people.keys)
+    return table[table["clusters"] > 0].map("{:,}".format).rename_axis("size")
+
+
+def _checks(model: LinkageModel) -> pd.DataFrame:
+    """A fit that fails one of these raises an error, and so has no report."""
+    attempt = model.attempt
+    lines = {"The fit has settled": f"yes, after {attempt.training.iterations:,} iterations"}
+    if attempt.has_matches:
+        verdict = "yes" if attempt.learns_m else "not checked, since the model was given"
+        is_large = attempt.people.cluster_sizes.max(initial=0) > COMPARED_IN_FULL
+        lines["Matches agree on personal fields beyond chance"] = verdict
+        lines["Large clusters are no chains of unlike records"] = (
+            verdict if is_large else "none is large"
+        )
+        lines["The F1 that the fit expects of itself"] = f"{attempt.decisiveness:.3f}"
+    return facts(lines)
 
 
 def _linking(model: LinkageModel) -> str:

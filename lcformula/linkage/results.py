@@ -1,36 +1,55 @@
 """The results of a linkage."""
 
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+import pyarrow.compute as pc
 
 from lcformula import limits
 from lcformula._typing import Array, FilePath
 from lcformula.decision.thresholds import Targets
 from lcformula.diagnostics.evaluation import Evaluation
-from lcformula.exceptions import DataError, warn
-from lcformula.files.ownership import REPORT, sealed
+from lcformula.exceptions import DataError, check_count, warn
+from lcformula.files.columns import as_arrow, as_text
+from lcformula.files.ownership import REPORT
 from lcformula.files.writing import as_csv, write_files, write_text
+from lcformula.linkage import outputs
 from lcformula.linkage.blocking.report import BlockingReport
-from lcformula.linkage.learning import Learner
+from lcformula.linkage.engines.interface import Collected
+from lcformula.linkage.learning import Learned, Learner
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.model.variation import Variation
+from lcformula.linkage.past import Past
 from lcformula.linkage.preparation import profile_of
 from lcformula.linkage.resolve.decision import decide
-from lcformula.linkage.resolve.people import Copies
+from lcformula.linkage.resolve.doubts import Doubts
+from lcformula.linkage.resolve.known import Known
+from lcformula.linkage.resolve.people import Copies, People
 from lcformula.linkage.review import labels, samples
+from lcformula.linkage.review.explanations import (
+    ClusterExplanation,
+    PairExplanation,
+    explain_cluster,
+    explain_pair,
+)
+from lcformula.linkage.review.listed import in_order, named_pair, read_listing
+from lcformula.linkage.review.page import review_page
+from lcformula.linkage.review.quality import quality
+from lcformula.linkage.review.register import Renamed, renamed
 from lcformula.linkage.review.truth import TruthEvaluation, against_truth
-from lcformula.linkage.summary import summarise
+from lcformula.linkage.summary import notes_on_past, summarise
 from lcformula.linkage.survey.profile import Profile
-from lcformula.patterns.distinct import places_in
+from lcformula.linkage.totals import by_files, count_people, expected_errors
 from lcformula.results.fitted import LatentClassResults
 from lcformula.tables.document import Summarised, Summary
-
-OUTPUTS = ("links.csv", "review.csv", "clusters.csv", "model.json", REPORT)
 
 
 class LinkageResults(Summarised):
@@ -57,18 +76,28 @@ class LinkageResults(Summarised):
         copies: Copies,
         model: LinkageModel,
         targets: Targets,
+        past: Past,
     ):
         self._learner, self._copies, self._model, self._targets = learner, copies, model, targets
-        attempt, self.blocking, self.one_to_one = model.attempt, blocking, learner.is_unique
+        attempt, self.blocking, self.one_to_one = model.attempt, blocking, all(learner.unique)
         self._engine, self._compared = learner.engine, attempt.evidence.compared
-        self._decision = decide(
-            attempt.scored_pairs(candidates_only=True).with_ties_broken(self._engine.spellings),
-            attempt.unlikely_candidates,
-            copies,
-            targets if attempt.has_matches else None,
-        )
-        self._judge = Judge(attempt.weigher, self._decision)
+        self._past = past
+        self._judge = self._judged(past.rulings.known)
+        self._decision = self._judge.decision
         self.thresholds, self.histogram = self._decision.thresholds, self._decision.histogram
+
+    def _judged(self, ruled: Known) -> Judge:
+        attempt = self._model.attempt
+        known = self._past.settled(attempt.caution).beside(ruled)
+        pairs = attempt.scored_pairs(candidates_only=True).knowing(known)
+        may_link = attempt.has_matches or attempt.evidence.table.is_batch
+        decision = decide(
+            pairs.with_ties_broken(self._engine.spellings),
+            attempt.unlikely_candidates,
+            self._copies,
+            self._targets if may_link else None,
+        )
+        return Judge(attempt.weigher, decision)
 
     @property
     def fit(self) -> LatentClassResults:
@@ -81,10 +110,53 @@ class LinkageResults(Summarised):
         return profile_of(self._engine)
 
     @cached_property
+    def _doubts(self) -> Doubts:
+        return Doubts(self._decision)
+
+    def _renamed(self, clusters: Any) -> Renamed:
+        collected, register = self._engine.collect(clusters), self._past.register
+        assert register is not None
+        rows, ruled = map(collected.rows_of, (register.keys, self._past.rulings.known.keys))
+        return renamed(collected.table, rows, register, ruled)
+
+    @cached_property
+    def _named_afresh(self) -> Any:
+        return self._engine.clusters(*self._doubts.with_copies(self._copies))
+
+    @cached_property
+    def _named_as_before(self) -> Renamed:
+        return self._renamed(self._named_afresh)
+
+    @cached_property
     def clusters(self) -> Any:
-        """Every record's ``id`` and ``cluster``; for two files, also its ``file``."""
-        people = self._decision.people
-        return self._engine.clusters(people.keys, people.clustering.cluster)
+        """Every record's ``id``, ``cluster`` and ``probability``; for several files, its ``file``.
+
+        The probability is that the record belongs to its cluster or, if it is alone, that none of
+        its candidates is a match.
+        """
+        if self._past.register is None:
+            return self._named_afresh
+        return self._engine.distribute(self._named_as_before.clusters)
+
+    @cached_property
+    def _collected(self) -> Collected:
+        return self._engine.collect(self.clusters)
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """The records of ``previous=`` whose cluster has another name now.
+
+        Each has its ``previous`` and present ``cluster``; the ``change``, which is a merge, a split
+        or a move; and the ``reason``: a ruling, a new record, or new estimates.
+        """
+        if self._past.register is None:
+            raise DataError("There are no changes without previous=.")
+        return self._named_as_before.changes
+
+    @cached_property
+    def rulings(self) -> pd.DataFrame:
+        """All decisions that were obeyed, for the next run's ``rulings=``."""
+        return self._past.rulings.table(self._engine)
 
     @cached_property
     def links(self) -> Any:
@@ -140,33 +212,139 @@ class LinkageResults(Summarised):
             partial(self._judge.rows, least=probability, levels=True), True, None
         )
 
-    @property
+    @cached_property
     def errors(self) -> pd.Series:
         """How many of the links the model expects to be false, and how many matches they miss."""
-        attempt, people = self._model.attempt, self._decision.people
-        graph, is_extra = attempt.outcome.graph, ~attempt.outcome.graph.is_candidate
-        # Pairs that were compared for the fit alone show most of what the user's rules lose.
-        is_linked = people.are_linked(
-            graph.keys[graph.left[is_extra]], graph.keys[graph.right[is_extra]]
+        return expected_errors(self._model, self._decision)
+
+    @cached_property
+    def files(self) -> pd.DataFrame:
+        """For each pair of files: its number of ``links``, and its m for each field."""
+        return by_files(self._model, self._decision.people)
+
+    def count_people(self, alpha: float = 0.05) -> pd.Series:
+        """The number of different people in the files, allowing for false and missed links.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One less the confidence of the interval.
+
+        Returns
+        -------
+        Series
+            The ``clusters`` found, and the ``estimate`` with its ``lower`` and ``upper`` limit.
+        """
+        return count_people(
+            self._model, self._decision, self._doubts, self.errors, sum(self._engine.sizes), alpha
         )
-        seen = expit(attempt.outcome.beliefs.log_odds[is_extra][~is_linked]).sum()
-        # In a larger cluster, a record is lost only if all of its pairs are.
-        missed, sizes = self._model.share_missed, people.cluster_sizes.astype(float)
-        unseen = (seen * missed + sizes * (sizes - 1) / 2 @ missed ** (sizes - 1)) / max(
-            1 - missed, 0.1
+
+    def draws(self, n: int = 20, *, seed: int = 0) -> Iterator[Any]:
+        """Other clusterings that the model finds plausible. They respect rulings and uniqueness.
+
+        Parameters
+        ----------
+        n : int, default 20
+        seed : int, default 0
+
+        Yields
+        ------
+        DataFrame
+            As ``clusters``, without the probability.
+        """
+        check_count("n", n, least=1)
+        check_count("seed", seed, least=0)
+
+        def table(people: People) -> Any:
+            sure = np.ones(len(people.keys))
+            clusters = self._engine.clusters(people.keys, people.clustering.cluster, sure)
+            if self._past.register is not None:
+                clusters = self._engine.distribute(self._renamed(clusters).clusters)
+            return clusters[list(clusters.columns[:-1])]
+
+        variation = Variation(self._model, self._doubts.pairs, self._doubts.claimed > 0.5)
+        drawn = self._doubts.draws(self._copies, variation.draw, np.random.default_rng(seed))
+        return map(table, islice(drawn, n))
+
+    def quality(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
+        """Link rates and expected errors by subgroup, and how linked records differ from others.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            Columns of the files. Numbers and dates with many values are cut at their quartiles.
+
+        Returns
+        -------
+        DataFrame
+            For each file that has the columns, and each subgroup: its ``records``, those
+            ``linked``, the ``link_rate``, and how many records are expected to be linked wrongly or
+            left alone wrongly. With ``by``, also the subgroup's share of the linked and of the
+            unlinked records, and the standardised difference of those.
+        """
+        table, keys, sources, rows_of = self._collected
+        is_linked = np.zeros(len(keys), dtype=bool)
+        is_linked[rows_of(self._decision.people.keys)] = True
+        records = table[["probability"]].assign(source=sources, is_linked=is_linked)
+        return quality(self._engine, records, keys, [by] if isinstance(by, str) else list(by))
+
+    def explain(
+        self, left_id: Any = None, right_id: Any = None, *, cluster: Any = None
+    ) -> PairExplanation | ClusterExplanation:
+        """Why any pair has its score, or what holds a cluster together. It shows their values.
+
+        Parameters
+        ----------
+        left_id, right_id
+            The two records. For ``resolve``, each is a file's name and an id: ``("deaths", 17)``.
+        cluster : optional
+            In place of a pair, a cluster's name.
+
+        Returns
+        -------
+        PairExplanation or ClusterExplanation
+            Both have a ``table`` and a ``plot()``. A pair has its ``score`` and ``probability``,
+            and a cluster its ``records`` and its ``weakest`` joint.
+        """
+        linkage = self._engine, self._compared, self._judge
+        if [left_id is None, right_id is None] != [cluster is not None] * 2:
+            raise DataError("explain takes two ids, or cluster=.")
+        if cluster is None:
+            return explain_pair(*linkage, *named_pair(left_id, right_id, self._engine))
+        table, keys = self._collected[:2]
+        name, names = (
+            as_text(as_arrow(c), "cluster") for c in (pd.Series([cluster]), table["cluster"])
         )
-        values = {
-            "false_links": self._decision.false_links,
-            "missed_among_candidates": self._decision.missed,
-            "lost_to_blocking": seen + unseen,
-        }
-        return pd.Series(values, name="expected pairs")
+        rows = np.flatnonzero(pc.is_in(names, name))
+        if not len(rows):
+            raise DataError(f"There is no cluster {cluster!r}.")
+        return explain_cluster(*linkage, table.iloc[rows], keys[rows])
+
+    def doubtful(self, n: int = 20) -> pd.DataFrame:
+        """The clusters that are most likely to hold a record of someone else.
+
+        Parameters
+        ----------
+        n : int, default 20
+
+        Returns
+        -------
+        DataFrame
+            Each ``cluster``, its number of ``records``, and the least ``probability`` among them.
+        """
+        check_count("n", n, least=1)
+        members = self._collected.table.iloc[self._collected.rows_of(self._decision.people.keys)]
+        found = members.groupby("cluster")["probability"].agg(records="size", probability="min")
+        return found.nsmallest(n, "probability").reset_index()
 
     def summary(self) -> Summary:
         """The links, the errors to expect, the fields and rules, and all that was assumed."""
-        return summarise(
+        summary = summarise(
             self._model, self._decision, self.blocking, self.errors, self._engine.sizes
         )
+        changes = None if self._past.register is None else self.changes
+        summary.notes[:0] = notes_on_past(self._past, changes)
+        return summary
 
     def report(self, path: FilePath | None = None, *, evaluation: Summarised | None = None) -> str:
         """One self-contained HTML page, with no personal values.
@@ -184,13 +362,22 @@ class LinkageResults(Summarised):
         """
         from lcformula.linkage.report import linkage_report
 
-        page = linkage_report(self._model, self._decision, self.summary(), self.profile, evaluation)
+        page = linkage_report(
+            self._model,
+            self._decision,
+            self.summary(),
+            self.errors,
+            self._engine.sizes,
+            self.profile,
+            evaluation,
+        )
         return write_text(path, page, self._learner.source_files)
 
     def save(self, directory: FilePath, *, evaluation: Summarised | None = None) -> None:
         """Write links.csv, review.csv, clusters.csv, model.json and report.html: all, or none.
 
-        Earlier results are replaced, but no file that someone has edited.
+        Any rulings go to rulings.csv, and any changes to changes.csv. Earlier results are replaced,
+        but no file that someone has edited.
 
         Parameters
         ----------
@@ -207,21 +394,56 @@ class LinkageResults(Summarised):
             raise DataError(
                 "These tables are on Spark: write them with links.write and clusters.write."
             )
-        tables = {"review.csv": as_csv(self.review), "clusters.csv": as_csv(self.clusters)}
+        outputs.refuse_losing_rulings(directory, self._past.rulings, self._engine)
+        tables = {outputs.REVIEW: self.review, outputs.CLUSTERS: self.clusters}
+        if len(self._past.rulings.left):
+            tables[outputs.RULINGS] = self.rulings
+        if self._past.register is not None:
+            tables[outputs.CHANGES] = self.changes
         if self._decision.people.link_count <= limits.PAIRS_IN_ONE_FRAME:
-            tables["links.csv"] = as_csv(self.links)
+            tables[outputs.LINKS] = self.links
         else:
             warn("The clusters hold too many pairs to list, so links.csv is left out.")
-        contents = {
-            **tables,
-            **further,
-            "model.json": self.fit.to_json().encode(),
-            REPORT: sealed(self.report(evaluation=evaluation).encode(), tables),
-        }
-        Path(directory).mkdir(parents=True, exist_ok=True)
-        write_files(
-            {Path(directory, name): contents.get(name) for name in [*OUTPUTS, *further]},
-            self._learner.source_files,
+        contents = {name: as_csv(table) for name, table in tables.items()} | further
+        contents[outputs.MODEL] = self.fit.to_json().encode()
+        contents[REPORT] = self.report(evaluation=evaluation).encode()
+        outputs.write_outputs(directory, contents, self._learner.source_files)
+
+    def review_page(
+        self, path: FilePath, pairs: Any = 200, *, columns: str | Sequence[str] = ()
+    ) -> None:
+        """Write an HTML page on which people decide pairs. It holds personal values.
+
+        The page needs no server and no network. It exports the file that ``rulings=`` and
+        :meth:`evaluate` read.
+
+        Parameters
+        ----------
+        path : path
+        pairs : int, DataFrame or path, default 200
+            So many of the most doubtful pairs; or any table of pairs, such as ``review`` or a
+            :meth:`review_sample`.
+        columns : list of str, optional
+            Columns to show beside the compared ones.
+        """
+        write_text(path, self._review_page(pairs, columns), self._learner.source_files)
+
+    def _review_page(self, pairs: Any, columns: str | Sequence[str]) -> str:
+        if isinstance(pairs, numbers.Integral):
+            check_count("pairs", pairs, least=1)
+            keys, design = (
+                in_order(self._engine, *self._doubts.most_doubtful(int(pairs))),
+                pd.DataFrame(),
+            )
+        else:
+            table = read_listing(pairs, ["left_id", "right_id"])
+            rows = labels.read_pairs(table, self._engine, "these pairs")
+            keys, design = (
+                (rows["left"].to_numpy(), rows["right"].to_numpy()),
+                table.filter(["weight", "code"]),
+            )
+        return review_page(
+            self._engine, *keys, design, [columns] if isinstance(columns, str) else columns
         )
 
     def review_sample(
@@ -260,7 +482,7 @@ class LinkageResults(Summarised):
             A filled-in :meth:`review_sample`, which gives design-weighted estimates among the
             candidates. Or any table of ``left_id``, ``right_id`` and ``match``, perhaps with a
             sampling ``weight``. Or the whole truth: a table of true pairs with ``left_id`` and
-            ``right_id``, or a Series of each record's true entity by id (for two files, a pair).
+            ``right_id``, or a Series of each record's true entity by id (one for each file).
         alpha : float, default 0.05
             One less the confidence of the intervals.
 
@@ -270,13 +492,28 @@ class LinkageResults(Summarised):
         """
         labelled, people = labels.as_table(labelled), self._decision.people
         if labels.has_labels(labelled):
-            rows = labels.read_decisions(labelled, self._engine, self._compared, self._judge)
+            rows = labels.read_decisions(labelled, self._engine)
+            rows = labels.with_present(rows, self._compared, self._judge)
             if not labels.is_whole_truth(rows, people.link_count):
-                return labels.evaluate_decisions(rows, people.link_count, alpha)
+                return self._evaluate_decisions(rows, alpha)
         return against_truth(labelled, self._engine, self._compared, people)
+
+    def _evaluate_decisions(self, rows: pd.DataFrame, alpha: float) -> Evaluation:
+        """A ruled pair is always right, and so cannot stand for the pairs that nobody has seen."""
+        links = self._decision.people.link_count
+        if not (ruled := rows["pair"].isin(self._past.rulings.numbers).sum()):
+            return labels.evaluate_decisions(rows, links, alpha)
+        rows = labels.with_present(rows, self._compared, self._judged(Known.nothing()))
+        found = labels.evaluate_decisions(rows, links, alpha)
+        note = (
+            f"{ruled:,} of these pairs are rulings, so these figures are for the links without any."
+        )
+        return replace(found, notes=(note, *found.notes))
 
     def refit(self, review: Any) -> "LinkageResults":
         """Fit again with reviewed pairs as labels, and link again.
+
+        The labels inform the model. To have them obeyed too, give them as ``rulings=``.
 
         Parameters
         ----------
@@ -289,14 +526,14 @@ class LinkageResults(Summarised):
         """
         if not self._model.attempt.learns_m:
             raise DataError("A saved model is not refitted. Leave out model= to use these labels.")
-        table, numbers = labels.as_table(review), self._compared.table.numbers
-        rows = labels.read_decisions(table, self._engine, self._compared, self._judge)
-        # A link that only other links imply may have a pattern that the fit does not count.
-        places = places_in(numbers, rows["pattern"].to_numpy()) + 1
-        counts = np.array(
-            [np.bincount(places, rows[name], len(numbers) + 1)[1:] for name in ("no", "yes")]
+        rows = labels.read_decisions(labels.as_table(review), self._engine)
+        rows = rows[(rows["no"] + rows["yes"] > 0) & ~rows["pair"].isin(self._past.rulings.numbers)]
+        decided = rows["left"].to_numpy(), rows["right"].to_numpy(), rows["yes"].to_numpy() > 0
+        learned = self._learner.with_labels(
+            Learned(self._model.attempt, self._model.share_missed),
+            *map(np.append, self._past.rulings[:3], decided),
         )
-        model = self._learner.finish(
-            self._learner.with_labels(self._model, counts), self._model.rules
+        model = self._learner.finish(learned, self._model.rules)
+        return LinkageResults(
+            self._learner, self.blocking, self._copies, model, self._targets, self._past
         )
-        return LinkageResults(self._learner, self.blocking, self._copies, model, self._targets)

@@ -9,7 +9,9 @@ from lcformula.decision.rule import describe_thresholds
 from lcformula.exceptions import listing
 from lcformula.linkage.blocking.report import BlockingReport
 from lcformula.linkage.model.linkage_model import LinkageModel
+from lcformula.linkage.past import Past
 from lcformula.linkage.resolve.decision import Decision
+from lcformula.linkage.totals import by_files
 from lcformula.tables.document import Summary, facts, number
 
 
@@ -22,9 +24,9 @@ def summarise(
 ) -> Summary:
     people, schema, rules = decision.people, model.schema, blocking.summary()
     overview = {
-        "Records": " and ".join(f"{size:,}" for size in sizes),
+        "Records": (" and " if len(sizes) == 2 else ", ").join(f"{size:,}" for size in sizes),
         "Candidate pairs": f"{model.attempt.evidence.table.candidates.sum():,.0f}",
-        "Links": f"{people.link_count:,}" + " (one to one)" * model.attempt.training.is_unique,
+        "Links": f"{people.link_count:,}" + " (one to one)" * all(model.attempt.training.unique),
         "To review": f"{len(decision.review):,}",
         "Clusters of two or more": f"{len(people.cluster_sizes):,}",
         "Largest cluster": f"{people.cluster_sizes.max(initial=1):,}",
@@ -39,11 +41,14 @@ def summarise(
         "Lost to blocking": _of(lost, matches + lost, "matches") + ", by extrapolation",
     }
     tables = {"": facts(overview), "Estimated errors": facts(expected), "Fields": _fields(model)}
+    if len(schema.pairing.strata) > 1:
+        files = by_files(model, people)
+        tables["Pairs of files"] = files.assign(links=files["links"].map("{:,}".format))
     notes = [*model.notes, *rules.notes]
     if not people.link_count and not len(decision.review):
         shown = (
             "the files show no matches"
-            if schema.pairing.between
+            if schema.pairing.files > 1
             else "the file shows no duplicates"
         )
         notes.insert(0, f"No links were found: {shown}.")
@@ -53,17 +58,29 @@ def summarise(
         notes.append(f"Placeholder values were compared as blanks in {listing(blanked)}.")
     if schema.not_compared:
         notes.append(f"Columns not compared: {listing(schema.not_compared, 30)}.")
-    notes.append(
-        "Errors are what the model expects. Its intervals treat pairs as independent, which "
-        "pairs that share a record are not, so they are too narrow. Check by clerical review."
-    )
+    notes.append("Errors are what the model expects. Check them by clerical review.")
     return Summary("Record linkage", tables | rules.tables, notes)
+
+
+def notes_on_past(past: Past, changes: pd.DataFrame | None) -> list[str]:
+    notes = [f"{count:,} rulings were obeyed."] if (count := len(past.rulings.left)) else []
+    if past.register is not None and changes is not None:
+        notes.append(
+            f"Of {len(past.register.keys):,} earlier records, {len(changes):,} changed their "
+            "cluster's name."
+        )
+        if settled := past.register.is_settled.sum():
+            notes.append(
+                f"{settled:,} earlier records were not compared with each other again, so the "
+                "candidates and the missed links are those of the other records."
+            )
+    return notes
 
 
 def _fields(model: LinkageModel) -> pd.DataFrame:
     schema, fit = model.schema, model.fit
     headers = [
-        " / ".join(dict.fromkeys(found))
+        " / ".join(filter(None, dict.fromkeys(found)))
         if (found := schema.columns[name].headers)[0] == name
         else name
         for name in schema.names

@@ -29,6 +29,7 @@ _COVARIANCES = {
     "nonrobust": "the observed information",
     "HC0": "the sandwich estimator (HC0)",
     "bootstrap": "a multinomial bootstrap",
+    "dyadic": "a sandwich estimator that allows for the weights and for pairs that share a record",
 }
 
 
@@ -150,13 +151,13 @@ def methods_paragraph(fit: LatentClassResults) -> str:
     if table.missing in _MISSING and (table.missing != "marginalize" or (table.codes < 0).any()):
         sentences.append(_MISSING[table.missing])
     covariance = _COVARIANCES[fit.cov_type]
-    if table.design_effects is not None:
-        covariance = "the outer products of the scores, with allowance for the weights"
+    if fit.cov_type != "dyadic":
+        covariance += ", and treat the observations as independent"
     sentences += [
         fit.mle_settings.get("method") or _search_sentence(fit),
         *fit.mle_settings.get("notes", ()),
-        f"Standard errors come from {covariance}, and treat the observations as "
-        "independent; intervals for probabilities use the delta method on the logit scale.",
+        f"Standard errors come from {covariance}; intervals for probabilities use the delta "
+        "method on the logit scale.",
     ]
     return " ".join(sentences)
 

@@ -42,13 +42,25 @@ def picture(description: str, draw: Callable[[Any], object], rows: int = 10) -> 
 
 
 @cache
-def _template() -> jinja2.Template:
+def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("lcformula.reporting", "")
-    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(
-        "page.html"
-    )
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
 
 
-def render(title: str, alerts: Sequence[str], sections: Mapping[str, Sequence[Part]]) -> str:
-    page = _template().render(title=title, warnings=alerts, sections=sections)
+def fill(template: str, **content: Any) -> str:
+    """A page, with the checksum by which it is known to be unchanged."""
+    page = _templates().get_template(template).render(**content)
     return sealed(f"{page}\n".encode(), {}).decode()
+
+
+def render(
+    title: str,
+    alerts: Sequence[str],
+    sections: Mapping[str, Sequence[Part]],
+    verdict: str = "",
+    folded: Sequence[str] = (),
+) -> str:
+    """The sections with the ``folded`` headings open on a click."""
+    return fill(
+        "page.html", title=title, warnings=alerts, sections=sections, verdict=verdict, folded=folded
+    )

@@ -156,17 +156,30 @@ def score_histogram(
 
 def explain(fit: LatentClassResults, pair: Any, ax: "Axes | None" = None) -> "Axes":
     """A waterfall from each field's weight to one pair's score."""
-    parts = fit.explain(pair)
-    ax, total = _axes(ax, len(parts) + 3), parts.sum()
-    widths, starts = np.append(parts, total), np.append(parts.cumsum() - parts, 0)
-    colours = [BLUE if width >= 0 else ORANGE for width in parts] + [GREY]
-    bars = ax.barh(range(len(widths)), widths, left=starts, color=colours)
-    ax.bar_label(bars, [f"{width:+.2f}" for width in widths], padding=3, fontsize="small")
-    ax.use_sticky_edges = False
-    ax.margins(x=0.12)
-    _label_rows(ax, [*parts.index, "score"])
     probability = stated(fit.estimate, pair, "probability")
     if probability is None:
         probability = fit.predict(pair).iloc[0]
-    ax.set_xlabel(f"Bits; the probability of a match is {probability:.4f}")
+    return waterfall(fit.explain(pair), probability, ax)
+
+
+def waterfall(parts: pd.Series, probability: float, ax: "Axes | None" = None) -> "Axes":
+    """From the parts of a score, in bits, to their sum."""
+    label = f"Bits; the probability of a match is {probability:.4f}"
+    widths = pd.concat([parts, pd.Series({"score": parts.sum()})])
+    ax = bars(widths, label, ax, np.append(parts.cumsum() - parts, 0))
+    ax.patches[-1].set_facecolor(GREY)
+    return ax
+
+
+def bars(
+    bits: pd.Series, label: str, ax: "Axes | None" = None, starts: Array | float = 0
+) -> "Axes":
+    """A labelled bar for each of some scores."""
+    ax, colours = _axes(ax, len(bits) + 2), [BLUE if width >= 0 else ORANGE for width in bits]
+    drawn = ax.barh(range(len(bits)), bits.to_numpy(), left=starts, color=colours)
+    ax.bar_label(drawn, [f"{width:+.2f}" for width in bits], padding=3, fontsize="small")
+    ax.use_sticky_edges = False
+    ax.margins(x=0.12)
+    _label_rows(ax, bits.index)
+    ax.set_xlabel(label)
     return ax

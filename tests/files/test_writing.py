@@ -7,8 +7,9 @@ import pytest
 
 import lcformula as lcf
 from lcformula.cli import main
-from lcformula.linkage.results import OUTPUTS
 from tests.support import table_t
+
+OUTPUTS = ("links.csv", "review.csv", "clusters.csv", "model.json", "report.html")
 
 
 def contents(folder):

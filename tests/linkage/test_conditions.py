@@ -48,7 +48,7 @@ def test_text_functions_saved_models_and_the_command_line_agree(files, tmp_path)
     with pytest.raises(lcf.DataError, match="same compare= again"):
         lcf.link(*files, id="id", model=by_function)
     again = lcf.link(*files, id="id", model=lcf.read_json(out.fit.to_json()))
-    assert again.fit.linkage == out.fit.linkage
+    assert again.fit.linkage["compare"] == out.fit.linkage["compare"]
     assert len(link_set(again) ^ link_set(out)) < 5
 
     paths = [str(tmp_path / name) for name in ("a.csv", "b.csv")]

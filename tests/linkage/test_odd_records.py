@@ -140,7 +140,7 @@ def test_duplicates_in_one_file_are_learned(two_files):
     twice = numbered(right, right[::2])
     out = lcf.link(left, twice, id="id")
     assert f1(out, left, twice) > 0.97
-    assert "Duplicates in the left file give hardly any matches" in str(out)
+    assert "Duplicates in the left file give hardly any of its matches" in str(out)
 
 
 @pytest.mark.parametrize("home", [{}, dict.fromkeys(["street", "zip", "phone"], "category")])

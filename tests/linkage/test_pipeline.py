@@ -198,7 +198,7 @@ def test_the_fit_has_every_diagnostic(deduped):
     lower, upper = fit.profile_interval()
     assert lower < fit.prevalence < upper
     assert 0.75 < (upper - lower) / (wald["upper"] - wald["lower"]) < 1.05
-    assert "treat pairs as independent" in str(deduped)
+    assert "pairs that share a record" in deduped.report()
 
 
 def test_no_personal_value_leaves_in_report_model_or_summary(people, deduped):

@@ -11,7 +11,7 @@ from scipy.special import expit
 from lcformula.linkage.resolve.clustering import Blanks, cluster
 from lcformula.linkage.resolve.competition import UNIQUE, Overlap, compete
 from lcformula.linkage.resolve.decision import ScoredPairs
-from lcformula.linkage.schema.sources import Pairing
+from lcformula.linkage.schema.pairing import Pairing
 
 GRAPHS = st.dictionaries(
     st.tuples(st.integers(0, 3), st.integers(0, 3)), st.floats(-4, 12), min_size=1, max_size=8
@@ -59,14 +59,14 @@ def scored(left, right, log_odds, between):
     """The right records of two files are numbered from 4."""
     keys = np.arange(8, dtype=np.uint64)
     return ScoredPairs(
-        Pairing(between),
+        Pairing((False, False) if between else (True,)),
         keys,
         (keys >= 4) * np.int8(between),
         Blanks(np.zeros(8, dtype=int), np.zeros(0)),
         np.array(left),
         np.array(right),
         np.array(log_odds, dtype=float),
-        Overlap(0, (UNIQUE, UNIQUE) if between else (1, 1)),
+        Overlap(0, (UNIQUE, UNIQUE) if between else (1,)),
         caution=1,
     )
 

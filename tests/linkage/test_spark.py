@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import lcformula as lcf
+from tests.benchmarks.registers import three_files
 from tests.support import fit, one_row_each, table_t
 
 
@@ -167,3 +168,26 @@ def test_files_that_are_written_differently(spark):
     assert_same_linkage(on_spark, local)
     pd.testing.assert_frame_equal(on_spark.profile.table, local.profile.table)
     assert list(on_spark.review_sample(20)) == list(local.review_sample(20))
+
+
+def test_many_files_rulings_and_a_batch_match_the_local_engine(spark):
+    files = three_files(1500)
+    files["b"] = files["b"].assign(id="b" + files["b"]["id"].astype(str))
+    old = lcf.resolve(files | {"c": files["c"][:-40]}, id="id", unique=["a"])
+    options = {
+        "id": "id",
+        "unique": ["a"],
+        "previous": old,
+        "rulings": old.links[:1].assign(match="no"),
+    }
+    local = lcf.resolve(files, **options)
+    remote = lcf.resolve({name: spark(file) for name, file in files.items()}, **options)
+    for name, order in {"clusters": ["file", "id"], "links": ["left_id", "right_id"]}.items():
+        ours, theirs = (
+            table.astype(dict.fromkeys(order, str)).sort_values(order, ignore_index=True)
+            for table in (getattr(local, name), getattr(remote, name).toPandas())
+        )
+        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, atol=1e-5)
+    pd.testing.assert_frame_equal(
+        local.quality("sex"), remote.quality("sex"), check_categorical=False, atol=1e-4
+    )

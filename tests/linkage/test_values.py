@@ -278,7 +278,8 @@ def test_a_saved_model_reads_new_files_as_it_did():
     files = halves(["surname_first", "ages", "nicknames"], homes=True)
     out = lcf.link(*files, id="id", nicknames={"Jose": "Pepe"}, placeholders=["Zzz"])
     again = lcf.link(*files, id="id", model=lcf.read_json(out.fit.to_json()))
-    assert again.fit.linkage == out.fit.linkage
+    for part in ("compare", "block", "placeholders"):
+        assert again.fit.linkage[part] == out.fit.linkage[part]
     assert len(link_set(again) ^ link_set(out)) < 5
 
 

@@ -66,7 +66,9 @@ class Agreement:
     def guessed(self, roles: Collection[Role] = tuple(Role)) -> dict[Key, Array]:
         """Pairs that have the records' blanks, and mostly agree on the fields with these roles."""
         by_hash = np.argsort(self.records.hashes, kind="stable")
-        files = [by_hash[self.records.sources[by_hash] == i] for i in range(len(self.records.ids))]
+        files = [by_hash]
+        if self.schema.pairing.between:
+            files = [by_hash[self.records.sources[by_hash] == source] for source in (0, 1)]
         # Nor may they follow the order of the files.
         files.sort(key=lambda rows: (len(rows), int(self.records.hashes[rows].sum())))
         left, right = (

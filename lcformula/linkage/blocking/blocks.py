@@ -19,13 +19,12 @@ class Blocks:
 
     Parameters
     ----------
-    sides : bool array, optional
-        Pair only the records on the left, which come first, with those on the right.
+    sides : array, optional
+        Records that share a side of 0 or more are not paired. They must stand next to each other.
     """
 
     def __init__(self, keys: Array, sides: Array | None):
-        left_size = None if sides is None else len(sides) - np.count_nonzero(sides)
-        self.records, self._left_size = len(keys), left_size
+        self.records = len(keys)
         bits = self.records.bit_length()
         self.has_key = keys >= 0
         rows = np.flatnonzero(self.has_key)
@@ -37,17 +36,14 @@ class Blocks:
         packed.sort()
         order = (packed & ((1 << bits) - 1)).astype(np.int32)
         packed >>= bits
-        starts = np.flatnonzero(np.diff(packed, prepend=-1, append=-1))
-        sizes = np.diff(starts)
-        if left_size is None:
-            lefts, pairs = sizes, sizes * (sizes - 1) // 2
-        else:
-            lefts = np.diff(np.append(0, np.cumsum(order < left_size))[starts])
-            pairs = lefts * (sizes - lefts)
+        sizes = np.diff(np.flatnonzero(np.diff(packed, prepend=-1, append=-1)))
+        order, sizes = order[np.repeat(sizes > 1, sizes)], sizes[sizes > 1]
+        self._partners = _later_partners(sizes, None if sides is None else sides[order])
+        pairs = np.add.reduceat(self._partners, np.cumsum(sizes) - sizes, dtype=np.int64)
         # Only blocks with pairs are kept.
-        kept = pairs > 0
-        self.order, self.block_pairs = order[np.repeat(kept, sizes)], pairs[kept]
-        self.sizes, self._lefts = sizes[kept].astype(np.int32), lefts[kept].astype(np.int32)
+        if not (kept := pairs > 0).all():
+            order, self._partners = (part[kept.repeat(sizes)] for part in (order, self._partners))
+        self.order, self.block_pairs, self.sizes = order, pairs[kept], sizes[kept].astype(np.int32)
         self._starts = np.cumsum(self.sizes, dtype=np.int32) - self.sizes
         self.pairs = int(pairs.sum())
 
@@ -70,14 +66,9 @@ class Blocks:
     @cached_property
     def _runs(self) -> tuple[Array, Array, Array]:
         """Each record with partners after it: itself, its first pair, and their place."""
-        ends = np.repeat(self._starts + self.sizes, self.sizes)
-        if self._left_size is None:
-            begins = np.arange(1, len(self.order) + 1, dtype=np.int32)
-        else:
-            rights = np.repeat((self._starts + self._lefts).astype(np.int32), self.sizes)
-            begins = np.where(self.order < self._left_size, rights, ends)
-        leads = np.flatnonzero(begins < ends)
-        firsts = np.append(0, np.cumsum((ends - begins)[leads], dtype=np.int64))
+        begins = np.repeat(self._starts + self.sizes, self.sizes) - self._partners
+        leads = np.flatnonzero(self._partners)
+        firsts = np.append(0, np.cumsum(self._partners[leads], dtype=np.int64))
         return self.order[leads], firsts, begins[leads]
 
     @property
@@ -102,3 +93,13 @@ class Blocks:
         rows = np.concatenate([leads[low:high], self.order[nearest : furthest + 1]])
         places += high - low - nearest
         return Pairs(rows.astype(np.intp), np.repeat(np.arange(high - low), lengths), places)
+
+
+def _later_partners(sizes: Array, sides: Array | None) -> Array:
+    """For each record of blocks that stand in a row, how many after it in its block it meets."""
+    ends = np.repeat(np.cumsum(sizes, dtype=np.int32), sizes)
+    begins = np.arange(1, len(ends) + 1, dtype=np.int32)
+    if sides is not None:
+        ends_its_side = (np.diff(sides, append=-1) != 0) | (sides < 0) | (begins == ends)
+        begins = np.minimum.accumulate(np.where(ends_its_side, begins, len(ends))[::-1])[::-1]
+    return ends - begins

@@ -49,7 +49,10 @@ class Costs:
         largest: int,
     ):
         self._records, self._schema, self._sampled = records, schema, np.flatnonzero(sampled)
-        self._share, self._scale, self._largest = min(shares), 1 / (shares[0] * shares[-1]), largest
+        self._share, self._largest = min(shares), largest
+        of_strata = np.array([1 / (shares[a] * shares[b]) for a, b in schema.pairing.strata])
+        pairs = schema.pairing.counts(np.bincount(records.sources[sampled], minlength=len(shares)))
+        self._scale = 1 + float(np.average(of_strata - 1, weights=pairs + 1))
         self._sides = schema.pairing.sides(records.sources[sampled])
         self._known: dict[frozenset[Key], Cost] = {}
 

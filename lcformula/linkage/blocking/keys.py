@@ -109,7 +109,9 @@ def rule_name(rule: Rule) -> str:
     return " + ".join(map(str, rule)) or "all pairs"
 
 
-def read_rules(block: Any, schema: Schema) -> tuple[list[Rule], dict[str, Column]]:
+def read_rules(
+    block: Any, schema: Schema, each_once: bool = True
+) -> tuple[list[Rule], dict[str, Column]]:
     """The rules of ``block=``, and the columns that they read. An empty rule makes all pairs."""
     if isinstance(block, str) and block == "all":
         return [()], {}
@@ -133,7 +135,7 @@ def read_rules(block: Any, schema: Schema) -> tuple[list[Rule], dict[str, Column
         return replace(key, column=name)
 
     rules = (tuple(dict.fromkeys(map(read_key, rule))) for rule in block)
-    return list(dict.fromkeys(rules)), columns
+    return list(dict.fromkeys(rules) if each_once else rules), columns
 
 
 def _as_key(given: Any, headers: Sequence[str]) -> Key:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import Rule
@@ -55,16 +56,31 @@ class Resting:
         return Resting(merged, np.append(self.steps, np.full(len(keys), step, np.int16))[first])
 
 
+class Newcomers(NamedTuple):
+    """The records that a register lacks: their keys in order, and how many each file has."""
+
+    keys: Array
+    sizes: tuple[int, ...]
+
+    def labels(self, records: Records) -> Array:
+        """Numbers that are equal only for two records that the register already has."""
+        return pd.Index(records.keys).isin(self.keys) * np.arange(
+            1, len(records) + 1, dtype=np.int32
+        )
+
+
 class Plan(NamedTuple):
     """Steps, of which a pair belongs to the first that makes it; and a sample of the other pairs.
 
-    The sample is the pairs within ``buckets`` random buckets. With 0 there is none.
+    The sample is the pairs within ``buckets`` random buckets. With 0 there is none. If there are
+    ``newcomers``, every pair has one.
     """
 
     steps: tuple[Step, ...]
     resting: Resting = Resting()
     buckets: int = 0
     seed: int = 0
+    newcomers: Newcomers | None = None
 
     @property
     def rules(self) -> list[Rule]:
@@ -72,7 +88,7 @@ class Plan(NamedTuple):
         return [step.rule for step in self.steps if step.makes_candidates]
 
     def unsampled(self, records: Records) -> list[Array]:
-        """Labels that keep pairs with the same id in both files out of the random sample.
+        """Labels that keep pairs with the same id in two files out of the random sample.
 
         Such pairs always share a bucket, and are often matches, so they would bias it.
         """

@@ -13,7 +13,7 @@ from lcformula.linkage.compare.comparators import Comparator
 from lcformula.linkage.compare.expressions import Quantity, holds, operands_of
 from lcformula.linkage.compare.pairs import ValuePairs
 from lcformula.linkage.schema.comparisons import Comparison, Condition, Level, Operand, Role
-from lcformula.linkage.schema.sources import Pairing
+from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import distinct_rows
 
 # What a condition calls the values of each kind of cleaned column.
@@ -24,8 +24,8 @@ class Conditions(Comparator):
     """A level for each condition on a pair's left and right records.
 
     Its key in ``compare=`` names the field. A pair takes the first condition that it meets, or else
-    the level "otherwise". It is blank if any column is. Within one file, a pair takes the lower of
-    its levels either way round.
+    the level "otherwise". It is blank if any column is. Except in ``link``, a pair takes the
+    lower of its levels either way round.
 
     Parameters
     ----------

@@ -24,7 +24,7 @@ class Kernel:
 
     def __init__(self, records: Records, schema: Schema):
         self.records, self.schema = records, schema
-        self._dtype = np.int32 if schema.radices.astype(float).prod() < 2**31 else np.int64
+        self._dtype = np.int32 if schema.possible_patterns < 2**31 else np.int64
         # A record's fields lie side by side, so that one fetch from memory brings them all.
         self._codes = np.column_stack(
             [compared_codes(records, schema, name) for name in schema.compared]
@@ -57,6 +57,10 @@ class Kernel:
             for (first, second), codes in self._translations.items()
         }
         patterns: Array = np.zeros(len(pairs.left), dtype=self._dtype)
+        if len(self.schema.pairing.strata) > 1:
+            patterns += self.schema.pairing.stratum_numbers[
+                pairs.ends(self.records.sources[pairs.rows])
+            ]
         for comparison, radix in zip(
             self.schema.comparisons, self.schema.radices.tolist(), strict=True
         ):
@@ -67,6 +71,18 @@ class Kernel:
                 levels = _levels(comparison, columns, crossings)
                 patterns += (levels + np.int8(1)) * columns.pop(comparison.name).present
         return patterns
+
+
+class SparseKernel(Kernel):
+    """For few pairs among many records. It derives nothing of the values that no pair has."""
+
+    def __init__(self, records: Records, schema: Schema):
+        self.records, self.schema = records, schema
+
+    def patterns(self, pairs: Pairs) -> Array:
+        rows, places = np.unique(pairs.ends(pairs.rows), return_inverse=True)
+        kernel = Kernel(self.records.take(rows), self.schema)
+        return kernel.patterns(Pairs(np.arange(len(rows)), *places.reshape(2, -1)))
 
 
 def _levels(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pandas as pd
 
@@ -19,6 +19,15 @@ T = TypeVar("T")
 
 # Of identical records, so many are compared. They show how the rest would fare, ties included.
 COPIES_COMPARED = 4
+
+
+class Collected(NamedTuple):
+    """A table with a row for every record; their keys and files; and what finds keys' rows."""
+
+    table: pd.DataFrame
+    keys: Array
+    sources: Array
+    rows_of: Callable[[Array], Array]
 
 
 class Engine(Protocol):
@@ -59,14 +68,23 @@ class Engine(Protocol):
 
     def compare(self, plan: Plan) -> Compared: ...
 
-    def clusters(self, keys: Array, labels: Array) -> Any:
-        """Every record's id and cluster, given a label for those that are not alone."""
+    def clusters(self, keys: Array, labels: Array, probability: Array) -> Any:
+        """Every record's id, cluster and probability, given these for all but the surely alone."""
 
-    def fetch(self, source: int, keys: Array) -> pd.DataFrame:
-        """The ids and then the compared columns of some records of a file, by their own headers."""
+    def collect(self, clusters: Any) -> Collected:
+        """Such a table in this process."""
+
+    def distribute(self, frame: pd.DataFrame) -> Any:
+        """A table of this process as the engine's kind of table."""
+
+    def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
+        """The ids and then these columns of some records of a file."""
 
     def spellings(self, source: int, keys: Array) -> Array:
         """For some records of a file, a hash of the compared columns as they were given."""
 
-    def count_unknown(self, keys: Array) -> int:
-        """How many of these distinct keys belong to no record."""
+    def sources_of(self, keys: Array) -> Array:
+        """The file of the record that has each key, or -1."""
+
+    def other_records(self, keys: Array) -> tuple[Array, Array]:
+        """The keys and the files of all records but these."""

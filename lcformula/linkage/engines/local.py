@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from lcformula.files.columns import ITEM_MARK, as_text, take
 from lcformula.linkage.blocking.keys import key_text
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
-from lcformula.linkage.engines.interface import COPIES_COMPARED, T
+from lcformula.linkage.engines.interface import COPIES_COMPARED, Collected, T
 from lcformula.linkage.engines.local_pairs import LocalCompared, Passes
 from lcformula.linkage.engines.threads import Threads
 from lcformula.linkage.records.placeholders import COMMONEST, rows_with
@@ -27,10 +27,12 @@ from lcformula.linkage.records.table import (
     Records,
     combine,
     hash_rows,
+    keys_of_ids,
     read_ids,
     repeated_id_error,
 )
 from lcformula.linkage.records.text import mix
+from lcformula.linkage.resolve.known import leaders
 from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.schema.columns import Cell
 from lcformula.linkage.schema.schema import Schema
@@ -41,6 +43,7 @@ class LocalEngine:
     most_pairs = limits.CANDIDATE_PAIRS
 
     schema: Schema
+    _made: Passes | None = None
 
     def __init__(
         self, frames: Sequence[pd.DataFrame], sources: Sequence[Source], threads: int | None
@@ -54,7 +57,7 @@ class LocalEngine:
     ) -> T:
         if not hasattr(self, "records"):
             self._read(headers)
-        hashes = np.split(self.records.hashes, self.sizes[:-1])
+        hashes = np.split(self.records.hashes, np.cumsum(self.sizes[:-1], dtype=int))
         return function(
             [
                 file if share >= 1 else file.take(np.flatnonzero(is_within(found, share)))
@@ -99,11 +102,12 @@ class LocalEngine:
         self.records.columns |= dict(zip(lacking, self._threads.map(cleaned, lacking), strict=True))
         # Fresh files free the memory of the uncleaned values.
         self._files = list(map(RawFile.of, self.frames, self._sources))
-        vars(self).pop("_passes", None)
+        self._made = None
 
-    @cached_property
-    def _passes(self) -> Passes:
-        return Passes(self.records, self.schema, self._threads)
+    def _passes(self, plan: Plan) -> Passes:
+        """All plans for these records have the same newcomers."""
+        self._made = self._made or Passes(self.records, self.schema, self._threads, plan.newcomers)
+        return self._made
 
     def commonest(
         self, names: Sequence[str], among: Mapping[str, Sequence[str]]
@@ -151,7 +155,7 @@ class LocalEngine:
 
     def count(self, plan: Plan) -> tuple[list[RuleCount], int]:
         counts, reached = [], plan.resting.first_steps(self.records.keys) == 0
-        for step, blocks in zip(plan.steps, self._passes.blocks(plan), strict=True):
+        for step, blocks in zip(plan.steps, self._passes(plan).blocks(plan), strict=True):
             reached |= blocks.has_key
             if not blocks.pairs:
                 counts.append(RuleCount(0))
@@ -163,55 +167,73 @@ class LocalEngine:
         return counts, int((~reached).sum())
 
     def compare(self, plan: Plan) -> LocalCompared:
-        return LocalCompared(self._passes, plan, self._as_given)
+        return LocalCompared(self._passes(plan), plan, self._as_given)
 
-    def _as_given(self, source: int, ids: Any) -> pd.Series:
-        """Ids that Arrow could hold only as text are looked up in the user's column."""
-        given = self.frames[source][self.schema.sources[source].id]
-        if given.dtype != object or pd.api.types.infer_dtype(given) == "string":
+    def _as_given(self, source: int | Array, ids: Any) -> pd.Series:
+        """Ids that Arrow could hold only as text are looked up in the user's columns."""
+        files = [source] if isinstance(source, int) else range(len(self.frames))
+        columns = [self.frames[number][self._sources[number].id] for number in files]
+        is_plain = all(
+            c.dtype != object or pd.api.types.infer_dtype(c) == "string" for c in columns
+        )
+        if is_plain and all(self.records.ids[number].type == ids.type for number in files):
             return ids.to_pandas()
-        rows = np.asarray(pc.index_in(ids, self.records.ids[source]))
+        rows = self.records.rows_of(keys_of_ids(ids, source)) - sum(self.sizes[: files[0]])
+        given = pd.concat([column.astype(object) for column in columns], ignore_index=True)
         return given.iloc[rows].infer_objects().reset_index(drop=True)
 
-    def clusters(self, keys: Array, labels: Array) -> pd.DataFrame:
-        """A cluster is named after its least id, of the left file if it has any there."""
+    def clusters(self, keys: Array, labels: Array, probability: Array) -> pd.DataFrame:
+        """A cluster is named after its least id, in the first file where it has any."""
         records, rows = self.records, self.records.rows_of(keys)
-        leaders, by_id = np.arange(len(records)), []
+        by_id = []
         for source in range(len(self.sizes)):
             places = np.flatnonzero(records.sources[rows] == source)
             by_id.append(places[np.asarray(pc.sort_indices(records.ids_of(rows[places], source)))])
-        order = np.concatenate(by_id)
-        first = np.full(labels.max(initial=0) + 1, len(order))
-        np.minimum.at(first, labels[order], np.arange(len(order)))
-        leaders[rows] = rows[order[first[labels]]]
-        if not self.schema.pairing.between:
-            ids = self._as_given(0, records.ids[0])
-            return pd.DataFrame({"id": ids, "cluster": ids.array.take(leaders)})
+        order, namers, chances = (
+            np.concatenate(by_id),
+            np.arange(len(records)),
+            np.ones(len(records)),
+        )
+        namers[rows[order]], chances[rows] = rows[order][leaders(labels[order])], probability
+        ids = [self._as_given(source, ids) for source, ids in enumerate(records.ids)]
+        if not self.schema.has_file_column:
+            names = ids[0].array.take(namers)
+            return pd.DataFrame({"id": ids[0], "cluster": names, "probability": chances})
         names = pa.concat_arrays(
             [
-                pc.utf8_replace_slice(as_text(ids, "id"), 0, 0, side)
-                for ids, side in zip(records.ids, "LR", strict=True)
+                pc.utf8_replace_slice(as_text(found, "id"), 0, 0, prefix)
+                for found, prefix in zip(records.ids, self.schema.cluster_prefixes, strict=True)
             ]
         )
-        sides = [self._as_given(source, ids) for source, ids in enumerate(records.ids)]
-        if sides[0].dtype != sides[1].dtype:
+        if len({column.dtype for column in ids}) > 1:
             # A common numeric type could round them.
-            sides = [side.astype(object) for side in sides]
+            ids = [column.astype(object) for column in ids]
         columns = {
-            "file": np.repeat(np.array(["left", "right"], dtype=object), self.sizes),
-            "id": pd.concat(sides, ignore_index=True),
-            "cluster": names.take(leaders).to_pandas(),
+            "file": np.repeat(np.array(self.schema.file_names, dtype=object), self.sizes),
+            "id": pd.concat(ids, ignore_index=True),
+            "cluster": names.take(namers).to_pandas(),
+            "probability": chances,
         }
         return pd.DataFrame(columns)
 
-    def fetch(self, source: int, keys: Array) -> pd.DataFrame:
+    def collect(self, clusters: pd.DataFrame) -> Collected:
+        return Collected(clusters, self.records.keys, self.records.sources, self.records.rows_of)
+
+    def distribute(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame
+
+    def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
         rows = self.records.rows_of(keys) - sum(self.sizes[:source])
-        headers = self.schema.inputs(source, self.schema.compared)
-        columns = (self.frames[source][h] for h in [self.schema.sources[source].id, *headers])
+        columns = (self.frames[source][header] for header in [self._sources[source].id, *headers])
         return pd.concat([take(column, rows).reset_index(drop=True) for column in columns], axis=1)
 
     def spellings(self, source: int, keys: Array) -> Array:
-        return hash_rows([column for _, column in self.fetch(source, keys).items()][1:])
+        given = self.fetch(source, keys, self.schema.inputs(source, self.schema.compared))
+        return hash_rows([column for _, column in given.items()][1:])
 
-    def count_unknown(self, keys: Array) -> int:
-        return int((self.records.rows_of(keys) < 0).sum())
+    def sources_of(self, keys: Array) -> Array:
+        return np.append(self.records.sources, np.int8(-1))[self.records.rows_of(keys)]
+
+    def other_records(self, keys: Array) -> tuple[Array, Array]:
+        others = np.delete(np.arange(len(self.records)), self.records.rows_of(keys))
+        return self.records.keys[others], self.records.sources[others]

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import CHUNK, Blocks
 from lcformula.linkage.blocking.chunks import Batch, Chunk, add_tallies, are_apart, compare_chunk
 from lcformula.linkage.blocking.keys import rule_codes
-from lcformula.linkage.blocking.plan import NEVER, Plan, block_part, deal
-from lcformula.linkage.compare.kernel import Kernel
+from lcformula.linkage.blocking.plan import NEVER, Newcomers, Plan, block_part, deal
+from lcformula.linkage.compare.kernel import Kernel, SparseKernel
 from lcformula.linkage.compare.pairs import Pairs
 from lcformula.linkage.engines.interface import T
 from lcformula.linkage.engines.threads import Threads
@@ -28,6 +29,8 @@ from lcformula.linkage.schema.schema import Schema
 
 # The patterns of compared pairs take a byte or two each. Past this they go to a temporary file.
 MEMORY_FOR_PAIRS = 256 * 2**20
+# A batch below this share of the records meets only few of their values.
+_FEW_NEWCOMERS = 0.03
 
 
 class _Stored(NamedTuple):
@@ -43,9 +46,14 @@ class _Stored(NamedTuple):
 class Passes:
     """The blocks and the compared chunks of a plan's steps, which a longer plan uses again."""
 
-    def __init__(self, records: Records, schema: Schema, threads: Threads):
+    def __init__(
+        self, records: Records, schema: Schema, threads: Threads, newcomers: Newcomers | None
+    ):
         self.records, self.schema, self.threads = records, schema, threads
-        self.kernel, self._sides = Kernel(records, schema), schema.pairing.sides(records.sources)
+        self._sides = schema.pairing.sides(records.sources)
+        self._unpaired = [] if newcomers is None else [newcomers.labels(records)]
+        is_sparse = newcomers is not None and len(newcomers.keys) < _FEW_NEWCOMERS * len(records)
+        self.kernel = (SparseKernel if is_sparse else Kernel)(records, schema)
         self._blocks: dict[Hashable, Blocks] = {}
         self._compared: dict[Hashable, list[_Stored]] = {}
         self._file = tempfile.SpooledTemporaryFile(MEMORY_FOR_PAIRS)  # noqa: SIM115
@@ -65,6 +73,8 @@ class Passes:
             step = plan.steps[number]
             codes = rule_codes(self.records, self.schema, step.rule)
             codes[first_steps <= number] = -1
+            for labels in self._unpaired:
+                codes[~pd.Index(codes).isin(codes[labels > 0])] = -1
             if step.largest:
                 rows = np.flatnonzero(codes >= 0)
                 blocks = pd.factorize(codes[rows])[0]
@@ -85,7 +95,12 @@ class Passes:
         every = self.blocks(plan)
         names = tuple(self._name(plan, number) for number in range(len(every)))
         labels = [blocks.labels for blocks in every[:-1]]
-        self._compare({names[: i + 1]: (blocks, labels[:i]) for i, blocks in enumerate(every)})
+        self._compare(
+            {
+                names[: i + 1]: (blocks, self._unpaired + labels[:i])
+                for i, blocks in enumerate(every)
+            }
+        )
         return [self._compared[names[: i + 1]] for i in range(len(every))]
 
     def sample(self, plan: Plan, is_active: Array) -> list[_Stored]:
@@ -93,7 +108,8 @@ class Passes:
         name = plan.buckets, plan.seed, int(plan.resting.keys.sum())
         if name not in self._compared:
             buckets = np.where(is_active, deal(self.records.hashes, plan.buckets, plan.seed), -1)
-            self._compare({name: (Blocks(buckets, self._sides), plan.unsampled(self.records))})
+            left_out = self._unpaired + plan.unsampled(self.records)
+            self._compare({name: (Blocks(buckets, self._sides), left_out)})
         return self._compared[name]
 
     def _compare(self, passes: dict[Any, tuple[Blocks, list[Array]]]) -> None:
@@ -124,9 +140,9 @@ class Passes:
 
 
 class LocalCompared:
-    """The compared pairs of a plan. ``as_given`` turns a file's Arrow ids into the user's."""
+    """The compared pairs of a plan. ``as_given`` turns files' Arrow ids into the user's."""
 
-    def __init__(self, passes: Passes, plan: Plan, as_given: Callable[[int, Any], pd.Series]):
+    def __init__(self, passes: Passes, plan: Plan, as_given: Callable[[Any, Any], pd.Series]):
         self._as_given = as_given
         self._passes, self.plan, records = passes, plan, passes.records
         self._is_active = plan.resting.first_steps(records.keys) == NEVER
@@ -144,7 +160,9 @@ class LocalCompared:
             self._sample_tallies() if plan.buckets else [],
         ]
         sizes = np.bincount(records.sources[self._is_active]).tolist()
-        self.table = PairTable.from_tallies(passes.schema, list(map(add_tallies, tallies)), sizes)
+        self.table = PairTable.from_tallies(
+            passes.schema, plan, list(map(add_tallies, tallies)), sizes
+        )
 
     def _active_tally(self, stored: _Stored) -> Tally:
         chunk, pairs = self._passes.load(stored)
@@ -180,6 +198,9 @@ class LocalCompared:
         return Frequencies.of_records(int(counts.sum()), int(counts @ counts), least)
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
+        if not self._chunks:
+            # A batch may meet no record, and callers still need a result to join.
+            return self.map_listed(function, *np.zeros((2, 0), dtype=np.uint64))
         batch_of = partial(Batch, self._passes.records, self._counts)
 
         def apply(job: tuple[_Stored, bool]) -> T:
@@ -187,6 +208,19 @@ class LocalCompared:
             return function(batch_of(*chunk.select(pairs, wanted), job[1]))
 
         return list(self._passes.threads.with_progress(apply, self._chunks, "Scoring"))
+
+    def map_sample(self, function: Callable[[Batch], T]) -> list[T]:
+        passes = self._passes
+        labels = [blocks.labels for blocks in passes.blocks(self.plan)]
+
+        def apply(stored: _Stored) -> T:
+            chunk, pairs = passes.load(stored)
+            apart = np.flatnonzero(are_apart(pairs, labels))
+            chosen = Chunk(chunk.patterns, chunk.places[apart]).select(pairs.take(apart), None)
+            return function(Batch(passes.records, {}, *chosen, False))
+
+        chunks = passes.sample(self.plan, self._is_active) if self.plan.buckets else []
+        return list(passes.threads.map(apply, chunks))
 
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
         records = self._passes.records
@@ -209,9 +243,14 @@ class LocalCompared:
             return function(batch.take(np.full(len(batch.left), batch.are_candidates)))
 
         tables = self.map(of_candidates) if listed is None else self.map_listed(function, *listed)
-        order = [("left_id", "ascending"), ("right_id", "ascending")]
-        table, last = pa.concat_tables(tables).sort_by(order), len(self._passes.records.ids) - 1
+        table, schema = pa.concat_tables(tables), self._passes.schema
+        ends = table.column_names[: table.column_names.index("score")]
+        table = table.sort_by([(name, "ascending") for name in ends])
         frame = table.drop_columns(["left_id", "right_id"]).to_pandas()
-        frame.insert(0, "left_id", self._as_given(0, table["left_id"]))
-        frame.insert(1, "right_id", self._as_given(last, table["right_id"]))
+        for side, source in {"left": 0, "right": len(schema.sources) - 1}.items():
+            files: Any = source
+            if schema.has_file_names:
+                files = np.asarray(pc.index_in(table[f"{side}_file"], pa.array(schema.file_names)))
+            ids = self._as_given(files, table[f"{side}_id"])
+            frame.insert(ends.index(f"{side}_id"), f"{side}_id", ids)
         return frame

@@ -152,14 +152,17 @@ class Group:
         self.step, row, column = (table[name][0].as_py() for name in ("step", "row", "column"))
         self.table = table = table.sort_by([("source", "ascending"), ("part", "ascending")])
         self.schema, self.records = prepared.schema, prepared.records(table)
-        sides = self.schema.pairing.sides(self.records.sources)
-        if sides is None and row != column:
-            sides = np.asarray(table["part"]) != row
-        self.blocks = Blocks(self._codes(self.step), sides)
+        self.blocks = Blocks(
+            self._codes(self.step), self.schema.pairing.sides(self.records.sources)
+        )
         alone = -1 - np.arange(len(table))
         self.earlier = [
             np.where(codes < 0, alone, codes) for codes in map(self._codes, range(self.step))
         ]
+        if plan.newcomers is not None:
+            self.earlier.append(plan.newcomers.labels(self.records))
+        if row != column and not self.schema.pairing.between:
+            self.earlier.append(np.asarray(table["part"]))
         self.makes_candidates = (
             self.step < len(plan.steps) and plan.steps[self.step].makes_candidates
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as sql
 from pyspark.sql.types import LongType, StringType, StructField
@@ -20,7 +21,7 @@ from lcformula.exceptions import DataError
 from lcformula.files.columns import ITEM_MARK, from_arrow
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
-from lcformula.linkage.engines.interface import COPIES_COMPARED, T
+from lcformula.linkage.engines.interface import COPIES_COMPARED, Collected, T
 from lcformula.linkage.engines.partitions import (
     Prepared,
     raw_file,
@@ -44,12 +45,18 @@ from lcformula.linkage.records.sampling import hash_limit, sample_shares
 from lcformula.linkage.records.table import (
     Records,
     hash_rows,
+    keys_of_ids,
     repeated_id_error,
 )
 from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
 from lcformula.patterns.spark import column, own_errors
+
+
+def _by_source(values: Sequence[Any]) -> Any:
+    """Each row's own of these values, one for each file."""
+    return sql.array(*map(sql.lit, values))[sql.col("source")]
 
 
 class SparkEngine:
@@ -169,9 +176,7 @@ class SparkEngine:
     def on_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
     ) -> T:
-        highest = sql.when(sql.col("source") == 0, hash_limit(shares[0])).otherwise(
-            hash_limit(shares[-1])
-        )
+        highest = _by_source([hash_limit(share) for share in shares])
         is_sampled, prepared = sql.shiftrightunsigned("hash", 1) <= highest, self._prepared
         rows = self.rows.where(is_sampled).unionByName(self._with_keys(keys).where(~is_sampled))
         together = rows.withColumn("all", sql.lit(0)).groupBy("all")
@@ -185,19 +190,19 @@ class SparkEngine:
         plan = plan._replace(buckets=0)
         rows = labelled(self.rows, self._prepared, plan)
         is_reached = sql.coalesce(*(f"k{i}" for i in range(len(plan.steps)))).isNotNull()
+        # The records of these files are not paired with each other.
+        apart = [n for n, is_paired in enumerate(self.schema.pairing.within) if not is_paired]
         blocks = (
             by_step(rows.withColumn("unreached", ~is_reached & (sql.col("rests") > 0)), plan)
             .groupBy("step", "label")
             .agg(
                 sql.count("*").alias("size"),
-                sql.sum("source").alias("rights"),
+                *(sql.count_if(sql.col("source") == n).alias(f"size{n}") for n in apart),
                 sql.count_if("unreached").alias("unreached"),
                 sql.min("key").alias("example"),
             )
         )
-        pairs = (
-            "(size - rights) * rights" if self.schema.pairing.between else "size * (size - 1) div 2"
-        )
+        pairs = " - ".join(f"size{n} * (size{n} - 1) div 2" for n in ["", *apart])
         blocks = blocks.withColumn("pairs", sql.expr(f"if(label is null, 0, {pairs})"))
         totals = (
             sql.sum("pairs"),
@@ -229,46 +234,57 @@ class SparkEngine:
     def compare(self, plan: Plan) -> SparkCompared:
         return SparkCompared(self.rows, self._prepared, plan, self._caches)
 
-    def clusters(self, keys: Array, labels: Array) -> DataFrame:
-        """A cluster is named after its least id, of the left file if it has any there."""
-        rows = self.rows.join(
-            of_numbers(self.session, {"key": keys, "label": labels}), "key", "left"
-        )
+    def clusters(self, keys: Array, labels: Array, probability: Array) -> DataFrame:
+        """A cluster is named after its least id, in the first file where it has any."""
+        found = of_numbers(self.session, {"key": keys, "label": labels, "probability": probability})
+        rows = self.rows.join(found, "key", "left").fillna(1.0, "probability")
         cluster = Window.partitionBy(sql.col("label").isNull(), sql.coalesce("label", "key"))
-        if not self.schema.pairing.between:
-            name = sql.min("id0").over(cluster).alias("cluster")
-            return self._caches.held_by(rows.select(sql.col("id0").alias("id"), name))
-        names = (
-            sql.concat(sql.lit(side), sql.min(f"id{i}").over(cluster).cast("string"))
-            for i, side in enumerate("LR")
-        )
-        ids = [sql.col("id0"), sql.col("id1")]
+        ids = [sql.col(f"id{number}") for number in range(len(self.files))]
+        names, files = [sql.min(column).over(cluster) for column in ids], []
+        if self.schema.has_file_column:
+            files = [_by_source(self.schema.file_names).alias("file")]
+            names = [
+                sql.concat(sql.lit(prefix), name.cast("string"))
+                for prefix, name in zip(self.schema.cluster_prefixes, names, strict=True)
+            ]
         if len(set(self._id_types)) > 1:
-            ids = [side.cast("string") for side in ids]
-        clusters = rows.select(
-            sql.expr("if(source = 0, 'left', 'right')").alias("file"),
-            sql.coalesce(*ids).alias("id"),
-            sql.coalesce(*names).alias("cluster"),
-        )
-        return self._caches.held_by(clusters)
+            ids = [column.cast("string") for column in ids]
+        named = sql.coalesce(*ids).alias("id"), sql.coalesce(*names).alias("cluster")
+        return self._caches.held_by(rows.select(*files, *named, "probability"))
 
-    def _as_given(self, source: int, keys: Array) -> DataFrame:
-        """Some records of a file: their keys, and their ids and compared columns as given."""
-        given = self._select(source, self.schema.inputs(source, self.schema.compared))
+    def collect(self, clusters: DataFrame) -> Collected:
+        frame = from_arrow(clusters.toArrow())
+        sources = pd.Index(self.schema.file_names).get_indexer(frame.get("file", [""] * len(frame)))
+        keys = keys_of_ids(frame["id"], sources)
+        return Collected(frame, keys, sources, pd.Index(keys).get_indexer)
+
+    def distribute(self, frame: pd.DataFrame) -> DataFrame:
+        return self.session.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
+
+    def _as_given(self, source: int, keys: Array, headers: Sequence[str]) -> DataFrame:
+        """Some records of a file: their keys, and their ids and these columns as given."""
+        given = self._select(source, headers)
         chosen = self._with_keys(keys).selectExpr("key", f"id{source} as c0")
         return chosen.join(given, "c0").select("key", *given.columns)
 
-    def fetch(self, source: int, keys: Array) -> pd.DataFrame:
-        frame = from_arrow(self._as_given(source, keys).toArrow())
-        headers = [self._sources[source].id, *self.schema.inputs(source, self.schema.compared)]
+    def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
+        frame = from_arrow(self._as_given(source, keys, headers).toArrow())
+        headers = [self._sources[source].id, *headers]
         return frame.set_index("key").loc[signed(keys)].set_axis(headers, axis=1)
 
     def spellings(self, source: int, keys: Array) -> Array:
         parts = from_batches(
-            self._as_given(source, keys),
+            self._as_given(source, keys, self.schema.inputs(source, self.schema.compared)),
             lambda batch: pd.Series(hash_rows(batch.columns[2:]), np.asarray(batch["key"])),
         )
         return pd.concat(parts).loc[signed(keys)].to_numpy()
 
-    def count_unknown(self, keys: Array) -> int:
-        return len(keys) - int(self._with_keys(keys).count())
+    def sources_of(self, keys: Array) -> Array:
+        known, sources = self._with_keys(keys).select("key", "source").toArrow().columns
+        places = pd.Index(unsigned(known)).get_indexer(keys)
+        return np.append(sources, -1).astype(np.int8)[places]
+
+    def other_records(self, keys: Array) -> tuple[Array, Array]:
+        others = self.rows.join(of_numbers(self.session, {"key": keys}), "key", "anti")
+        found, sources = others.select("key", "source").toArrow().columns
+        return unsigned(found), np.asarray(sources).astype(np.int8)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
-from pyspark.sql.types import BinaryType, LongType, StructField, StructType
+from pyspark.sql.types import BinaryType, DoubleType, LongType, StructField, StructType
 
 from lcformula._typing import Array
 from lcformula.linkage.engines.partitions import signed
@@ -111,7 +111,8 @@ def mapped(
 
 def of_numbers(session: SparkSession, columns: Mapping[str, Array]) -> DataFrame:
     """A DataFrame from arrays of 64-bit numbers on the driver."""
-    table = pa.table({name: signed(numbers) for name, numbers in columns.items()})
+    arrays = {name: v if v.dtype.kind == "f" else signed(v) for name, v in columns.items()}
+    types = (DoubleType() if values.dtype.kind == "f" else LongType() for values in arrays.values())
     return session.createDataFrame(
-        table, StructType([StructField(name, LongType()) for name in columns])
+        pa.table(arrays), StructType(list(map(StructField, arrays, types)))
     )

@@ -77,10 +77,10 @@ class SparkCompared:
             add_tallies(active for step, _, active in found if step == len(plan.steps)),
         ]
         self.table = PairTable.from_tallies(
-            self._schema, tallies, [sizes[i] for i in sorted(sizes)]
+            self._schema, plan, tallies, [sizes[i] for i in sorted(sizes)]
         )
 
-    def _blocks(self, rows: DataFrame, plan: Plan) -> Any:
+    def _blocks(self, rows: DataFrame, plan: Plan, first_step: int = 0) -> Any:
         """Small blocks share a group. A record of a large block goes to each tile of its part."""
         sizes = (
             by_step(self._labelled, plan)
@@ -91,7 +91,7 @@ class SparkCompared:
         large = sizes.where(f"count > {TILE_RECORDS}").selectExpr(
             "step", "label", f"int(ceil(count / {TILE_RECORDS})) as parts"
         )
-        rows = by_step(rows, plan).where("label is not null")
+        rows = by_step(rows, plan).where(f"label is not null and step >= {first_step}")
         rows = rows.join(sql.broadcast(large), ["step", "label"], "left")
         rows = rows.withColumn("part", sql.expr(f"coalesce(int(pmod(hash, parts)), {WHOLE})"))
         others = sql.expr(f"if(parts is null, array({WHOLE}), sequence(0, parts - 1))")
@@ -163,6 +163,15 @@ class SparkCompared:
             self._session, grouped, lambda table: map(function, group(table).batches(wanted))
         )
 
+    def map_sample(self, function: Callable[[Batch], T]) -> list[T]:
+        if not self.plan.buckets:
+            return []
+        group = partial(Group, prepared=self._prepared, plan=self.plan)
+        grouped = self._blocks(self._counted, self.plan, first_step=len(self.plan.steps))
+        return from_groups(
+            self._session, grouped, lambda table: map(function, group(table).batches(None))
+        )
+
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
         grouped, group = self._grouped((left, right))
         return from_groups(
@@ -173,12 +182,15 @@ class SparkCompared:
         self, function: Callable[[Batch], Any], levels: bool, listed: tuple[Array, Array] | None
     ) -> DataFrame:
         grouped, group = self._grouped(listed)
-        ids = (
-            self._labelled.schema[f"id{source}"].dataType
-            for source in (0, len(self._schema.sources) - 1)
-        )
-        names = ["left_id", "right_id", "score", "probability"]
-        fields = list(map(StructField, names, [*ids, DoubleType(), DoubleType()]))
+        schema = self._schema
+        ids = [self._labelled.schema[f"id{n}"].dataType for n in range(len(schema.sources))]
+        if schema.has_file_names and len(set(ids)) > 1:
+            ids = [StringType()]
+        fields = []
+        for side, id_type in {"left": ids[0], "right": ids[-1]}.items():
+            fields += [StructField(f"{side}_file", StringType())] * schema.has_file_names
+            fields.append(StructField(f"{side}_id", id_type))
+        fields += [StructField(name, DoubleType()) for name in ("score", "probability")]
         fields += [StructField(name, StringType()) for name in self._schema.names if levels]
         arrow = arrow_schema(self._session, fields)
 

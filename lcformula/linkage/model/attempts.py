@@ -16,6 +16,8 @@ from lcformula.linkage.model.training import GRAPH_MARGIN, MOST_ITERATIONS, Outc
 from lcformula.linkage.resolve.clustering import Blanks
 from lcformula.linkage.resolve.decision import ScoredPairs
 from lcformula.linkage.resolve.people import People
+from lcformula.linkage.schema.comparisons import Role
+from lcformula.linkage.schema.roles import has_households
 from lcformula.linkage.schema.schema import Schema
 
 # Editions, branches and series are as alike in text as matches are, and no label-free fit can count
@@ -66,6 +68,7 @@ class Attempt:
             self.training.mixture,
             self.evidence.table.is_idle,
             self.evidence.frequencies,
+            self.training.overlap.leads,
         )
 
     @cached_property
@@ -84,7 +87,9 @@ class Attempt:
     def caution(self) -> float:
         """How much to soften the log odds of links, by the share of their evidence that is text."""
         evidence = np.array([rel_entr(m, u).sum() for u, m in zip(*self.margins, strict=True)])
-        is_text = [comparison.uses("cosine") for comparison in self.schema.comparisons]
+        # Those who share an address are no unseen look-alikes where households are modelled.
+        modelled = [Role.HOME] if has_households(self.schema) else []
+        is_text = [c.uses("cosine") and c.role not in modelled for c in self.schema.comparisons]
         return 1 + _CAUTION_OF_TEXT * float(evidence[is_text].sum() / max(evidence.sum(), 1e-9))
 
     @property

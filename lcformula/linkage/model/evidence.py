@@ -30,6 +30,9 @@ class Compared(Protocol):
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
         """Apply ``function`` to batches of the steps' pairs, or of those with wanted patterns."""
 
+    def map_sample(self, function: Callable[[Batch], T]) -> list[T]:
+        """Apply ``function`` to batches of the random sample's pairs that are in no step."""
+
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
         """Apply ``function`` to batches of any pairs, given the keys of their records."""
 
@@ -114,9 +117,11 @@ class Evidence(NamedTuple):
     def table(self) -> PairTable:
         return self.compared.table
 
-    def scorer(self, mixture: Mixture) -> Scorer:
+    def scorer(self, mixture: Mixture, leads: Array | None) -> Scorer:
         table = self.table
-        return Scorer.of(mixture, table.schema, table.numbers, table.patterns, self.frequencies)
+        return Scorer.of(
+            mixture, table.schema, table.numbers, table.patterns, self.frequencies, leads
+        )
 
     def graph(self, scorer: Scorer, least: float) -> Graph:
         """The pairs whose log likelihood ratio passes ``least``, always in the same order."""
@@ -125,8 +130,7 @@ class Evidence(NamedTuple):
         whole = _Part(*map(np.concatenate, zip(*parts, strict=True)))
         keys, first = np.unique(whole.keys, return_index=True)
         left, right = keys.searchsorted(whole.left_keys), keys.searchsorted(whole.right_keys)
-        if not self.table.schema.pairing.between:
-            left, right = np.minimum(left, right), np.maximum(left, right)
+        left, right = self.table.schema.pairing.in_order(left, right, whole.sources[first])
         order = np.argsort(left << 32 | right)
         rests = self.compared.plan.resting.first_steps(keys) != NEVER
         pairs = (part[order] for part in (left, right, whole.places, whole.is_candidate))

@@ -12,22 +12,14 @@ from lcformula.linkage.model.evidence import Graph
 from lcformula.linkage.model.scoring import Scorer
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.resolve.clustering import Blanks, cluster
-from lcformula.linkage.resolve.competition import (
-    UNIQUE,
-    Overlap,
-    compete,
-    mean_availability,
-    repeat_weight,
-)
+from lcformula.linkage.resolve.competition import Overlap
 
 # Pairs with lower log odds than this are too unlikely to matter, even where many add up.
 LEAST_LOG_ODDS = -6.0
 # Odds are capped here, so that their sums and products stay finite.
 MOST_LOG_ODDS = 60.0
 # A second partner with odds of 100 or more, before any competition, shows a duplicate.
-_STRONG = math.log(100)
-# The prior share of matches never falls to nothing, so a lone duplicate can still be found.
-_LEAST_MATCHES = 0.05
+STRONG = math.log(100)
 
 
 class Beliefs(NamedTuple):
@@ -59,19 +51,28 @@ def own_log_odds(graph: Graph, scorer: Scorer, overlap: Overlap) -> Array:
 
 
 def between_files(graph: Graph, own: Array, overlap: Overlap) -> Beliefs:
-    log_odds = compete(graph.left, graph.right, own, overlap.repeats)
-    probability = expit(log_odds) * graph.is_fitted
-    partners = (np.bincount(side, probability)[side] for side in (graph.left, graph.right))
-    return Beliefs(own, log_odds, 1 / np.maximum(np.minimum(*partners), 1))
+    log_odds = overlap.among_rivals(graph.left, graph.right, graph.sources, own)
+    return Beliefs(own, log_odds, _crossing_weights(graph, log_odds, len(overlap.repeats)))
 
 
-def within_a_file(graph: Graph, own: Array, disagreement: Array, is_wary: bool) -> Beliefs:
-    near = np.flatnonzero(own > LEAST_LOG_ODDS)
-    left, right = graph.left[near], graph.right[near]
-    log_odds, weights = own.copy(), np.ones(len(own))
-    clustering, log_odds[near] = cluster(
-        left, right, own[near], Blanks(graph.present, disagreement), is_wary=is_wary
+def _crossing_weights(graph: Graph, log_odds: Array, files: int) -> Array:
+    """A person's pairs between two files count as often as the file with more has records."""
+    probability, ends = expit(log_odds) * graph.is_fitted, (graph.left, graph.right)
+    seekers = (side * files + graph.sources[other] for side, other in (ends, ends[::-1]))
+    return 1 / np.maximum(np.minimum(*(np.bincount(s, probability)[s] for s in seekers)), 1)
+
+
+def in_clusters(
+    graph: Graph, own: Array, overlap: Overlap, disagreement: Array, is_wary: bool
+) -> Beliefs:
+    log_odds, weights = (
+        overlap.among_rivals(graph.left, graph.right, graph.sources, own),
+        np.ones(len(own)),
     )
+    near = np.flatnonzero(log_odds > LEAST_LOG_ODDS)
+    left, right = graph.left[near], graph.right[near]
+    blanks = Blanks(graph.present, disagreement).with_files(graph.sources, overlap.unique)
+    clustering, log_odds[near] = cluster(left, right, log_odds[near], blanks, is_wary=is_wary)
     clusters = clustering.cluster
     sizes = np.maximum(np.bincount(clusters, ~graph.rests, len(clusters)), 1)
     of_left, of_right = clusters[left], clusters[right]
@@ -79,13 +80,16 @@ def within_a_file(graph: Graph, own: Array, disagreement: Array, is_wary: bool) 
     pairs = np.bincount(of_left, inside & graph.is_fitted[near], len(clusters))
     each = (sizes - 1) / np.maximum(pairs, 1)
     # A doubtful joint counts once whether it is made or not, or making it would confirm it.
-    cores = np.where(clustering.belonging > _STRONG, clustering.piece, -1 - np.arange(len(sizes)))
+    cores = np.where(clustering.belonging > STRONG, clustering.piece, -1 - np.arange(len(sizes)))
     cores = pd.factorize(cores)[0]
     core_sizes = np.maximum(np.bincount(cores, ~graph.rests), 1)[cores]
     of_joint = np.where(cores[left] == cores[right], 1, 1 / (core_sizes[left] * core_sizes[right]))
     weights[near] = np.where(
         inside, np.minimum(each[of_left], of_joint), 1 / (sizes[of_left] * sizes[of_right])
     )
+    if (files := len(overlap.repeats)) > 1:
+        is_crossing = graph.sources[graph.left] != graph.sources[graph.right]
+        weights[is_crossing] = _crossing_weights(graph, log_odds, files)[is_crossing]
     return Beliefs(own, log_odds, weights)
 
 
@@ -110,60 +114,3 @@ def with_labels(expected: Array, reviewed: Array) -> Array:
     others = expected * np.maximum(1 - reviewed.sum(axis=0) / (expected.sum(axis=0) + 1e-9), 0)
     non_matches = expected[:-1] + 1e-9
     return others + np.vstack([non_matches / non_matches.sum(axis=0) * reviewed[0], reviewed[1]])
-
-
-def learn_overlap(
-    table: PairTable,
-    graph: Graph,
-    beliefs: Beliefs,
-    expected: Array,
-    overlap: Overlap,
-    is_unique: bool,
-) -> Overlap:
-    """The prior that these beliefs bear out. ``is_unique`` says that no file has duplicates."""
-    matches = expected[-1].sum() + _LEAST_MATCHES
-    log_odds = math.log(matches / table.schema.pairing.count(table.sizes))
-    if not table.schema.pairing.between:
-        return Overlap(log_odds)
-    partners = [matches / (size + 1) for size in table.sizes]
-    repeats = [UNIQUE, UNIQUE]
-    if not is_unique:
-        for source, side in enumerate((graph.left, graph.right)):
-            further = _further_partners(graph, side, beliefs, table.sizes[source], matches)
-            believed = np.minimum(np.bincount(side, beliefs.probability * graph.is_fitted), 3)
-            surplus = (np.maximum(believed - 1, 0).sum() + 0.5) / (
-                np.minimum(believed, 1).sum() + 1
-            )
-            repeats[1 - source] = min(
-                repeat_weight(partners[source], further),
-                overlap.repeats[1 - source] * further / surplus,
-            )
-    for mean, repeat in zip(partners, repeats[::-1], strict=True):
-        log_odds -= math.log(mean_availability(mean, repeat))
-    return Overlap(log_odds, (repeats[0], repeats[1]))
-
-
-def _further_partners(
-    graph: Graph, side: Array, beliefs: Beliefs, size: int, matches: float
-) -> float:
-    """How many more partners a record with one has, judged by the strong pairs alone.
-
-    Duplicates are as strong as other matches, whereas look-alikes crowd the weak end.
-    """
-    counted = beliefs.probability * beliefs.weights * graph.is_fitted
-    likely = counted > 0.01
-    median = (
-        np.quantile(
-            beliefs.own_log_odds[likely], 0.5, weights=counted[likely], method="inverted_cdf"
-        )
-        if likely.any()
-        else 0
-    )
-    strong = (beliefs.own_log_odds >= max(median, _STRONG)) & graph.is_fitted
-    # A person with many records shows no more about the file than one with three.
-    partners = np.minimum(np.bincount(side[strong]), 3)
-    linked = np.count_nonzero(partners)
-    by_chance = expit(-beliefs.own_log_odds[strong]).sum() * linked / size
-    strong_share = counted[strong].sum() / matches
-    further = max(partners.sum() - linked - by_chance, 0) + 0.5
-    return float(further / (linked + 1) / np.clip(strong_share, 0.2, 1))

@@ -43,9 +43,8 @@ class CarriedMixture:
         self._field_count = len(schema.fields)
         self._adopt(estimate)
         # Households grow in number with the records, and strangers with their square.
-        pairs = schema.pairing.count(table.sizes)
-        self.sizes = self.sizes * pairs
-        self.sizes[1:] *= np.sqrt(estimate.class_sizes.sum() / pairs)
+        self.sizes = self.sizes * max(table.pairs.sum(), 1)
+        self.sizes[1:] *= np.sqrt(estimate.class_sizes.sum() / schema.pairing.count(table.sizes))
 
     def _adopt(self, estimate: Estimate) -> None:
         self.estimate, self._known = estimate, dict[Patterns, Array]()
@@ -85,6 +84,8 @@ class CarriedMixture:
 
     def update(self, table: PairTable, expected: Array) -> None:
         self.sizes = expected[:-1].sum(axis=1) + 1e-3
+        # Without a random sample, the pairs that were not compared count as strangers.
+        self.sizes[0] += max(table.pairs.sum() - table.all_pairs.sum(), 0)
 
     def rethink(self, table: PairTable, expected: Array, is_settled: bool) -> None:
         return None

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -33,17 +34,7 @@ class Judge(NamedTuple):
         """An Arrow table of the pairs with at least this probability, perhaps with their levels."""
         bits, probability = self.weigh(batch)
         batch, chosen = batch.take(probability >= least), probability >= least
-        left = batch.records.ids_of(batch.left, 0)
-        right = batch.records.ids_of(batch.right, len(self.schema.sources) - 1)
-        if not self.schema.pairing.between:
-            is_in_order = pc.less(left, right)
-            left, right = pc.if_else(is_in_order, left, right), pc.if_else(is_in_order, right, left)
-        columns = {
-            "left_id": left,
-            "right_id": right,
-            "score": bits[chosen],
-            "probability": probability[chosen],
-        }
+        columns = self._ends(batch) | {"score": bits[chosen], "probability": probability[chosen]}
         if levels:
             codes = self.schema.levels_of(batch.patterns)[batch.places]
             columns |= {
@@ -51,3 +42,18 @@ class Judge(NamedTuple):
                 for name, found in decode_patterns(self.schema.fields, codes).items()
             }
         return pa.table(columns)
+
+    def _ends(self, batch: Batch) -> dict[str, Any]:
+        """The ids and any files of the pairs, with the earlier file and then the lesser id left."""
+        records, left, right = batch.records, batch.left, batch.right
+        if self.schema.pairing.between and not self.schema.has_file_names:
+            return {"left_id": records.ids_of(left, 0), "right_id": records.ids_of(right, 1)}
+        ids, sources = records.all_ids, records.sources
+        is_lesser = np.asarray(pc.less(ids.take(left), ids.take(right)))
+        is_in_order = np.where(sources[left] == sources[right], is_lesser, left < right)
+        ends, columns = np.where(is_in_order, [left, right], [right, left]), {}
+        for side, rows in zip(("left", "right"), ends, strict=True):
+            if self.schema.has_file_names:
+                columns[f"{side}_file"] = pa.array(self.schema.file_names).take(sources[rows])
+            columns[f"{side}_id"] = ids.take(rows)
+        return columns

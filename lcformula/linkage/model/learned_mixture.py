@@ -36,6 +36,8 @@ _REDUNDANT = 0.3
 _MOST_TWINS = 0.4
 # Twins and namesakes can be this share of the relatives, and pass for matches where there are none.
 _USUAL_TWINS = 0.03
+# A pair of files is drawn toward all others as by so many matches, and so many sampled strangers.
+POOLED_MATCHES, _POOLED_STRANGERS = 100, 50_000
 
 
 class Route(NamedTuple):
@@ -96,6 +98,7 @@ class LearnedMixture:
         if route.narrow is not None:
             self.subclasses.append(self._look_alikes(route.narrow))
         self.is_anchored = False
+        self._crowding: Array | None = None
         if route.broad:
             self._start_from_names(table)
 
@@ -171,7 +174,10 @@ class LearnedMixture:
         strangers = self.strangers.log_chances(patterns)
         subclasses = (strangers | s.forest.log_chances(patterns) for s in self.subclasses)
         components = [strangers, *subclasses, self.matches.log_chances(patterns)]
-        return np.array([sum(parts.values()) for parts in components])
+        chances = np.array([sum(parts.values()) for parts in components])
+        if patterns.strata is not None and self._crowding is not None:
+            chances[1:-1] += self._crowding[:, patterns.strata]
+        return chances
 
     def update(self, table: PairTable, expected: Array) -> None:
         self.used = table.used
@@ -185,6 +191,21 @@ class LearnedMixture:
         for subclass, counts in zip(self.subclasses, expected[1:-1], strict=True):
             subclass.forest.update(table.patterns, counts)
             subclass.size = counts.sum() + 1e-3
+        if table.patterns.strata is not None:
+            self._specialise(table, expected)
+
+    def _specialise(self, table: PairTable, expected: Array) -> None:
+        """Each pair of files has its own m, its own u and its own share of each subclass."""
+        strata, shares = len(table.pairs), _shares(table.pairs + 1e-9)
+        pooled = _POOLED_STRANGERS * table.weight
+        self.strangers.specialise(table.patterns, expected[0], strata, pooled)
+        if not self.is_anchored and expected[-1].sum() > FEW_MATCHES:
+            self.matches.specialise(table.patterns, expected[-1], strata, POOLED_MATCHES)
+        crowding = [
+            (table.by_stratum(counts) + PRIOR_PAIRS) / (shares * counts.sum() + PRIOR_PAIRS)
+            for counts in expected[1:-1]
+        ]
+        self._crowding = np.log(crowding).reshape(-1, strata)
 
     def rethink(self, table: PairTable, expected: Array, is_settled: bool) -> Array | None:
         titles = [subclass.title for subclass in self.subclasses]

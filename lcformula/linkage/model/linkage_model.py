@@ -13,9 +13,10 @@ from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.estimates import LearnedModel, pattern_table
 from lcformula.linkage.model.fitted_mixture import CarriedMixture
-from lcformula.linkage.model.learned_mixture import PRIOR_PAIRS, LearnedMixture
+from lcformula.linkage.model.learned_mixture import POOLED_MATCHES, PRIOR_PAIRS, LearnedMixture
 from lcformula.linkage.model.remarks import Remark
 from lcformula.linkage.model.saved import describe_linkage
+from lcformula.linkage.model.shared_records import meat
 from lcformula.linkage.model.training import MOST_ITERATIONS
 from lcformula.linkage.schema.schema import Schema
 from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
@@ -31,6 +32,8 @@ class LinkageModel:
         Those that the user gave.
     share_missed : float
         The share of the matches that no step of the plan is expected to have compared.
+    register_fit : LatentClassResults, optional
+        The fit of a register to which newcomers were linked. Their pairs alone would give a worse.
     """
 
     attempt: Attempt
@@ -38,6 +41,7 @@ class LinkageModel:
     remarks: Sequence[Remark]
     share_missed: float
     source_files: tuple[Path, ...]
+    register_fit: LatentClassResults | None = None
 
     @property
     def schema(self) -> Schema:
@@ -46,6 +50,9 @@ class LinkageModel:
     @cached_property
     def fit(self) -> LatentClassResults:
         """With standard errors. It is built on first use, since links do not need it."""
+        if self.register_fit is not None:
+            return self.register_fit
+        steps = [s for s in self.attempt.evidence.compared.plan.steps if s.makes_candidates]
         training, outcome, pairs = (
             self.attempt.training,
             self.attempt.outcome,
@@ -56,7 +63,7 @@ class LinkageModel:
         table = replace(
             pattern_table(pairs, mixture.used, outcome.expected, outcome),
             source_files=self.source_files,
-            linkage=describe_linkage(self.schema, self.rules),
+            linkage=describe_linkage(self.schema, self.rules, steps, self.share_missed),
         )
         if isinstance(mixture, LearnedMixture):
             learned = LearnedModel(mixture, table)
@@ -80,7 +87,11 @@ class LinkageModel:
             "method": self._method(),
         }
         choice = Choice((optimum,), (None,), 0, self.attempt.has_matches)
-        return LatentClassResultsWrapper(LatentClassResults(model, choice, settings))
+        results = LatentClassResults(model, choice, settings)
+        if (bread := results.covariance.bread) is not None:
+            matrix = bread @ meat(self.attempt, results.estimate) @ bread
+            results._restore_covariance("dyadic", {}, matrix)
+        return LatentClassResultsWrapper(results)
 
     @property
     def notes(self) -> list[str]:
@@ -108,6 +119,11 @@ class LinkageModel:
                 "do not allow. The matches and each subclass had a prior worth "
                 f"{PRIOR_PAIRS:.0f} pairs."
             )
+            if len(table.pairs) > 1:
+                sentences.append(
+                    "Each pair of files had its own share of matches, m and u. Its m was drawn "
+                    f"toward the pooled one, which is reported, as by {POOLED_MATCHES} matches."
+                )
         elif self.attempt.learns_m:
             sentences.append("The coefficients had weak normal priors.")
         return " ".join(sentences)

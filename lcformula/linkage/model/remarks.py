@@ -10,7 +10,6 @@ from lcformula.linkage.model import checks
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.learned_mixture import FEW_MATCHES, PRIOR_PAIRS, LearnedMixture
 from lcformula.linkage.model.routes import DOUBTFUL
-from lcformula.linkage.resolve.competition import UNIQUE
 from lcformula.linkage.schema.roles import naming_fields
 
 # Matches that agree exactly on a field less often than this are written differently.
@@ -26,7 +25,7 @@ class Remark(NamedTuple):
     category: type[LcformulaWarning] | None = None
 
 
-def remarks(attempt: Attempt, is_declared_unique: bool) -> list[Remark]:
+def remarks(attempt: Attempt, declared_unique: tuple[bool, ...]) -> list[Remark]:
     found = [
         Remark(
             f"Less is compared of {comparison.name!r}, which the files seem to write differently. "
@@ -39,8 +38,8 @@ def remarks(attempt: Attempt, is_declared_unique: bool) -> list[Remark]:
     found += _on_assumptions(attempt.training.mixture)
     if attempt.has_matches:
         found += [*_on_certainty(attempt), *_on_fields(attempt)]
-        if attempt.schema.pairing.between:
-            found.append(_on_duplicates(attempt, is_declared_unique))
+        if attempt.schema.pairing.files > 1:
+            found += _on_duplicates(attempt, declared_unique)
     if resting := len(attempt.evidence.compared.plan.resting):
         found.append(
             Remark(
@@ -104,7 +103,7 @@ def _on_fields(attempt: Attempt) -> Iterator[Remark]:
     schema, is_used = attempt.schema, ~attempt.evidence.table.is_idle
     names, is_useless = np.array(schema.names, dtype=object), checks.lifts(attempt.margins) < 0.05
     is_inexact = np.array([m[-1] < _SELDOM for m in attempt.margins.matches]) & is_used
-    is_inexact &= schema.pairing.between
+    is_inexact &= schema.pairing.files > 1
     if is_inexact.any():
         yield Remark(
             f"Matches seldom agree exactly on {listing(names[is_inexact])}, which the files seem "
@@ -118,24 +117,30 @@ def _on_fields(attempt: Attempt) -> Iterator[Remark]:
         )
 
 
-def _on_duplicates(attempt: Attempt, is_declared_unique: bool) -> Remark:
-    if is_declared_unique:
-        return Remark(
-            "Both files were declared free of duplicates, so records competed for partners."
-        )
-    if attempt.training.overlap.repeats == (UNIQUE, UNIQUE):
-        return Remark(
-            "Both files are assumed to be free of duplicates: look-alikes could not be told from "
+def _on_duplicates(attempt: Attempt, declared_unique: tuple[bool, ...]) -> Iterator[Remark]:
+    sources = attempt.schema.sources
+    every = "Both files" if len(sources) == 2 else "All files"
+    if all(declared_unique):
+        yield Remark(f"{every} were declared free of duplicates, so records competed for partners.")
+        return
+    if all(attempt.training.unique):
+        yield Remark(
+            f"{every} are assumed to be free of duplicates: look-alikes could not be told from "
             "duplicates, and the fit was no clearer for allowing any."
         )
+        return
+    if any(declared_unique):
+        names = (s.name for s, is_unique in zip(sources, declared_unique, strict=True) if is_unique)
+        yield Remark(f"Declared free of duplicates: {listing(names, len(sources))}.")
     graph, probability = attempt.outcome.graph, attempt.outcome.beliefs.probability
     found = []
-    for source, partners_of in zip(attempt.schema.sources, (graph.right, graph.left), strict=True):
-        share = np.maximum(np.bincount(partners_of, probability) - 1, 0).sum() / probability.sum()
-        amount = (
-            "hardly any matches" if share < _HARDLY_ANY else f"about {share:.0%} of the matches"
-        )
-        found.append(f"in {source.title} give {amount}")
-    return Remark(
-        f"Duplicates {found[0]}, and those {found[1]}. Records competed for partners accordingly."
+    for file in np.flatnonzero(np.logical_not(declared_unique)):
+        is_left = graph.sources[graph.left] == file
+        crossing = probability * (is_left != (graph.sources[graph.right] == file))
+        partners = np.bincount(np.where(is_left, graph.right, graph.left), crossing)
+        share = np.maximum(partners - 1, 0).sum() / max(crossing.sum(), 1e-9)
+        amount = "hardly any" if share < _HARDLY_ANY else f"about {share:.0%}"
+        found.append(f"in {sources[file].title} give {amount} of its matches")
+    yield Remark(
+        f"Duplicates {', and those '.join(found)}. Records competed for partners accordingly."
     )

@@ -33,13 +33,13 @@ def _merit(attempt: Attempt) -> tuple[bool, float]:
 def may_be_too_narrow(usual: Attempt) -> bool:
     """Whether the strangers' dependence may have swallowed matches that share little but a name.
 
-    Between two files, competition keeps the broad route in check. Within one, it is open only if
+    Between files, competition keeps the broad route in check. Within one, it is open only if
     most records share their name, so that large clusters can bear it out.
     """
     schema = usual.schema
     if not naming_fields(schema) or has_households(schema) or _merit(usual) > (True, DECISIVE):
         return False
-    if schema.pairing.between:
+    if schema.pairing.files > 1:
         return not schema.with_role(Role.NAME)
     is_known = schema.with_role(Role.NAME, Role.TITLE)
     names = [whole_name(schema)] if is_known else [[j] for j in naming_fields(schema)]
@@ -48,7 +48,7 @@ def may_be_too_narrow(usual: Attempt) -> bool:
 
 
 def is_broad_better(usual: Attempt, broad: Attempt) -> bool:
-    if broad.schema.pairing.between:
+    if broad.schema.pairing.files > 1:
         return _merit(broad) > _merit(usual)
     sizes = broad.people.cluster_sizes
     is_borne_out = sizes[sizes > 2].sum() > sum(broad.evidence.table.sizes) / 2
@@ -67,7 +67,7 @@ def without_twins(usual: Attempt) -> Attempt:
     surest *= (table.patterns.codes[:, usual.schema.with_role(*PERSONAL)] != 0).all(axis=1)
     mixture = LearnedMixture(table, Route())
     mixture.matches.update(table.patterns, surest)
-    start = Training.start(mixture, table, usual.training.is_unique, surest.sum())
+    start = Training.start(mixture, table, usual.training.unique, surest.sum())
     return max(usual, Attempt.run(usual.evidence, start), key=_merit)
 
 
@@ -83,9 +83,7 @@ def narrowed(usual: Attempt) -> Attempt:
         mixture = LearnedMixture(table, Route(narrow=field))
         if astray or surest.sum() > FEW_MATCHES:
             mixture.anchor(table, surest)
-        narrow = Attempt.run(
-            usual.evidence, Training.start(mixture, table, usual.training.is_unique)
-        )
+        narrow = Attempt.run(usual.evidence, Training.start(mixture, table, usual.training.unique))
         # Any narrower class is a little more decisive, so it must remove half the doubt.
         if astray or usual.fault or 1 - narrow.decisiveness < (1 - usual.decisiveness) / 2:
             best = max(best, narrow, key=_merit)
@@ -99,7 +97,7 @@ def _fields_gone_astray(attempt: Attempt) -> list[int]:
         return []
     schema, fields = attempt.schema, seldom_agreeing(attempt.margins)
     # Two files seldom write a text alike, so that is no sign of a wrong class.
-    excused = schema.texts if schema.pairing.between and not attempt.fault else []
+    excused = schema.texts if schema.pairing.files > 1 and not attempt.fault else []
     return [
         j for j in fields if schema.names[j] not in excused and j in attempt.evidence.table.used
     ]
@@ -122,7 +120,7 @@ def _narrowing_fields(attempt: Attempt) -> list[int]:
     schema, used = attempt.schema, attempt.evidence.table.used
     # Two files may write any text but the title so differently that matches would be lost.
     texts = [schema.names.index(name) for name in schema.texts]
-    fields = schema.with_role(Role.TITLE) if schema.pairing.between else texts
+    fields = schema.with_role(Role.TITLE) if schema.pairing.files > 1 else texts
     fields = [j for j in fields if j in used and not has_households(schema)]
     return sorted(fields, key=lambda j: upper_half(attempt.margins.strangers[j]))
 
@@ -132,11 +130,12 @@ def without_doubtful_duplicates(attempt: Attempt) -> Attempt:
 
     Where matches are doubtful, look-alikes pass for duplicates, and then nothing competes.
     """
-    is_open = attempt.schema.pairing.between and not attempt.training.is_unique
+    files = attempt.schema.pairing.files
+    is_open = files > 1 and not all(attempt.training.unique)
     if not is_open or _merit(attempt) >= (True, DOUBTFUL):
         return attempt
-    overlap = attempt.training.overlap._replace(repeats=(UNIQUE, UNIQUE))
-    training = replace(deepcopy(attempt.training), overlap=overlap, is_unique=True)
+    overlap = attempt.training.overlap._replace(repeats=(UNIQUE,) * files)
+    training = replace(deepcopy(attempt.training), overlap=overlap, unique=(True,) * files)
     unique = Attempt.run(attempt.evidence, training)
     is_as_good = attempt.fault or unique.decisiveness > attempt.decisiveness - _CLEARLY_BETTER
     return unique if is_as_good and not unique.fault else attempt

@@ -1,10 +1,12 @@
 """A linkage's comparisons and rules as plain JSON, and back. docs/model-file.md has the format."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from lcformula.exceptions import DataError, ModelFileError
+from lcformula.formula.expansion import find_column
 from lcformula.linkage.blocking.keys import KEYS, Key, Rule
+from lcformula.linkage.blocking.plan import Step
 from lcformula.linkage.compare.comparators import Comparator, NumericDifference
 from lcformula.linkage.compare.conditions import Conditions
 from lcformula.linkage.compare.kinds import Kind
@@ -12,6 +14,7 @@ from lcformula.linkage.compare.measures import MEASURES
 from lcformula.linkage.records.cleaning import CLEANERS
 from lcformula.linkage.schema.columns import DATED
 from lcformula.linkage.schema.comparisons import Comparison, Condition, Level, Role
+from lcformula.linkage.schema.headers import meaning_of
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Name, Source
 from lcformula.linkage.survey.design import Design, Fitted
@@ -21,7 +24,27 @@ from lcformula.linkage.survey.requests import Request, read_requests, request
 _USUAL: dict[str, Any] = {"separators": "", "exact": True, "veto": "", "nicknames": []}
 
 
-def describe_linkage(schema: Schema, rules: Sequence[Rule] | None) -> dict[str, Any]:
+class Saved(NamedTuple):
+    """What a saved fit says of its linkage, for new files.
+
+    Attributes
+    ----------
+    rules : list of rules, optional
+        Those that the user gave.
+    steps : list of Step
+        Those that made its candidates, which missed about ``share_missed`` of the matches.
+    """
+
+    design: Design
+    rules: list[Rule] | None = None
+    placeholders: Any = True
+    steps: Sequence[Step] = ()
+    share_missed: float = 0.0
+
+
+def describe_linkage(
+    schema: Schema, rules: Sequence[Rule] | None, steps: Sequence[Step], share_missed: float
+) -> dict[str, Any]:
     """Every level is spelled out, so that a later change to a kind cannot alter a saved model."""
 
     def of_comparison(comparison: Comparison) -> dict[str, Any]:
@@ -52,6 +75,10 @@ def describe_linkage(schema: Schema, rules: Sequence[Rule] | None) -> dict[str, 
     return {
         "compare": list(map(of_comparison, schema.comparisons)),
         "block": None if rules is None else [list(map(of_key, rule)) for rule in rules],
+        "steps": [
+            {"keys": list(map(of_key, step.rule)), "largest": int(step.largest)} for step in steps
+        ],
+        "share_missed": share_missed,
         "placeholders": dict(schema.sources[0].blanks) or schema.finds_placeholders,
     }
 
@@ -84,11 +111,23 @@ def _fitted(entry: Mapping[str, Any]) -> Fitted:
 def _in_these_files(headers: Any, sources: Sequence[Source]) -> Name:
     if isinstance(headers, str):
         return headers
+    if sources[0].name:
+        # The side in a file's own place is tried first.
+        return tuple(_side_in(s, [*headers[n : n + 1], *headers]) for n, s in enumerate(sources))
     return (
         headers[0]
         if len(sources) == 1 and isinstance(headers[0], str)
         else (headers[0], headers[-1])[: len(sources)]
     )
+
+
+def _side_in(source: Source, sides: Sequence[Any]) -> tuple[str, ...]:
+    """The headers of any saved file that this one has too, or else others of the same meaning."""
+    by_meaning = {meaning[0]: h for h in source.headers[::-1] if (meaning := meaning_of(h))}
+    wanted = [[side] if isinstance(side, str) else side for side in sides if side]
+    options = [[find_column(header, source.headers) for header in side] for side in wanted]
+    options += [[by_meaning.get((meaning_of(h) or [""])[0]) for h in side] for side in wanted]
+    return next((tuple(map(str, headers)) for headers in options if all(headers)), ())
 
 
 def _request(entry: Mapping[str, Any], sources: Sequence[Source]) -> Request:
@@ -106,16 +145,12 @@ def _request(entry: Mapping[str, Any], sources: Sequence[Source]) -> Request:
     return request(_in_these_files(entry["headers"], sources), how, sources)
 
 
-def read_linkage(
-    fit: Any, sources: Sequence[Source], compare: Mapping[Name, Any] | None
-) -> tuple[Design, list[Rule] | None, Any]:
-    """The design, the rules and the ``placeholders=`` of a saved fit, for these files.
+def read_linkage(fit: Any, sources: Sequence[Source], compare: Mapping[Name, Any] | None) -> Saved:
+    """What a saved fit says, for these files.
 
     ``compare`` gives functions again, or other headers. Where it names a saved comparison's kind or
     comparator, the saved levels hold.
     """
-    if getattr(fit, "linkage", None) is None:
-        raise DataError("model= takes the fit of an earlier dedupe or link, or its saved file.")
 
     def as_key(key: str, column: Any, **options: Any) -> Key:
         return KEYS[key](_in_these_files(column, sources), **options)
@@ -130,6 +165,10 @@ def read_linkage(
         rules = fit.linkage["block"] and [
             tuple(as_key(**key) for key in rule) for rule in fit.linkage["block"]
         ]
+        steps = [
+            Step(tuple(as_key(**key) for key in step["keys"]), True, int(step["largest"]))
+            for step in fit.linkage.get("steps", ())
+        ]
     except (LookupError, TypeError, ValueError):
         raise ModelFileError("The model's account of its comparisons is damaged.") from None
     if compare:
@@ -140,4 +179,8 @@ def read_linkage(
             {(r.name, r.headers): r for r in (_request(e, sources) for e in entries)}.values()
         )
     design = Design(requests, tuple(sorted(nicknames)), None, fitted, is_all_saved=not compare)
-    return design, rules, fit.linkage.get("placeholders", True)
+    placeholders, missed = (
+        fit.linkage.get("placeholders", True),
+        fit.linkage.get("share_missed", 0.0),
+    )
+    return Saved(design, rules, placeholders, steps, missed)

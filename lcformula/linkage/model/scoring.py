@@ -27,9 +27,13 @@ class Margins(NamedTuple):
     matches: list[Array]
 
     @classmethod
-    def of(cls, mixture: Mixture, schema: Schema) -> "Margins":
+    def of(cls, mixture: Mixture, schema: Schema, stratum: int | None = None) -> "Margins":
+        """Pooled, or for one pair of files."""
         sizes = tuple(field.size for field in schema.fields)
-        chances = np.exp(mixture.log_chances(_single_levels(sizes))[[0, -1]])
+        rows = _single_levels(sizes)
+        if stratum is not None:
+            rows = Patterns(rows.codes, sizes, strata=np.full(len(rows), stratum))
+        chances = np.exp(mixture.log_chances(rows)[[0, -1]])
         return cls(*(np.split(row, np.cumsum(sizes)[:-1]) for row in chances))
 
     @property
@@ -99,11 +103,14 @@ class Scorer:
         numbers: Array,
         patterns: Patterns,
         frequencies: Mapping[str, Frequencies],
+        leads: Array | None,
     ) -> "Scorer":
+        """``leads`` has how much higher the log odds of a match are in each stratum."""
         chances, sizes = mixture.log_chances(patterns), mixture.sizes
-        against = (
-            np.exp(np.clip(chances[:-1] - chances[-1], -600, 600)) * (sizes / sizes.sum())[:, None]
-        )
+        log_ratios = chances[:-1] - chances[-1]
+        if leads is not None and patterns.strata is not None:
+            log_ratios -= leads[patterns.strata]
+        against = np.exp(np.clip(log_ratios, -600, 600)) * (sizes / sizes.sum())[:, None]
         novelty = _novelty(mixture, patterns)
         for j, comparison in enumerate(schema.comparisons):
             if shared := [
@@ -162,13 +169,14 @@ class Weigher(NamedTuple):
     mixture: Mixture
     is_idle: Array
     frequencies: Mapping[str, Frequencies]
+    leads: Array | None
+
+    def scorer(self, numbers: Array) -> Scorer:
+        patterns = patterns_of(self.schema, numbers, self.is_idle)
+        return Scorer.of(self.mixture, self.schema, numbers, patterns, self.frequencies, self.leads)
 
     def score(self, batch: Batch) -> Array:
         """The log likelihood ratio of each pair."""
         if not len(batch.left):
             return np.zeros(0)
-        numbers = np.sort(batch.patterns)
-        patterns = patterns_of(self.schema, numbers, self.is_idle)
-        return Scorer.of(self.mixture, self.schema, numbers, patterns, self.frequencies).score(
-            batch
-        )
+        return self.scorer(np.sort(batch.patterns)).score(batch)

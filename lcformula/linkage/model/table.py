@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.model.trees import Patterns
 from lcformula.linkage.schema.schema import Schema
 
@@ -28,6 +29,10 @@ class PairTable:
         The other pairs of the random sample, each of which stands for ``weight`` pairs.
     sizes : list of int
         The records of each file.
+    pairs : array
+        For each stratum, all pairs that could have been compared.
+    is_batch : bool
+        Whether those are only the pairs of a register's newcomers.
     """
 
     schema: Schema
@@ -37,28 +42,51 @@ class PairTable:
     sampled: Array
     weight: float
     sizes: list[int]
+    pairs: Array
+    is_batch: bool
 
     @classmethod
-    def from_tallies(cls, schema: Schema, tallies: list[Tally], sizes: list[int]) -> "PairTable":
+    def from_tallies(
+        cls, schema: Schema, plan: Plan, tallies: list[Tally], sizes: list[int]
+    ) -> "PairTable":
         """From the tallies of the candidates, the counted pairs and the sampled ones."""
         numbers = np.unique(np.concatenate([patterns for patterns, _ in tallies]))
         candidates, counted, sampled = (
             np.bincount(numbers.searchsorted(patterns), counts, len(numbers)).astype(float)
             for patterns, counts in tallies
         )
-        uncounted = schema.pairing.count(sizes) - counted.sum()
-        weight = uncounted / sampled.sum() if sampled.any() else 1.0
-        return cls(schema, numbers, candidates, counted, sampled, weight, sizes)
+        pairs = schema.pairing.counts(sizes)
+        if plan.newcomers is not None:
+            pairs -= schema.pairing.counts(np.maximum(np.subtract(sizes, plan.newcomers.sizes), 0))
+        weight = (pairs.sum() - counted.sum()) / sampled.sum() if sampled.any() else 1.0
+        return cls(
+            schema,
+            numbers,
+            candidates,
+            counted,
+            sampled,
+            weight,
+            sizes,
+            pairs,
+            plan.newcomers is not None,
+        )
 
     @property
     def all_pairs(self) -> Array:
         """An estimate of how many of all pairs have each pattern."""
         return self.counted + self.weight * self.sampled
 
+    def by_stratum(self, counts: Array) -> Array:
+        """Sum counts by pattern within each pair of files."""
+        return np.bincount(self.schema.strata_of(self.numbers), counts, len(self.pairs))
+
     @cached_property
     def is_idle(self) -> Array:
         """Which fields never tell against a pair and never vary, and so carry no weight."""
         codes = self.schema.levels_of(self.numbers)
+        if self.is_batch:
+            # The few pairs of a batch cannot show that.
+            return np.zeros(codes.shape[1], dtype=bool)
         lowest = np.where(codes < 0, codes.max(axis=0), codes).min(axis=0)
         return (lowest == codes.max(axis=0)) & (lowest != 0)
 
@@ -75,4 +103,5 @@ class PairTable:
 def patterns_of(schema: Schema, numbers: Array, is_idle: Array) -> Patterns:
     """Patterns from their numbers, with the idle fields blank."""
     codes = np.where(is_idle, np.int8(-1), schema.levels_of(numbers))
-    return Patterns(codes, [field.size for field in schema.fields], are_pairs=True)
+    strata = schema.strata_of(numbers) if len(schema.pairing.strata) > 1 else None
+    return Patterns(codes, [field.size for field in schema.fields], True, strata)

@@ -11,6 +11,7 @@ from lcformula.linkage.model import expectation
 from lcformula.linkage.model.evidence import Evidence, Graph
 from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, Beliefs
 from lcformula.linkage.model.mixture import Mixture
+from lcformula.linkage.model.overlap import learn_overlap
 from lcformula.linkage.model.scoring import Margins, Scorer
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.resolve.competition import UNIQUE, Overlap
@@ -73,27 +74,33 @@ class Training:
 
     Attributes
     ----------
-    is_unique : bool
-        Whether the files are declared to have no duplicates.
+    unique : tuple of bool
+        Which files are declared to have no duplicates.
     reviewed : (2, patterns) array, optional
         Known non-matches, and known matches.
     """
 
     mixture: Mixture
     overlap: Overlap
-    is_unique: bool
+    unique: tuple[bool, ...]
     reviewed: Array | None = None
     iterations: int = 0
     converged: bool = False
 
     @classmethod
     def start(
-        cls, mixture: Mixture, table: PairTable, is_unique: bool, matches: float | None = None
+        cls,
+        mixture: Mixture,
+        table: PairTable,
+        unique: tuple[bool, ...],
+        matches: float | None = None,
     ) -> "Training":
         """With so many matches, or by default a partner for one record in twenty."""
-        matches = max(min(table.sizes) / 20 if matches is None else matches, 0.5)
+        records = sum(table.sizes) - max(table.sizes) * (len(table.sizes) > 1)
+        matches = max(records / 20 if matches is None else matches, 0.5)
         log_odds = math.log(matches / max(table.schema.pairing.count(table.sizes), 1))
-        return cls(mixture, Overlap(log_odds, (UNIQUE, UNIQUE) if is_unique else (1, 1)), is_unique)
+        repeats = tuple(UNIQUE if is_unique else 1.0 for is_unique in unique)
+        return cls(mixture, Overlap(log_odds, repeats), unique)
 
     def run(self, evidence: Evidence, most: int = MOST_ITERATIONS) -> Outcome:
         """Iterate until the expected matches and the terms stay as they are."""
@@ -101,8 +108,8 @@ class Training:
         graph, expected = outcome.graph, outcome.expected
         fetched_at = self._pattern_odds(outcome.scorer)
         for iteration in range(most):
-            learned = expectation.learn_overlap(
-                table, graph, outcome.beliefs, expected, self.overlap, self.is_unique
+            learned = learn_overlap(
+                table, graph, outcome.beliefs, expected, self.overlap, self.unique
             )
             self.overlap = self.overlap.toward(learned, pace.step)
             changed = None
@@ -110,7 +117,7 @@ class Training:
                 changed = self.mixture.rethink(table, expected, self.iterations >= _SETTLED)
             expected = expected if changed is None else changed
             self.mixture.update(table, expected)
-            scorer = evidence.scorer(self.mixture)
+            scorer = evidence.scorer(self.mixture, self.overlap.leads)
             if is_stale := self._is_stale(outcome, scorer, fetched_at, table):
                 graph, fetched_at = self._graph(evidence, scorer), self._pattern_odds(scorer)
             outcome = self._expect(table, graph, scorer)
@@ -130,7 +137,7 @@ class Training:
 
     def outcome(self, evidence: Evidence) -> Outcome:
         """Where the fit stands, without any iteration."""
-        scorer = evidence.scorer(self.mixture)
+        scorer = evidence.scorer(self.mixture, self.overlap.leads)
         return self._expect(evidence.table, self._graph(evidence, scorer), scorer)
 
     def _pattern_odds(self, scorer: Scorer) -> Array:
@@ -160,7 +167,7 @@ class Training:
             disagreement = Margins.of(self.mixture, table.schema).disagreement
             # With no subclass of relatives to hold them, look-alikes would loosen m step by step.
             is_wary = not has_households(table.schema)
-            beliefs = expectation.within_a_file(graph, own, disagreement, is_wary)
+            beliefs = expectation.in_clusters(graph, own, self.overlap, disagreement, is_wary)
         expected = expectation.expected_counts(table, graph, beliefs, scorer, self.overlap)
         if self.reviewed is not None:
             expected = expectation.with_labels(expected, self.reviewed)

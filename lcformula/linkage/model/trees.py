@@ -38,11 +38,18 @@ class _Cells(NamedTuple):
 class Patterns:
     """Rows of level codes, ready for distributions to be evaluated on them again and again.
 
-    They ``are_pairs`` that were compared, or else rows that ask for margins.
+    They ``are_pairs`` that were compared, or else rows that ask for margins. Where pairs come
+    from several pairs of files, ``strata`` says from which.
     """
 
-    def __init__(self, codes: Array, sizes: Sequence[int], are_pairs: bool = False):
-        self.codes, self.sizes, self.are_pairs = codes, list(sizes), are_pairs
+    def __init__(
+        self,
+        codes: Array,
+        sizes: Sequence[int],
+        are_pairs: bool = False,
+        strata: Array | None = None,
+    ):
+        self.codes, self.sizes, self.are_pairs, self.strata = codes, list(sizes), are_pairs, strata
         self._cells: dict[Group, _Cells] = {}
 
     def __len__(self) -> int:
@@ -159,6 +166,7 @@ class Forest:
         self.prior, self.edges = prior, frozenset[Edge]()
         self.grids: dict[Group, Array] = {(j,): chances for j, chances in start.items()}
         self._is_reshaped = False
+        self._by_stratum: dict[Group, Array] = {}
 
     @property
     def margins(self) -> dict[int, Array]:
@@ -183,25 +191,44 @@ class Forest:
 
     def log_chances(self, patterns: Patterns) -> dict[Group, Array]:
         """Each group's part of the log probability of each pattern."""
-        cells = {group: patterns.cells(group) for group in self.grids}
-        return {
-            group: np.log(cells[group].points @ grid.ravel() + TINY)[cells[group].of_row]
-            for group, grid in self.grids.items()
-        }
+        found = {}
+        for group, grid in self.grids.items():
+            cells = patterns.cells(group)
+            if patterns.strata is not None and group in self._by_stratum:
+                logs = np.log(cells.points @ self._by_stratum[group] + TINY)
+                found[group] = logs[cells.of_row, patterns.strata]
+            else:
+                found[group] = np.log(cells.points @ grid.ravel() + TINY)[cells.of_row]
+        return found
 
     def update(self, patterns: Patterns, counts: Array, discount: float = 0) -> None:
         """A step of EM, in which ``discount`` pairs at each level are not counted."""
         # Blanks are filled in from the grids, so new grids take a few steps.
         for _ in range(4 if self._is_reshaped else 1):
-            self.grids = {
-                group: self._updated(group, patterns, counts, discount) for group in self.grids
-            }
+            for group in self.grids:
+                cells = patterns.cells(group)
+                by_cell = np.bincount(cells.of_row, counts)
+                self.grids[group] = self._updated(group, cells, by_cell, discount)
         self._is_reshaped = False
 
-    def _updated(self, group: Group, patterns: Patterns, counts: Array, discount: float) -> Array:
-        grid, cells = self.grids[group], patterns.cells(group)
-        by_cell = np.bincount(cells.of_row, counts) * ~cells.is_blank
-        shares = by_cell / (cells.points @ grid.ravel() + 1e-200)
+    def specialise(self, patterns: Patterns, counts: Array, strata: int, pooled: float) -> None:
+        """Give each stratum its own probabilities, as if it also had so many ``pooled`` pairs."""
+        assert patterns.strata is not None
+        self._by_stratum = {}
+        for group in self.grids:
+            cells = patterns.cells(group)
+            shape = strata, len(cells.is_blank)
+            places = np.ravel_multi_index((patterns.strata, cells.of_row), shape)
+            own = np.bincount(places, counts, math.prod(shape)).reshape(shape) * ~cells.is_blank
+            mixed = own + own.sum(axis=0) * pooled / (own.sum() + 1e-9)
+            # At the size of all strata together, the prior weighs no more here than it does there.
+            mixed *= own.sum() / (mixed.sum(axis=1, keepdims=True) + 1e-9)
+            grids = [self._updated(group, cells, by_cell, 0).ravel() for by_cell in mixed]
+            self._by_stratum[group] = np.column_stack(grids)
+
+    def _updated(self, group: Group, cells: _Cells, by_cell: Array, discount: float) -> Array:
+        grid = self.grids[group]
+        shares = by_cell * ~cells.is_blank / (cells.points @ grid.ravel() + 1e-200)
         filled = grid * (shares @ cells.points).reshape(grid.shape)
         seen = [_margin(filled, axis).ravel() for axis in range(grid.ndim)]
         totals = [

@@ -16,7 +16,7 @@ from lcformula.linkage.records.values import Values
 from lcformula.linkage.schema.columns import Column, Reading
 from lcformula.linkage.schema.sources import Source
 
-DateOrder = str | tuple[str | None, str | None] | None
+DateOrder = str | tuple[str | None, ...] | None
 # The sum of a function over the parts of a file, given the file's number and the headers needed.
 Tally = Callable[[int, Sequence[str], Callable[[RawFile], Counter[Any]]], Counter[Any]]
 
@@ -37,29 +37,33 @@ def _day_counts(reading: Reading, file: RawFile) -> Counter[int]:
 def with_date_styles(
     column: Column, sources: Sequence[Source], tally: Tally, order: DateOrder
 ) -> Column:
-    """A column of dates with its style in each file. If one lacks centuries, both drop them."""
+    """A column of dates with its style in each file. If one lacks centuries, all drop them."""
     orders = order if isinstance(order, tuple | list) else [order] * len(sources)
     if len(orders) != len(sources):
         raise DataError("date_order= takes one order, or one for each file.")
     places = [f"{h!r} in {source.title}" for h, source in zip(column.headers, sources, strict=True)]
 
-    def summed(
-        count: Callable[..., Counter[Any]], readings: Sequence[Reading]
-    ) -> list[Counter[Any]]:
-        return [
-            tally(n, r.headers, partial(count, r)) if r.cells else Counter()
-            for n, r in enumerate(readings)
-        ]
+    def summed(count: Callable[..., Counter[Any]], number: int, reading: Reading) -> Counter[Any]:
+        if not reading.cells:
+            return Counter()
+        return tally(number, reading.headers, partial(count, reading))
 
     orders = [
         "ymd" if r.how == "parts" else o for r, o in zip(column.readings, orders, strict=True)
     ]
-    styles = list(map(date_style, summed(_evidence, column.readings), orders, places))
+    evidence = (summed(_evidence, n, reading) for n, reading in enumerate(column.readings))
+    styles = list(map(date_style, evidence, orders, places))
     guesses = [None if o in ORIGINS else s.origin for s, o in zip(styles, orders, strict=True)]
-    if len(sources) == 2 and any(guesses):
-        guessed = [replace(r, style=s) for r, s in zip(column.readings, styles, strict=True)]
-        origins = shared_origins(summed(_day_counts, guessed), guesses, places)
-        styles = [s._replace(origin=o or s.origin) for s, o in zip(styles, origins, strict=True)]
+    # Each file's origin is settled against one other's, if possible one whose dates are certain.
+    dated = [number for number, reading in enumerate(column.readings) if reading.cells]
+    anchor = min(dated, key=lambda number: guesses[number] is not None)
+    for both in (sorted((anchor, number)) for number in dated if number != anchor):
+        if any(guesses[n] for n in both):
+            readings = (replace(column.readings[n], style=styles[n]) for n in both)
+            days = list(map(partial(summed, _day_counts), both, readings))
+            origins = shared_origins(days, [guesses[n] for n in both], [places[n] for n in both])
+            for n, origin in zip(both, origins, strict=True):
+                styles[n], guesses[n] = styles[n]._replace(origin=origin or styles[n].origin), None
     has_century = column.kind == "day" or all(style.has_century for style in styles)
     readings = (
         replace(reading, style=style._replace(has_century=has_century))

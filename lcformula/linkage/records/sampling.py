@@ -17,7 +17,8 @@ _SAMPLE_RECORDS = 20_000
 
 def sample_shares(sizes: Sequence[int]) -> list[float]:
     """The share to take of each file. A small one beside a large one must not vanish."""
-    return [min(max(_SAMPLE_RECORDS / sum(sizes), _SAMPLE_RECORDS / 4 / size), 1) for size in sizes]
+    least = _SAMPLE_RECORDS / 2 / len(sizes)
+    return [min(max(_SAMPLE_RECORDS / sum(sizes), least / size), 1) for size in sizes]
 
 
 def hash_limit(share: float) -> int:
@@ -53,6 +54,6 @@ def learn_vocabularies(
             np.bincount(codes[sample.sources == source], minlength=len(values)) > 0
             for source in range(len(shares))
         ]
-        vocabulary = learn_vocabulary(values.text, used, shares)
+        vocabulary = learn_vocabulary(values.text, used, shares, schema.pairing.between)
         learned[name] = replace(schema.columns[name], vocabulary=vocabulary)
     return learned

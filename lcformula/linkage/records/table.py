@@ -27,7 +27,7 @@ class Coded(NamedTuple):
 
 
 def combine(parts: Sequence[Raw]) -> Coded:
-    """Cleaned columns of one file or two as a single column, with one code for equal values."""
+    """Cleaned columns of the files as a single column, with one code for equal values."""
     blank = pa.array([""], pa.large_string())
     encoded = pa.concat_arrays([blank, *(part.values for part in parts)]).dictionary_encode()
     ends = np.cumsum([1, *(len(part.values) for part in parts)])
@@ -54,7 +54,7 @@ def record_keys(hashes: Array, sources: Array | int) -> Array:
     return hashes + np.asarray(sources).astype(np.uint64)
 
 
-def keys_of_ids(ids: Any, source: int) -> Array:
+def keys_of_ids(ids: Any, source: Array | int) -> Array:
     return record_keys(hash_text(as_text(as_arrow(ids), "id").fill_null("")), source)
 
 
@@ -125,6 +125,13 @@ class Records:
     def ids_of(self, rows: Array, source: int) -> Any:
         """The ids of some records of one file."""
         return self.ids[source].take(rows - sum(self.sizes[:source]))
+
+    @cached_property
+    def all_ids(self) -> Any:
+        """The ids of all files in one array: as text, if their types differ."""
+        if len({ids.type for ids in self.ids}) > 1:
+            return pa.concat_arrays([as_text(ids, "id") for ids in self.ids])
+        return pa.concat_arrays(self.ids) if len(self.ids) > 1 else self.ids[0]
 
     def take(self, rows: Array) -> "Records":
         """Some records, whose rows are in order."""

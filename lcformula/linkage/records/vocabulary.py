@@ -83,7 +83,9 @@ def rare_words(text: Text, vocabulary: Vocabulary) -> list[Text]:
     return [ranked.take(part) for part in rarest]
 
 
-def learn_vocabulary(text: Text, used: Sequence[Array], shares: Sequence[float]) -> Vocabulary:
+def learn_vocabulary(
+    text: Text, used: Sequence[Array], shares: Sequence[float], between: bool
+) -> Vocabulary:
     """From the distinct values of a sample of records.
 
     Parameters
@@ -92,6 +94,8 @@ def learn_vocabulary(text: Text, used: Sequence[Array], shares: Sequence[float])
         For each file, which values its sampled records have.
     shares : list of float
         The share of each file that the sample holds.
+    between : bool
+        Whether a word must occur in every file to bring two records together.
     """
     documents = np.bincount(_trigrams(text).indices, minlength=1 << _BUCKET_BITS)
     weights = 1 + np.log(len(text) / (1 + documents))
@@ -102,7 +106,7 @@ def learn_vocabulary(text: Text, used: Sequence[Array], shares: Sequence[float])
     usable = counts <= max(_COMMON_WORD * min(shares), 3)
     is_whole = [share >= 1 for share in shares]
     for values, whole in zip(used, is_whole, strict=True):
-        if whole:
+        if whole and between:
             usable &= np.bincount(places, values[owners]) > 0
     if all(is_whole):
         usable &= counts > 1
@@ -112,5 +116,5 @@ def learn_vocabulary(text: Text, used: Sequence[Array], shares: Sequence[float])
         weights.astype(np.float32),
         hashes[order],
         np.where(usable, counts, _UNUSABLE)[order],
-        _UNUSABLE if any(is_whole) else 0,
+        _UNUSABLE if (any if between else all)(is_whole) else 0,
     )

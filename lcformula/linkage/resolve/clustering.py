@@ -13,10 +13,12 @@ from scipy import sparse
 
 from lcformula._typing import Array
 from lcformula.linkage.records.text import mix
+from lcformula.linkage.resolve.known import Known
 
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
 _TINY = 1e-300
+_IMPOSSIBLE = -300.0
 # Two groups need this many times the odds of a lone record, so one weak pair cannot chain them.
 _MERGE_MARGIN = 2
 # Of a person with more records than this, only some pairs are compared. Few links then say nothing.
@@ -36,6 +38,13 @@ class Blanks(NamedTuple):
 
     present: Array
     disagreement: Array
+
+    def with_files(self, sources: Array, unique: Array) -> "Blanks":
+        """Being of a file without duplicates is a field on which any two records disagree."""
+        if len(unique) == 1:
+            return self
+        present = self.present << len(unique) | 1 << sources.astype(int)
+        return Blanks(present, np.append(_IMPOSSIBLE * unique, self.disagreement))
 
     def discount(self, fields: Array) -> Array:
         """The factor for disagreeing on each of these sets of fields."""
@@ -97,10 +106,12 @@ def cluster(
     blanks: Blanks,
     least: float = 0.0,
     is_wary: bool = False,
+    known: Known | None = None,
 ) -> tuple[Clustering, Array]:
     """Merge groups while their log odds pass ``least``, the best first.
 
     If it ``is_wary``, a pair between two clusters is only as likely as its less willing record.
+    What is ``known`` of the records holds whatever the odds.
 
     Returns
     -------
@@ -109,7 +120,7 @@ def cluster(
         Of each pair, given all the others.
     """
     odds, count = np.exp(log_odds), len(blanks.present)
-    groups = _merge(left, right, odds, blanks, least)
+    groups = _merge(left, right, odds, blanks, least, known)
     roots, joints, ancestors = _roots(groups.parents), groups.joints, groups.parents
     pieces = _roots(np.where(joints < SURE, np.arange(count), groups.parents))
     while (ancestors != roots).any():
@@ -129,6 +140,9 @@ def cluster(
     away = np.tile(odds[outside], 2) * blanks.discount(
         blanks.present[records] & groups.present[others] & unpaired
     )
+    if known is not None:
+        at_home = at_home + np.exp(known.belonging)
+        away = away * ~known.are_barred(known.groups, roots, records, partners)
     alternatives = 1 + np.bincount(records, away, count)
     clustering = Clustering(roots, pieces, np.log(at_home / alternatives + _TINY), joints)
 
@@ -144,6 +158,8 @@ def cluster(
     )
     is_lone = np.minimum(groups.sizes[first], groups.sizes[second]) == 1
     merges = groups.merged_odds(first, second, between) * ~is_lone / _MERGE_MARGIN
+    if known is not None:
+        merges *= ~known.are_barred(roots, roots, left[outside], right[outside])
     posterior = np.empty(len(odds))
     moves = (np.minimum if is_wary else np.maximum)(*np.split(moves, 2))
     posterior[outside] = np.log(np.maximum(moves, merges) + _TINY)
@@ -163,12 +179,39 @@ def _roots(parents: Array) -> Array:
     return parents
 
 
-def _merge(left: Array, right: Array, odds: Array, blanks: Blanks, least: float) -> _Groups:
+def _merge(
+    left: Array, right: Array, odds: Array, blanks: Blanks, least: float, known: Known | None
+) -> _Groups:
     count = len(blanks.present)
     groups = _Groups(
         np.arange(count), np.full(count, np.inf), np.ones(count), blanks.present.copy()
     )
     parents, joints, sizes, present = groups
+    must_wait = np.zeros(count, dtype=bool)
+
+    def join(joiners: Array, hosts: Array) -> tuple[Array, Array, Array]:
+        """Make these merges, and return the pairs of the groups that are left."""
+        parents[joiners] = hosts
+        roots, compared = _roots(parents), present[left] & present[right]
+        np.add.at(sizes, roots[joiners], sizes[joiners])
+        np.bitwise_or.at(present, roots[joiners], present[joiners])
+        is_open = roots[left] != roots[right]
+        if known is not None:
+            is_open &= ~known.are_barred(roots, roots, left, right)
+            must_wait[roots[known.apart]] = True
+        first, second = roots[left[is_open]], roots[right[is_open]]
+        # Where two groups both have a field and only pairs without it are alike, it tells them
+        # apart. So a sparse record cannot join two people.
+        kept = odds[is_open] * blanks.discount(
+            present[first] & present[second] & ~compared[is_open]
+        )
+        ordered = np.minimum(first, second), np.maximum(first, second)
+        summed = sparse.csr_array((kept, ordered), (count, count)).tocoo()
+        return summed.row.astype(np.intp), summed.col.astype(np.intp), summed.data
+
+    if known is not None:
+        members = np.flatnonzero(known.groups != parents)
+        left, right, odds = join(members, known.groups[members])
     while len(left):
         merged_odds = groups.merged_odds(left, right, odds)
         margin = np.where(np.minimum(sizes[left], sizes[right]) > 1, _MERGE_MARGIN, 1)
@@ -179,28 +222,21 @@ def _merge(left: Array, right: Array, odds: Array, blanks: Blanks, least: float)
         ends = left[able], right[able]
         joiners, hosts = np.where(sizes[ends[0]] > sizes[ends[1]], ends[::-1], ends)
         strength = np.log(merged_odds[able])
-        joins = _ready(joiners, hosts, strength, sizes, present)
+        joins = _ready(joiners, hosts, strength, groups, must_wait)
         joiners, hosts = joiners[joins], hosts[joins]
         joints[joiners] = np.where(sizes[joiners] > 1, strength[joins], np.inf)
-        parents[joiners] = hosts
-        roots, compared = _roots(parents), present[left] & present[right]
-        np.add.at(sizes, roots[joiners], sizes[joiners])
-        np.bitwise_or.at(present, roots[joiners], present[joiners])
-
-        left, right = roots[left], roots[right]
-        apart = np.flatnonzero(left != right)
-        left, right = left[apart], right[apart]
-        # Where two groups both have a field and only pairs without it are alike, it tells them
-        # apart. So a sparse record cannot join two people.
-        odds = odds[apart] * blanks.discount(present[left] & present[right] & ~compared[apart])
-        ordered = np.minimum(left, right), np.maximum(left, right)
-        summed = sparse.csr_array((odds, ordered), (count, count)).tocoo()
-        left, right, odds = summed.row.astype(np.intp), summed.col.astype(np.intp), summed.data
+        left, right, odds = join(joiners, hosts)
     return groups
 
 
-def _ready(joiners: Array, hosts: Array, strength: Array, sizes: Array, present: Array) -> Array:
-    """Which merges to make in this round: the mutual best, and those that need not wait."""
+def _ready(
+    joiners: Array, hosts: Array, strength: Array, groups: _Groups, must_wait: Array
+) -> Array:
+    """Which merges to make in this round: the mutual best, and those that need not wait.
+
+    A group that is ruled apart from some other ``must_wait``, or both could join one host.
+    """
+    sizes, present = groups.sizes, groups.present
     lots = mix(joiners.astype(np.uint64) << 32 | hosts.astype(np.uint64)) >> 24
     # Merits that differ by rounding alone are ties, and lots decide those.
     rank = np.round((strength - np.log(sizes[hosts])) * 1024).astype(np.int64) << 40 | lots.astype(
@@ -211,4 +247,6 @@ def _ready(joiners: Array, hosts: Array, strength: Array, sizes: Array, present:
     np.maximum.at(best, hosts, rank)
     adds_no_field = present[joiners] & ~present[hosts] == 0
     is_plain = (strength > SURE) | ((sizes[joiners] == 1) & (sizes[hosts] > 2))
-    return (best[joiners] == rank) & ((best[hosts] == rank) | (adds_no_field & is_plain))
+    return (best[joiners] == rank) & (
+        (best[hosts] == rank) | (adds_no_field & is_plain & ~must_wait[joiners])
+    )

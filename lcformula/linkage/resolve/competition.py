@@ -1,11 +1,11 @@
-"""Records of two files compete for partners.
+"""Records of different files compete for partners.
 
 The prior gives a record with k partners the weight ``repeat ** (k - 1)``, where ``repeat`` belongs
 to the other file. At 0 that file has no duplicates, and at 1 pairs are independent. Belief
 propagation gives each pair's probability, exactly where the pairs form no loop.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -25,22 +25,44 @@ class Overlap(NamedTuple):
     ----------
     log_odds : float
         Of a match between two records that have no other partner.
-    repeats : pair of float
-        The weight of a repeat in the left file and in the right, from ``UNIQUE`` to 1.
+    repeats : tuple of float
+        The weight of a repeat in each file, from ``UNIQUE`` to 1.
+    leads : array, optional
+        How much higher the log odds are for each pair of files.
     """
 
     log_odds: float
-    repeats: tuple[float, float] = (1.0, 1.0)
+    repeats: tuple[float, ...]
+    leads: Array | None = None
+
+    @property
+    def unique(self) -> Array:
+        """Which files have no duplicates."""
+        return np.array(self.repeats) == UNIQUE
 
     def toward(self, other: "Overlap", step: float) -> "Overlap":
         """This share of the way to another."""
-        log_odds, left, right = (
-            mine + step * (theirs - mine) if step < 1 else theirs
-            for mine, theirs in zip(
-                (self.log_odds, *self.repeats), (other.log_odds, *other.repeats), strict=True
-            )
+        if step >= 1 or self.leads is None:
+            return other
+        log_odds, repeats, leads = (
+            mine + step * np.subtract(theirs, mine)  # type: ignore[arg-type]
+            for mine, theirs in zip(self, other, strict=True)
         )
-        return Overlap(log_odds, (left, right))
+        return Overlap(float(log_odds), tuple(repeats.tolist()), leads)
+
+    def among_rivals(self, left: Array, right: Array, sources: Array, log_odds: Array) -> Array:
+        """Each pair's log odds, given its records' other pairs with the same two files."""
+        files = len(self.repeats)
+        if files == 1:
+            return log_odds.copy()
+        crossing = np.flatnonzero(sources[left] != sources[right])
+        left, right, found = left[crossing], right[crossing], log_odds.copy()
+        repeats: Any = self.repeats
+        if files > 2:
+            repeats = np.take(repeats, [sources[left], sources[right]])
+            left, right = left * files + sources[right], right * files + sources[left]
+        found[crossing] = compete(left, right, log_odds[crossing], repeats)
+        return found
 
 
 def _others(records: Array, values: Array) -> Array:
@@ -52,23 +74,26 @@ def _others(records: Array, values: Array) -> Array:
     return np.where(dominates, lesser, totals - values)
 
 
-def _availability(records: Array, odds: Array, repeat: float) -> Array:
+def _availability(records: Array, odds: Array, repeat: float | Array) -> Array:
     """The factor by which a record's other possible partners lower each pair's odds."""
     rivals = np.expm1(np.minimum(_others(records, np.log1p(repeat * odds)), _LARGEST_EXPONENT))
     return (1 + rivals) / (1 + rivals / repeat)
 
 
-def compete(left: Array, right: Array, log_odds: Array, repeats: tuple[float, float]) -> Array:
-    """Each pair's log odds, given the other pairs of its two records."""
+def compete(left: Array, right: Array, log_odds: Array, repeats: Any) -> Array:
+    """Each pair's log odds, given the other pairs of its two records.
+
+    ``repeats`` has the weights of the left file and of the right: for all pairs, or for each.
+    """
     odds = np.exp(log_odds)
     on_left = on_right = np.ones(len(odds))
     for _ in range(_ROUNDS):
         on_left = _availability(left, odds * on_right, repeats[1])
         on_right = _availability(right, odds * on_left, repeats[0])
     posterior = odds * on_left * on_right
-    if repeats[1] == UNIQUE:
+    if np.any(repeats[1] == UNIQUE):
         # The last round settled the right records' sums. The left's may still pass 1 on a loop.
-        probability = posterior / (1 + posterior)
+        probability = posterior / (1 + posterior) * (repeats[1] == UNIQUE)
         excess = np.maximum(np.bincount(left, probability)[left], 1)
         posterior /= excess + (excess - 1) * posterior
     return np.log(posterior)

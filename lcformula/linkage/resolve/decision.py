@@ -19,14 +19,16 @@ from lcformula.decision.thresholds import (
 )
 from lcformula.exceptions import DecisionError
 from lcformula.linkage.resolve.clustering import Blanks, cluster
-from lcformula.linkage.resolve.competition import UNIQUE, Overlap, compete
+from lcformula.linkage.resolve.competition import Overlap
+from lcformula.linkage.resolve.known import RULED, Known
 from lcformula.linkage.resolve.people import Copies, People
-from lcformula.linkage.schema.sources import Pairing
+from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import places_in
 
 # A pair that would be linked but for its rivals goes to review if it keeps this probability.
 _CONTENDER = logit(0.1)
-_IMPOSSIBLE = -300.0
+# A pair that is already decided keeps these log odds, so that it is nobody's rival.
+_DECIDED = -100.0
 # These log odds settle a tie, and change no probability noticeably.
 _TIE_BREAK = 0.01
 
@@ -43,6 +45,8 @@ class ScoredPairs:
         From each pair's score and the prior alone.
     caution : float
         Log odds in favour of a match are divided by this to give a probability.
+    known : Known, optional
+        Of the same records.
     """
 
     pairing: Pairing
@@ -54,6 +58,7 @@ class ScoredPairs:
     own_log_odds: Array
     overlap: Overlap
     caution: float
+    known: Known | None = None
 
     def tempered(self, log_odds: Array) -> Array:
         return np.minimum(log_odds, log_odds / self.caution)
@@ -63,38 +68,67 @@ class ScoredPairs:
 
     @cached_property
     def _after_competition(self) -> Array:
-        return compete(self.left, self.right, self.own_log_odds, self.overlap.repeats)
+        return self.overlap.among_rivals(self.left, self.right, self.sources, self.own_log_odds)
+
+    def knowing(self, known: Known) -> "ScoredPairs":
+        """With rulings and a register's clusters, whose records may be in no pair."""
+        if not len(known.keys):
+            return self
+        keys, first = np.unique(np.append(self.keys, known.keys), return_index=True)
+        sources, places = (
+            np.append(self.sources, known.sources)[first],
+            keys.searchsorted(self.keys),
+        )
+        known, present = known.among(keys, sources), np.zeros(len(keys), dtype=int)
+        present[places], left, right = self.blanks.present, places[self.left], places[self.right]
+        # A group that has a record of some file is as slow to take a second as any record is.
+        files, log_odds = np.zeros(len(keys), dtype=int), self.own_log_odds.copy()
+        np.bitwise_or.at(files, known.groups, 1 << sources.astype(int))
+        for seeker, partner in ((left, right), (right, left)):
+            is_taken = files[known.groups[seeker]] >> sources[partner] & 1
+            is_taken &= sources[seeker] != sources[partner]
+            log_odds += is_taken * np.log(self.overlap.repeats)[sources[partner]]
+        is_decided = known.groups[left] == known.groups[right]
+        is_decided |= known.are_barred(known.groups, known.groups, left, right)
+        return replace(
+            self,
+            keys=keys,
+            sources=sources,
+            blanks=self.blanks._replace(present=present),
+            left=left,
+            right=right,
+            own_log_odds=np.where(is_decided, _DECIDED, np.maximum(log_odds, _DECIDED)),
+            known=known,
+        )
 
     def with_ties_broken(self, spellings: Callable[[int, Array], Array]) -> "ScoredPairs":
         """Of rivals that tie, a record that was written exactly like its partner wins.
 
         ``spellings`` numbers records of a file by their values before cleaning, given their keys.
         """
-        if UNIQUE not in self.overlap.repeats:
+        if not self.overlap.unique.any():
             return self
         is_close = np.abs(self._after_competition) < -_CONTENDER
         tied = np.flatnonzero(is_close & (self.own_log_odds > self._after_competition + 1))
         if not len(tied):
             return self
-        left, right = (
-            spellings(i, self.keys[side[tied]]) for i, side in enumerate((self.left, self.right))
-        )
+        ends = np.array([self.left[tied], self.right[tied]])
+        written = np.zeros(ends.shape, dtype=np.uint64)
+        for source in np.unique(self.sources[ends]).tolist():
+            is_its = self.sources[ends] == source
+            written[is_its] = spellings(source, self.keys[ends[is_its]])
         log_odds = self.own_log_odds.copy()
-        log_odds[tied[left == right]] += _TIE_BREAK
+        log_odds[tied[written[0] == written[1]]] += _TIE_BREAK
         return replace(self, own_log_odds=log_odds)
 
     def resolve(self, least: float) -> tuple[People, Array]:
         """Groups merged at these log odds, and each pair's log odds given all the others."""
-        log_odds, blanks, used = self.own_log_odds.copy(), self.blanks, np.arange(len(self.left))
-        if self.pairing.between:
-            log_odds = self._after_competition.copy()
-            used = np.flatnonzero(log_odds > least)
-            # Being of a file without duplicates is a field on which any two records disagree.
-            barred = [_IMPOSSIBLE * (repeat == UNIQUE) for repeat in self.overlap.repeats]
-            present = blanks.present << 2 | 1 << self.sources.astype(int)
-            blanks = Blanks(present, np.append(barred, blanks.disagreement))
+        log_odds = self._after_competition.copy()
+        # Between two files, competition has already given the other pairs their probabilities.
+        used = np.flatnonzero(log_odds > least) if self.pairing.between else slice(None)
+        blanks = self.blanks.with_files(self.sources, self.overlap.unique)
         clustering, log_odds[used] = cluster(
-            self.left[used], self.right[used], log_odds[used], blanks, least
+            self.left[used], self.right[used], log_odds[used], blanks, least, known=self.known
         )
         return People(self.keys, self.sources, clustering, self.pairing), log_odds
 
@@ -133,14 +167,23 @@ class Decision:
         """That any pairs are matches, given their log likelihood ratios."""
         log_odds = log_ratios + self.pairs.overlap.log_odds
         left, right = (places_in(self.pairs.keys, keys) for keys in (left_keys, right_keys))
-        if not self.pairs.pairing.between:
-            left, right = np.minimum(left, right), np.maximum(left, right)
+        left, right = self.pairs.pairing.in_order(left, right, self.pairs.sources)
         scored = places_in(self._numbers, left << 32 | right)
         log_odds[scored >= 0] = self.log_odds[scored[scored >= 0]]
+        log_odds[self.is_ruled(left_keys, right_keys)] = -np.inf
         left, right = (places_in(self.people.keys, keys) for keys in (left_keys, right_keys))
         linked = self.people.are_together(left, right)
         log_odds[linked] = self.people.clustering.log_odds(left[linked], right[linked])
         return self.pairs.probability(log_odds)
+
+    def is_ruled(self, left_keys: Array, right_keys: Array) -> Array:
+        """Whether rulings, or what follows from them, decide these pairs."""
+        left, right = (places_in(self.pairs.keys, keys) for keys in (left_keys, right_keys))
+        if (known := self.pairs.known) is None:
+            return np.zeros(len(left), dtype=bool)
+        is_match = (known.groups[left] == known.groups[right]) & (known.belonging[left] == RULED)
+        is_barred = known.are_barred(known.groups, known.groups, left, right)
+        return (is_match | is_barred) & (np.minimum(left, right) >= 0)
 
     def probability_of_score(self, bits: float) -> float:
         """For a pair whose records have no others."""
@@ -178,7 +221,7 @@ def decide(
     def least(bits: float) -> float:
         """A threshold is met on reaching it, but the two sides of a tie are no links."""
         log_odds = (bits + prior_bits) * math.log(2)
-        return TIE if abs(log_odds) < 10 * TIE else log_odds - TIE
+        return TIE if abs(log_odds) < 10 * TIE else min(log_odds - TIE, RULED / 2)
 
     def merged_at(log_odds: float) -> tuple[People, Array, Histogram]:
         groups, posterior = pairs.resolve(log_odds)

@@ -10,7 +10,7 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.resolve.clustering import Clustering
-from lcformula.linkage.schema.sources import Pairing
+from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import places_in
 
 
@@ -28,6 +28,9 @@ class Copies(NamedTuple):
     keys: Array
     leaders: Array
 
+    def take(self, chosen: Array) -> "Copies":
+        return Copies(self.keys[chosen], self.leaders[:, chosen])
+
 
 @dataclass(frozen=True, eq=False)
 class People:
@@ -41,7 +44,10 @@ class People:
     def cut(self, least: float) -> "People":
         """Without the records and the joints whose log odds do not pass ``least``."""
         cluster, piece, belonging, joint = self.clustering
-        cluster = np.where(joint > least, cluster, piece)
+        cluster, joint = (
+            np.where(joint > least, cluster, piece),
+            np.where(joint > least, joint, np.inf),
+        )
         cluster, piece = np.where(belonging > least, [cluster, piece], -1)
         # A cluster that holds no link, such as two records of one file in a link, falls apart.
         linked = Blocks(cluster[self._by_source], self._sides).order
@@ -106,14 +112,17 @@ class People:
 
     def _surer_partners(self, groups: Array, log_odds: Array) -> Array:
         """For each record, its links to records of its group that belong there more surely."""
-        order = np.lexsort((-log_odds, groups))
-        first = np.searchsorted(groups[order], groups[order])
+        surest_first = np.argsort(-log_odds)
+        packed = np.sort(groups[surest_first].astype(np.int64) << 32 | np.arange(len(groups)))
+        order, is_first = surest_first[packed & 0xFFFFFFFF], np.diff(packed >> 32, prepend=-1) != 0
+        first = np.maximum.accumulate(np.arange(len(order)) * is_first)
         earlier = np.arange(len(order)) - first
         sides = self.pairing.sides(self.sources[order])
         if sides is not None:
-            rights = np.cumsum(sides) - sides
-            rights -= rights[first]
-            earlier = np.where(sides, earlier - rights, rights)
+            for side in np.unique(sides[sides >= 0]):
+                is_on_it = sides == side
+                unpaired = np.cumsum(is_on_it) - is_on_it
+                earlier -= (unpaired - unpaired[first]) * is_on_it
         partners = np.empty(len(order))
         partners[order] = earlier
         return partners

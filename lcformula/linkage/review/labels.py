@@ -1,7 +1,5 @@
 """Pairs that people have decided, set against the present links."""
 
-import os
-import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,34 +7,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lcformula._typing import Array
 from lcformula.diagnostics.evaluation import Evaluation, evaluate
 from lcformula.diagnostics.labelled import Status
 from lcformula.exceptions import DataError
-from lcformula.files.columns import from_arrow
-from lcformula.files.reading import as_frame, is_spark
-from lcformula.files.writing import without_guards
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.model.judge import Judge
-from lcformula.linkage.records.table import keys_of_ids, pair_numbers
+from lcformula.linkage.records.table import pair_numbers
+from lcformula.linkage.review.listed import SIDES, in_order, known_sources, pair_keys, read_listing
 from lcformula.linkage.review.samples import read_codes
 from lcformula.patterns.counts import read_labels, read_sampling_weights
-from lcformula.patterns.table import column_of
 
 _COLUMNS = ("code", "left_id", "right_id", "match", "weight")
 
 
 def as_table(labelled: Any) -> Any:
     """A table of pairs as a DataFrame with its columns named as here. Series are left alone."""
-    if isinstance(labelled, pd.Series | tuple | list):
+    by_file = labelled.values() if isinstance(labelled, dict) and "left_id" not in labelled else []
+    if isinstance(labelled, pd.Series | tuple | list) or any(
+        isinstance(s, pd.Series) for s in by_file
+    ):
         return labelled
-    frame = from_arrow(labelled.toArrow()) if is_spark(labelled) else as_frame(labelled, _COLUMNS)
-    frame = frame.rename(columns=lambda header: re.sub(r"\W+", "_", str(header).strip().casefold()))
-    if isinstance(labelled, str | os.PathLike):
-        ids = [name for name in ("left_id", "right_id") if name in frame]
-        frame = frame.assign(**without_guards(frame[ids]))
-    return frame
+    return read_listing(labelled, _COLUMNS)
 
 
 def has_labels(table: Any) -> bool:
@@ -45,38 +39,55 @@ def has_labels(table: Any) -> bool:
 
 def _weighed(judge: Judge, batch: Batch) -> pd.DataFrame:
     (left, right), (bits, probability) = batch.keys, judge.weigh(batch)
-    found = {"bits": bits, "probability": probability, "pattern": batch.patterns[batch.places]}
+    found = {"bits": bits, "probability": probability}
     return pd.DataFrame(
         found | {"linked": judge.decision.people.are_linked(left, right)}, pair_numbers(left, right)
     )
 
 
-def read_decisions(table: Any, engine: Engine, compared: Compared, judge: Judge) -> pd.DataFrame:
-    """For each row its decision and any design, and what the present linkage makes of its pair."""
+def weigh_pairs(compared: Compared, judge: Judge, left: Array, right: Array) -> pd.DataFrame:
+    """What the present linkage makes of the pairs with these keys, in their order."""
+    present = pd.concat(compared.map_listed(partial(_weighed, judge), left, right))
+    return present[~present.index.duplicated()].loc[pair_numbers(left, right)]
+
+
+def read_pairs(table: pd.DataFrame, engine: Engine, where: str) -> pd.DataFrame:
+    """For each row its records' keys, any design, and whether it says ``no`` or ``yes``."""
+    rows = read_codes(table) if "code" in table else pd.DataFrame(index=table.index)
+    if "left" not in rows:
+        rows["left"], rows["right"] = pair_keys(table, engine.schema)
+    for side in SIDES:
+        ids = table[f"{side}_id" if f"{side}_id" in table else "code"]
+        known_sources(rows[side].to_numpy(), ids, engine, where)
+    left, right = in_order(engine, rows["left"].to_numpy(), rows["right"].to_numpy())
+    if (left == right).any():
+        raise DataError(f"Row {table.index[left == right][0]} pairs a record with itself.")
+    labels = np.zeros((len(table), 2))
+    if "match" in table and len(table):
+        labels = read_labels(table, "match", np.ones(len(table)))
+    return rows.assign(
+        left=left, right=right, no=labels[:, 0], yes=labels[:, 1], pair=pair_numbers(left, right)
+    )
+
+
+def read_decisions(table: Any, engine: Engine) -> pd.DataFrame:
+    """As :func:`read_pairs`, with each pair once and with any sampling weights."""
     if not has_labels(table):
         raise DataError(
             "Give a filled-in review_sample(), or a table of left_id, right_id and match."
         )
-    rows = read_codes(table) if "code" in table else pd.DataFrame(index=table.index)
-    if "left" not in rows:
-        for side, source in {"left": 0, "right": len(engine.sizes) - 1}.items():
-            rows[side] = keys_of_ids(column_of(table, f"{side}_id"), source)
-    left, right = rows["left"].to_numpy(), rows["right"].to_numpy()
-    if unknown := engine.count_unknown(np.unique([left, right])):
-        raise DataError(
-            f"{unknown:,} ids of these pairs are not among the records that were linked."
-        )
-    if (left == right).any():
-        raise DataError(f"Row {table.index[left == right][0]} pairs a record with itself.")
-    labels = read_labels(table, "match", np.ones(len(table)))
+    rows = read_pairs(table, engine, "these pairs")
+    labels = rows[["no", "yes"]].to_numpy()
     if not labels.any():
         raise DataError("No pair is decided yet: fill the match column with yes or no.")
-    rows = rows.assign(no=labels[:, 0], yes=labels[:, 1], pair=pair_numbers(left, right))
     if "code" not in table and "weight" in table:
         rows["weight"] = read_sampling_weights(table, "weight", labels, "weight")
-    present = pd.concat(compared.map_listed(partial(_weighed, judge), left, right))
-    present = present[~present.index.duplicated()].loc[rows["pair"]]
-    return _each_once(rows.assign(**{name: found.to_numpy() for name, found in present.items()}))
+    return _each_once(rows)
+
+
+def with_present(rows: pd.DataFrame, compared: Compared, judge: Judge) -> pd.DataFrame:
+    present = weigh_pairs(compared, judge, rows["left"].to_numpy(), rows["right"].to_numpy())
+    return rows.assign(**{name: found.to_numpy() for name, found in present.items()})
 
 
 def _each_once(rows: pd.DataFrame) -> pd.DataFrame:

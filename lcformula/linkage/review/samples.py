@@ -13,7 +13,8 @@ from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.records.text import mix
-from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.review.display import written_values
+from lcformula.linkage.review.listed import SIDES, in_order, pair_ids
 from lcformula.patterns.table import column_of
 
 _EDGES = np.array([0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999])
@@ -77,13 +78,12 @@ def draw(engine: Engine, compared: Compared, judge: Judge, n: int, seed: int) ->
     # The order gives the reviewer no hint.
     pairs = pairs.iloc[np.argsort(mix(pairs["lot"].to_numpy().astype(np.uint64)))]
     ends, strata = pairs[["left", "right"]].to_numpy().T, pairs["stratum"].to_numpy()
-    if not judge.schema.pairing.between:
-        ids = [engine.fetch(0, side).iloc[:, 0].to_numpy() for side in ends]
+    if judge.schema.pairing.files == 1:
+        ids = [engine.fetch(0, side, []).iloc[:, 0].to_numpy() for side in ends]
         ends = np.where(ids[0] < ids[1], ends, ends[::-1])
-    left, right = engine.fetch(0, ends[0]), engine.fetch(len(engine.sizes) - 1, ends[1])
-    sample: dict[str, Any] = {"match": [None] * len(pairs)}
-    sample |= _side_by_side(judge.schema, left.iloc[:, 1:], right.iloc[:, 1:])
-    sample |= {"left_id": left.iloc[:, 0].array, "right_id": right.iloc[:, 0].array}
+    ends = np.array(in_order(engine, *ends))
+    shown = (_by_field if judge.schema.has_file_names else _side_by_side)(engine, *ends)
+    sample = {"match": [None] * len(pairs), **shown, **pair_ids(engine, *ends)}
     codes = [
         f"s{s}n{sizes[s]}t{sizes.sum()}k{a:016x}{b:016x}"
         for s, a, b in zip(strata, *ends.tolist(), strict=True)
@@ -91,8 +91,19 @@ def draw(engine: Engine, compared: Compared, judge: Judge, n: int, seed: int) ->
     return pd.DataFrame(sample).assign(weight=sizes[strata] / quotas[strata], code=codes)
 
 
-def _side_by_side(schema: Schema, left: pd.DataFrame, right: pd.DataFrame) -> dict[str, Any]:
+def _by_field(engine: Engine, left: Array, right: Array) -> dict[str, Any]:
+    """The values as text, since the records on one side can be of several files."""
+    sides = dict(zip(SIDES, (written_values(engine, keys) for keys in (left, right)), strict=True))
+    return {f"{side}_{name}": sides[side][name] for name in sides["left"] for side in SIDES}
+
+
+def _side_by_side(engine: Engine, *keys: Array) -> dict[str, Any]:
     """The columns as they were given, field by field. Two that match go by the left one's name."""
+    schema = engine.schema
+    left, right = (
+        engine.fetch(source, side, schema.inputs(source, schema.compared)).iloc[:, 1:]
+        for source, side in zip((0, len(engine.sizes) - 1), keys, strict=True)
+    )
     shown: dict[str, Any] = {}
     seen: set[tuple[int, str]] = set()
     for name in schema.compared:

@@ -15,7 +15,10 @@ from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.records.table import keys_of_ids, pair_numbers
 from lcformula.linkage.resolve.people import People
-from lcformula.linkage.schema.sources import Pairing
+from lcformula.linkage.review.listed import pair_keys
+from lcformula.linkage.schema.pairing import Pairing
+from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.schema.sources import by_file
 from lcformula.patterns.distinct import places_in
 from lcformula.tables.document import Summarised, Summary, facts
 
@@ -115,17 +118,18 @@ def _true_but_unlinked(truth: _Entities | _TruePairs, people: People, batch: Bat
 def against_truth(
     given: Any, engine: Engine, compared: Compared, people: People
 ) -> TruthEvaluation:
-    truth = _read_truth(given, len(engine.sizes))
-    if engine.count_unknown(truth.keys):
+    truth = _read_truth(given, engine.schema)
+    if (engine.sources_of(truth.keys) < 0).any():
         raise DataError("The truth names an id that is not among the records.")
     true_pairs, true_links = truth.tally(people)
     unlinked = sum(compared.map(partial(_true_but_unlinked, truth, people)))
     return TruthEvaluation(people.link_count, true_links, true_links + unlinked, true_pairs)
 
 
-def _read_truth(given: Any, files: int) -> _Entities | _TruePairs:
+def _read_truth(given: Any, schema: Schema) -> _Entities | _TruePairs:
+    files, given = len(schema.sources), by_file("truth", given, schema.sources)
     if isinstance(given, pd.DataFrame) and {"left_id", "right_id"} <= set(given.columns):
-        left, right = keys_of_ids(given["left_id"], 0), keys_of_ids(given["right_id"], files - 1)
+        left, right = pair_keys(given, schema)
         # A record is no pair with itself.
         left, right = left[left != right], right[left != right]
         numbers, first = np.unique(pair_numbers(left, right), return_index=True)

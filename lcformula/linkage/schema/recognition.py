@@ -1,11 +1,11 @@
-"""The comparisons that the headers of one file or two suggest."""
+"""The comparisons that the headers of the files suggest."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from lcformula.exceptions import DataError, listing
 from lcformula.linkage.schema.headers import meaning_of, names_a_date, words_of
-from lcformula.linkage.schema.sources import Sides, Source
+from lcformula.linkage.schema.sources import Sides, Source, are_enough
 
 # A file's headers by their meaning, the best first.
 Found = dict[str, list[str]]
@@ -48,12 +48,12 @@ _TELLING = (
 
 
 def recognise(sources: Sequence[Source]) -> dict[Sides, str]:
-    """The kind of each thing that every file has, by its headers in each, in the first's order."""
+    """The kind of each thing that enough files have, by its headers in each, in their order."""
     found = [_by_meaning(source) for source in sources]
     kinds = dict([*_names(found), *_birth(found, sources), *_places(found)])
     for meaning, kind in _PLAIN.items():
-        if all(meaning in headers for headers in found):
-            kinds[tuple((headers[meaning][0],) for headers in found)] = kind
+        if are_enough(meaning in headers for headers in found):
+            kinds[tuple(_best(headers, meaning) for headers in found)] = kind
     _refuse_too_little(kinds, sources)
     order = {header: place for place, header in enumerate(sources[0].headers)}
     return {
@@ -94,17 +94,20 @@ def _names(found: list[Found]) -> Iterator[tuple[Sides, str]]:
 
     # A full name beside its parts would count the same evidence twice.
     is_split = [{"given", "surname"} <= headers.keys() for headers in found]
-    if not all(is_split) and all(s or "full" in h for s, h in zip(is_split, found, strict=True)):
+    whole = [
+        _best(headers, *(NAME_PARTS if split else ["full"]))
+        for split, headers in zip(is_split, found, strict=True)
+    ]
+    if are_enough(whole) and any(len(side) == 1 for side in whole):
         sides = tuple(
-            _best(headers, *(NAME_PARTS if split else ["full"]))
-            + others(headers, "given", "surname")
-            for split, headers in zip(is_split, found, strict=True)
+            side and side + others(headers, "given", "surname")
+            for side, headers in zip(whole, found, strict=True)
         )
-        yield sides, ANY_NAME if all(len(side) == 1 for side in sides) else "full_name"
+        yield sides, ANY_NAME if max(map(len, sides)) == 1 else "full_name"
         return
     for part, kind in NAME_PARTS.items():
         # A middle name or a suffix may stand within another name in the other file.
-        is_enough = all if part in ("given", "surname") else any
+        is_enough = are_enough if part in ("given", "surname") else any
         if is_enough(part in headers for headers in found):
             yield tuple(_best(headers, part) + others(headers, part) for headers in found), kind
 
@@ -119,7 +122,7 @@ def _birth(found: list[Found], sources: Sequence[Source]) -> Iterator[tuple[Side
         if not side and "age" in headers:
             side, kind = _age(headers["age"][0], source, kind)
         sides.append(side)
-    if all(sides):
+    if are_enough(sides):
         yield tuple(sides), kind
 
 
@@ -139,13 +142,14 @@ def _age(header: str, source: Source, kind: str) -> tuple[tuple[str, ...], str]:
 
 def _places(found: list[Found]) -> Iterator[tuple[Sides, str]]:
     parts = [[part for part in _ADDRESS_PARTS if part in headers] for headers in found]
-    if parts[0] == parts[-1]:
-        yield from ((tuple(_best(h, part) for h in found), "address") for part in parts[0])
-    elif all("address" in headers for headers in found):
+    layouts = set(map(tuple, filter(None, parts)))
+    if len(layouts) == 1 and are_enough(parts):
+        yield from ((tuple(_best(h, part) for h in found), "address") for part in layouts.pop())
+    elif are_enough("address" in headers for headers in found):
         yield tuple(_best(headers, *_ADDRESS_PARTS) for headers in found), "address"
     points = tuple(_best(headers, "latitude", "longitude") for headers in found)
-    if all(len(point) == 2 for point in points):
-        yield points, "location"
+    if are_enough(len(point) == 2 for point in points):
+        yield tuple(point * (len(point) == 2) for point in points), "location"
 
 
 def _refuse_too_little(kinds: dict[Sides, str], sources: Sequence[Source]) -> None:

@@ -13,10 +13,11 @@ from lcformula.exceptions import DataError
 from lcformula.formula.expansion import find_column
 from lcformula.linkage.schema.columns import Column, Reading
 from lcformula.linkage.schema.comparisons import Comparison, Role
-from lcformula.linkage.schema.sources import Name, Pairing, Source, locate
+from lcformula.linkage.schema.pairing import Pairing
+from lcformula.linkage.schema.sources import Name, Source, locate
 from lcformula.patterns.fields import Field
 
-_OUTPUT_COLUMNS = ("left_id", "right_id", "score", "probability")
+_OUTPUT_COLUMNS = ("left_file", "left_id", "right_file", "right_id", "score", "probability")
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,28 @@ class Schema:
             if self.names.count(name) > 1 or name in _OUTPUT_COLUMNS:
                 raise DataError(f"{name!r} is compared twice, or is the name of an output column.")
         limits.enforce(len(self.comparisons), limits.COMPARED_FIELDS, "Compared fields")
-        patterns = math.prod(self.radices.tolist())
-        limits.enforce(patterns, 2**63 - 1, "Possible patterns", "Compare fewer fields or levels.")
+        advice = "Compare fewer fields or levels."
+        limits.enforce(self.possible_patterns, 2**63 - 1, "Possible patterns", advice)
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        return Pairing.of(self.sources)
 
     @property
-    def pairing(self) -> Pairing:
-        return Pairing(between=len(self.sources) == 2)
+    def has_file_names(self) -> bool:
+        """Whether tables of pairs say which file each record is in."""
+        return bool(self.sources[0].name)
+
+    @property
+    def file_names(self) -> list[str]:
+        """What results call the files."""
+        if self.has_file_names:
+            return [source.name for source in self.sources]
+        return ["left", "right"] if self.pairing.between else [""]
+
+    @property
+    def has_file_column(self) -> bool:
+        return bool(self.file_names[0])
 
     @cached_property
     def names(self) -> list[str]:
@@ -79,6 +96,11 @@ class Schema:
         readings = (self.columns[name].readings[source] for name in names)
         return list(dict.fromkeys(header for reading in readings for header in reading.headers))
 
+    @property
+    def cluster_prefixes(self) -> list[str]:
+        """What stands before the id of each file's records in the name of a cluster."""
+        return [f"{name}:" if self.has_file_names else name[:1].upper() for name in self.file_names]
+
     def with_role(self, *roles: Role) -> list[int]:
         """The places of the comparisons that have one of these roles."""
         return [j for j, comparison in enumerate(self.comparisons) if comparison.role in roles]
@@ -98,15 +120,24 @@ class Schema:
                 or (isinstance(name, str) and any(find_column(name, [h]) for h in headers))
             ):
                 return known, column
-        located = locate(name, self.sources)
-        return " / ".join(dict.fromkeys(located)), Column(
-            tuple(map(Reading.of, located)), "category"
-        )
+        readings = tuple(Reading.of(*side, how="words") for side in locate(name, self.sources))
+        column = Column(readings, "category")
+        return " / ".join(filter(None, dict.fromkeys(column.headers))), column
 
     @cached_property
     def radices(self) -> Array:
-        """A pattern is one number, with a digit for each field: 0 if blank, else level + 1."""
+        """A pattern is one number, with a digit for each field: 0 if blank, else level + 1.
+
+        Before these stands a digit for the stratum: the two files that the pair comes from.
+        """
         return np.array([field.size + 1 for field in self.fields])
+
+    @property
+    def possible_patterns(self) -> int:
+        return len(self.pairing.strata) * math.prod(self.radices.tolist())
+
+    def strata_of(self, patterns: Array) -> Array:
+        return patterns // math.prod(self.radices.tolist())
 
     def levels_of(self, patterns: Array) -> Array:
         """The (patterns, fields) level codes, with -1 for a blank."""

@@ -14,23 +14,23 @@ _CLEAR = 4
 
 
 def with_sexes_paired(column: Column, names: Column | None, files: Sequence[RawFile]) -> Column:
-    """The right file's two codes as the left file's, paired by the given names of each."""
+    """Each file's two codes as the first file's, paired by the given names of each."""
     if len(files) < 2 or names is None:
         return column
-    sexes = [file.cleaned(column, number) for number, file in enumerate(files)]
-    codes = [list(found.tally().nlargest(2).index) for found in sexes]
-    if len(codes[0]) < 2 or len(codes[1]) < 2:
-        return column
-    leanings = [
-        _leaning(file.cleaned(names, number), sexes[number], *codes[number])
-        for number, file in enumerate(files)
-    ]
-    agreement = (leanings[0] * leanings[1]).dropna()
-    if abs(agreement.sum()) <= _CLEAR * np.sqrt((agreement**2).sum()):
-        return column
-    paired = zip(codes[1], codes[0] if agreement.sum() > 0 else codes[0][::-1], strict=True)
-    recoded = replace(column.readings[1], recoding=tuple((a, b) for a, b in paired if a != b))
-    return replace(column, readings=(column.readings[0], recoded))
+    codes, leanings, readings = {}, {}, list(column.readings)
+    for number, file in enumerate(files):
+        sexes = file.cleaned(column, number)
+        if len(commonest := list(sexes.tally().nlargest(2).index)) == 2:
+            codes[number] = commonest
+            leanings[number] = _leaning(file.cleaned(names, number), sexes, *commonest)
+    for number in list(codes)[1:]:
+        first = min(codes)
+        agreement = (leanings[first] * leanings[number]).dropna()
+        if abs(agreement.sum()) > _CLEAR * np.sqrt((agreement**2).sum()):
+            paired = zip(codes[number], codes[first][:: int(np.sign(agreement.sum()))], strict=True)
+            recoding = tuple((code, meant) for code, meant in paired if code != meant)
+            readings[number] = replace(readings[number], recoding=recoding)
+    return replace(column, readings=tuple(readings))
 
 
 def _leaning(names: Raw, sexes: Raw, first: str, second: str) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Dates in one column or several, at the precision that every file has."""
+"""Dates in one column or several, at the precision that two files have."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,15 +33,18 @@ def date_draft(request: Request, files: Sequence[RawFile], order: DateOrder) -> 
     if isinstance(how, Kind) and kind == "date":
         dates = _sampled_dates(column, files, order)
         exact = [
-            found for found, reading in zip(dates, readings, strict=False) if reading.how != "age"
+            found
+            for found, reading in zip(dates, readings, strict=False)
+            if reading.cells and reading.how != "age"
         ]
-        precisions = set(map(_precision, exact))
-        kind = min(precisions, key=_PRECISIONS.index, default=kind)
-        if len(precisions) > 1:
+        finest = sorted(map(_precision, exact), key=_PRECISIONS.index)[-2:]
+        kind = finest[0] if finest else kind
+        if len(set(finest)) > 1:
             note = f"One tells no more than the {kind}, so both are compared by that."
         if any(found.share("-00$") > _SOME_PARTIAL for found in dates):
             lacking = []
-        if any(reading.how == "age" for reading in readings):
+        ages = sum(reading.how == "age" for reading in readings)
+        if ages and sum(map(bool, request.headers)) - ages < 2:
             # An age tells a month no better than it tells a year.
             kind = "age" if kind == "date" else "year"
         column = replace(column, kind="date" if kind == "age" else kind)
@@ -51,6 +54,8 @@ def date_draft(request: Request, files: Sequence[RawFile], order: DateOrder) -> 
 
 def _reading(headers: tuple[str, ...], file: RawFile, on: str) -> Reading:
     """A date, an age with its date, or a year, a month and a day in any order."""
+    if not headers:
+        return Reading()
     if len(headers) > 3:
         raise DataError("A date is one column, an age and its date, or a year, a month and a day.")
 

@@ -19,10 +19,11 @@ from lcformula.linkage.schema.columns import DATED, Cell, Column, Reading
 from lcformula.linkage.schema.comparisons import Comparison, Level, Role
 from lcformula.linkage.schema.recognition import ANY_NAME, NAME_KINDS
 from lcformula.linkage.schema.schema import Schema
+from lcformula.linkage.schema.sources import are_enough
 from lcformula.linkage.survey.codes import with_lost_zeros, with_sexes_paired
 from lcformula.linkage.survey.dates import date_draft
 from lcformula.linkage.survey.names import kind_of_name, name_drafts
-from lcformula.linkage.survey.requests import Draft, Request
+from lcformula.linkage.survey.requests import Draft, Request, files_of
 
 _SEPARATORS = f"{ITEM_MARK};|,"
 # No single value of these kinds has a separator, so a few that have one show a column of lists.
@@ -84,6 +85,11 @@ class Design(NamedTuple):
                     note=comparison.note * (saved.label == comparison.label),
                 )
         schema = Schema(tuple(file.source for file in files), columns, tuple(comparisons))
+        for number, source in enumerate(schema.sources):
+            if not schema.inputs(number, schema.compared):
+                raise DataError(
+                    f"No compared column is in {source.title}. Name its columns with compare=."
+                )
         return _aligned(replace(schema, columns={n: columns[n] for n in schema.compared}), files)
 
     def _saved(self, comparison: Comparison) -> Fitted | None:
@@ -127,8 +133,8 @@ def _plain_draft(request: Request, files: Sequence[RawFile], has_names: bool) ->
             file.cell(Cell(header)).share(pattern) for file, side in sides for header in side
         )
 
-    if not all(request.headers):
-        raise DataError(f"The comparison of {request.name!r} needs a column in each file.")
+    if not are_enough(request.headers):
+        raise DataError(f"The comparison of {request.name!r} needs a column in two files.")
     has_several = any(len(side) > 1 for side in request.headers)
     separators = ""
     if how.is_list or (
@@ -155,10 +161,14 @@ def _conditions_draft(request: Request, how: Conditions, files: Sequence[RawFile
     # Every field has a column of its own name. This one's says nothing.
     columns, trial = {request.name: Column((Reading(how="constant"),) * len(files), "category")}, {}
     for operand in how.operands:
-        file = files[operand.side % len(files)]
-        header = str(find_column(operand.header, file.source.headers))
-        readings = tuple(Reading.of(header) if other is file else Reading() for other in files)
-        kind = _kind_of_values(file, header)
+        headers = {
+            number: str(find_column(operand.header, files[number].source.headers))
+            for number in files_of(operand, [file.source for file in files])
+        }
+        readings = tuple(
+            Reading.of(headers[n]) if n in headers else Reading() for n in range(len(files))
+        )
+        kind = _kind_of_values(files[min(headers)], headers[min(headers)])
         columns[comparison.companion(operand)] = Column(readings, kind)
         trial[operand] = Quantity(QUANTITIES[kind], np.zeros(0))
     # A slip in a condition should not wait for the pairs to be compared.

@@ -1,9 +1,10 @@
 """The fields of a person's name, wherever each file keeps its parts."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -20,13 +21,14 @@ from lcformula.linkage.records.values import Items
 from lcformula.linkage.schema.columns import Cell, Column, Reading
 from lcformula.linkage.schema.headers import meaning_of
 from lcformula.linkage.schema.recognition import NAME_PARTS
+from lcformula.linkage.schema.sources import are_enough
 from lcformula.linkage.survey.requests import Draft, Request
 
 # What each of a file's columns holds of a name: a part, or the "full" name.
 Holdings = list[tuple[str, str]]
 Cells = dict[str, tuple[Cell, ...]]
 
-# A middle name or a suffix that nobody asked for is compared if each file has so many of them.
+# A middle name or a suffix that nobody asked for is compared if two files have so many of them.
 _LEAST_RECORDS, _LEAST_SHARE = 20, 0.01
 # A column of given names holds middle names too if this share of it has several words.
 _MANY_SECOND_WORDS = 0.2
@@ -39,7 +41,8 @@ _SEVERAL_WORDS = r"\pL[\s-]+\pL"
 def kind_of_name(request: Request, files: Sequence[RawFile]) -> str:
     """Whether a column that is called just "name" names people, organisations or other things."""
     verdicts = set()
-    for file, (header,) in zip(files, request.headers, strict=True):
+    sides = zip(files, request.headers, strict=True)
+    for file, header in ((file, header) for file, side in sides for header in side):
         names = file.cell(Cell(header))
         given = file.cell(Cell(header, "given", "given first")).tally()
         firms = (
@@ -71,7 +74,7 @@ def name_drafts(
             if asked is None or not any(found[part] for found in cells):
                 continue
             draft = _draft(asked, part, cells, files, nicknames)
-            if part in ("middle", "suffix") and not (kind in person and all(asked.headers)):
+            if part in ("middle", "suffix") and not (kind in person and are_enough(asked.headers)):
                 draft = draft._replace(wanted=_are_many(part, cells, files))
             yield asked, draft
 
@@ -145,31 +148,38 @@ def _oriented(holdings: list[Holdings], files: Sequence[RawFile]) -> list[Cells]
     )
     layout = "given and middle" if has_full or has_second_words else "given"
     stated = [_cells(holding, False, layout) for holding in holdings]
-    if not all(cells["given"] and cells["surname"] for cells in stated) or (
-        len(files) < 2 and not has_full
-    ):
+    named = [n for n, cells in enumerate(stated) if cells["given"] and cells["surname"]]
+    if not are_enough(n in named for n in range(len(files))) or (len(named) < 2 and not has_full):
         return stated
 
-    options = [
-        (cells, _cells(holding, True, layout))
-        for cells, holding in zip(stated, holdings, strict=True)
-    ]
-    shares = [
-        [_shares(file, cells) for cells in both] for file, both in zip(files, options, strict=True)
-    ]
+    options = {n: (stated[n], _cells(holdings[n], True, layout)) for n in named}
+    shares = {n: [_shares(files[n], cells) for cells in options[n]] for n in named}
+    turned = _best_turned(shares, may_turn_all=has_full)
+    return [options[n][1] if n in turned else cells for n, cells in enumerate(stated)]
 
-    def merit(orders: tuple[int, ...]) -> float:
-        chosen = [both[order] for both, order in zip(shares, orders, strict=True)]
-        alike = sum(map(_overlap, chosen[0], chosen[1])) if len(files) == 2 else 0
-        return (
-            alike + sum(_plausibility(*names) for names in chosen) - _CLEARLY_BETTER * sum(orders)
-        )
 
-    # Separate columns are taken at their word unless the other file contradicts them.
-    combinations = [
-        o for o in itertools.product((0, 1), repeat=len(files)) if has_full or not all(o)
-    ]
-    return [both[order] for both, order in zip(options, max(combinations, key=merit), strict=True)]
+def _best_turned(shares: dict[int, list[list[pd.Series]]], may_turn_all: bool) -> frozenset[int]:
+    """The files whose names are the wrong way round, given their shares both ways."""
+
+    @cache
+    def alike(first: int, is_first_turned: bool, second: int, is_second_turned: bool) -> float:
+        return sum(map(_overlap, shares[first][is_first_turned], shares[second][is_second_turned]))
+
+    plausibility = {n: [_plausibility(*names) for names in both] for n, both in shares.items()}
+
+    def merit(turned: frozenset[int]) -> float:
+        likeness = sum(alike(a, a in turned, b, b in turned) for a, b in combinations(shares, 2))
+        plausible = sum(plausibility[n][n in turned] for n in shares)
+        return likeness / max(len(shares) - 1, 1) + plausible - _CLEARLY_BETTER * len(turned)
+
+    best, every = frozenset[int](), frozenset(shares)
+    while True:
+        steps = [best, *(best ^ {n} for n in reversed(shares)), every - best]
+        # Separate columns are taken at their word unless another file contradicts them.
+        better = max((step for step in steps if may_turn_all or step != every), key=merit)
+        if better == best:
+            return best
+        best = better
 
 
 def _shares(file: RawFile, cells: Cells) -> list[pd.Series]:
@@ -194,7 +204,7 @@ def _plausibility(given: pd.Series, surnames: pd.Series) -> float:
 def _are_many(part: str, cells: list[Cells], files: Sequence[RawFile]) -> bool:
     column = Column(tuple(Reading(found[part]) for found in cells), NAME_PARTS[part])
     counts = (file.cleaned(column, number).tally().sum() for number, file in enumerate(files))
-    return all(
+    return are_enough(
         n >= max(_LEAST_RECORDS, _LEAST_SHARE * f.size) for n, f in zip(counts, files, strict=True)
     )
 
@@ -250,12 +260,12 @@ def _draft(
 
 
 def _field_name(request: Request, part: str) -> str:
-    """The left file's header for this part, if it has one."""
+    """The first file's header for this part, if it has one."""
     if request.comparator.kind == NAME_PARTS[part]:
         return request.name
-    holdings = (
-        _holdings({"full_name": request}, 0) if request.comparator.kind == "full_name" else []
-    )
+    first = next(number for number, side in enumerate(request.headers) if side)
+    is_full = request.comparator.kind == "full_name"
+    holdings = _holdings({"full_name": request}, first) if is_full else []
     return next((header for header, held in holdings if held == part), f"{request.name}_{part}")
 
 
@@ -273,11 +283,12 @@ def _set_aside(kind: str, cells: list[Cells], files: Sequence[RawFile]) -> str:
 
 
 def _has_only_initials(part: str, cells: list[Cells], files: Sequence[RawFile]) -> bool:
-    """If one file has, initials are all that both have."""
-    names = (file.written(Reading(found[part])) for file, found in zip(files, cells, strict=True))
-    return any(
+    """Whether some file has, and no two others have more."""
+    names = (f.written(Reading(at[part])) for f, at in zip(files, cells, strict=True) if at[part])
+    are_initials = [
         n.share("^[a-z]$") > _NEARLY_ALL and n.tally().sum() >= _LEAST_RECORDS for n in names
-    )
+    ]
+    return any(are_initials) and are_initials.count(False) < 2
 
 
 def _has_nicknames(column: Column, files: Sequence[RawFile]) -> bool:

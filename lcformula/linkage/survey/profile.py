@@ -29,7 +29,6 @@ _LAYOUTS = {
 }
 _HOWS = {"parts": "from its parts", "age": "from an age"}
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ym": "year and month"}
-_FILES = ("left", "right")
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +41,7 @@ class Profile(Summarised):
         By field and file: the ``columns`` that give it, how they were ``read``, the commonest shape
         in which they are ``written``, and the share of ``blank`` records after cleaning.
     differences : tuple of str
-        The fields that two files write differently.
+        The fields that the files write differently.
     left_out : tuple of str
         The columns that are not compared.
     records : int
@@ -75,7 +74,9 @@ def profile(schema: Schema, files: Sequence[RawFile]) -> Profile:
         column = schema.columns[name]
         if column.kind == "name forms" or name.endswith(": generation"):
             continue
-        codes = np.split(compared_codes(records, schema, name), [files[0].size])
+        codes = np.split(
+            compared_codes(records, schema, name), np.cumsum([f.size for f in files])[:-1]
+        )
         described = {
             number: {
                 "columns": column.headers[number],
@@ -86,12 +87,12 @@ def profile(schema: Schema, files: Sequence[RawFile]) -> Profile:
             for number, (file, reading) in enumerate(zip(files, column.readings, strict=True))
             if reading.cells
         }
-        rows |= {(name, _FILES[number]): row for number, row in described.items()}
+        rows |= {(name, schema.file_names[number]): row for number, row in described.items()}
         if len({(row["read"], row["written"]) for row in described.values()}) > 1:
             differences.append(name)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["field", "file"])
     return Profile(
-        table if len(files) == 2 else table.droplevel("file"),
+        table if schema.has_file_column else table.droplevel("file"),
         tuple(differences),
         tuple(schema.not_compared),
         sum(file.size for file in files),

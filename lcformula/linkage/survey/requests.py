@@ -15,9 +15,10 @@ from lcformula.linkage.compare.conditions import Conditions
 from lcformula.linkage.compare.kinds import LEVELS, Kind, as_comparator
 from lcformula.linkage.records.cleaning import letters_and_digits
 from lcformula.linkage.schema.columns import Column
-from lcformula.linkage.schema.comparisons import Asked, Comparison, Role
+from lcformula.linkage.schema.comparisons import Asked, Comparison, Operand, Role
+from lcformula.linkage.schema.pairing import Pairing
 from lcformula.linkage.schema.recognition import NAME_KINDS, recognise
-from lcformula.linkage.schema.sources import Name, Sides, Source, locate, locate_several
+from lcformula.linkage.schema.sources import Name, Sides, Source, locate
 
 
 class Draft(NamedTuple):
@@ -64,13 +65,20 @@ def read_requests(sources: Sequence[Source], compare: Mapping[Name, Any] | None)
 
 def request(name: Name, how: Comparator, sources: Sequence[Source]) -> Request:
     if not isinstance(how, Conditions):
-        sides = locate_several(name, sources, may_be_both=how.kind in ("location", "full_name"))
+        sides = locate(name, sources, may_be_both=how.kind in ("location", "full_name"))
         return _named(sides, how)
     headers: list[list[str]] = [[] for _ in sources]
-    for side, header in how.operands:
-        number = side % len(sources)
-        headers[number] += locate(header, sources[number : number + 1])
+    for operand in how.operands:
+        for number in files_of(operand, sources):
+            headers[number] += locate(operand.header, [sources[number]])[0]
     return Request(str(name), tuple(tuple(dict.fromkeys(side)) for side in headers), how)
+
+
+def files_of(operand: Operand, sources: Sequence[Source]) -> list[int]:
+    """The files that give a condition's column: that of its side, or else all that have it."""
+    if Pairing.of(sources).between:
+        return [operand.side]
+    return [n for n, s in enumerate(sources) if find_column(operand.header, s.headers)] or [0]
 
 
 def _named(sides: Sides, how: Comparator) -> Request:

@@ -1,0 +1,93 @@
+"""The M-step for the prior: how many matches the files have, and how many duplicates."""
+
+import math
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from lcformula._typing import Array
+from lcformula.linkage.model.evidence import Graph
+from lcformula.linkage.model.expectation import MOST_LOG_ODDS, STRONG, Beliefs
+from lcformula.linkage.model.table import PairTable
+from lcformula.linkage.resolve.competition import UNIQUE, Overlap, mean_availability, repeat_weight
+
+# The prior share of matches never falls to nothing, so a lone duplicate can still be found.
+_LEAST_MATCHES = 0.05
+
+
+def learn_overlap(
+    table: PairTable,
+    graph: Graph,
+    beliefs: Beliefs,
+    expected: Array,
+    overlap: Overlap,
+    unique: tuple[bool, ...],
+) -> Overlap:
+    """The prior that these beliefs bear out. ``unique`` says which files have no duplicates."""
+    strata, sizes = table.schema.pairing.strata, table.sizes
+    matches, pairs = table.by_stratum(expected[-1]) + _LEAST_MATCHES, np.maximum(table.pairs, 1)
+    repeats = [UNIQUE if is_unique else 1.0 for is_unique in unique]
+    for file in range(len(sizes)):
+        with_others = float(matches @ [both.count(file) == 1 for both in strata])
+        if with_others and not unique[file]:
+            others = sum(sizes) - sizes[file]
+            repeats[file], further = _repeat(graph, beliefs, file, others, with_others, overlap)
+            # A file's duplicates show as second partners too, and its look-alikes do not.
+            if (file, file) in strata:
+                own = strata.index((file, file))
+                matches[own] = min(matches[own], further * sizes[file])
+
+    log_odds = np.log(matches / pairs)
+    for stratum, both in enumerate(strata):
+        if both[0] == both[1]:
+            log_odds[stratum] -= 2 * MOST_LOG_ODDS * unique[both[0]]
+            continue
+        for file, other in (both, both[::-1]):
+            partners = matches[stratum] / (sizes[file] + 1)
+            if unique[other]:
+                partners = min(partners, 1 - 0.5 / (sizes[file] + 1))
+            log_odds[stratum] -= math.log(mean_availability(partners, repeats[other]))
+    overall = float(logsumexp(log_odds, b=pairs / pairs.sum()))
+    return Overlap(overall, tuple(repeats), log_odds - overall)
+
+
+def _repeat(
+    graph: Graph, beliefs: Beliefs, file: int, others: int, matches: float, overlap: Overlap
+) -> tuple[float, float]:
+    """The weight of a second partner in a file, and the further partners of a record with one.
+
+    The file has ``matches`` with so many ``others``.
+    """
+    is_left = graph.sources[graph.left] == file
+    crossing = np.flatnonzero((is_left != (graph.sources[graph.right] == file)) & graph.is_fitted)
+    seekers = np.where(is_left, graph.right, graph.left)[crossing]
+    beliefs = Beliefs(*(part[crossing] for part in beliefs))
+    further = _further_partners(seekers, beliefs, others, matches)
+    believed = np.minimum(np.bincount(seekers, beliefs.probability), 3)
+    surplus = (np.maximum(believed - 1, 0).sum() + 0.5) / (np.minimum(believed, 1).sum() + 1)
+    weight = repeat_weight(matches / (others + 1), further)
+    return min(weight, overlap.repeats[file] * further / surplus), further
+
+
+def _further_partners(seekers: Array, beliefs: Beliefs, size: int, matches: float) -> float:
+    """How many more partners a record with one has, judged by the strong pairs alone.
+
+    Duplicates are as strong as other matches, whereas look-alikes crowd the weak end.
+    """
+    counted = beliefs.probability * beliefs.weights
+    likely = counted > 0.01
+    median = (
+        np.quantile(
+            beliefs.own_log_odds[likely], 0.5, weights=counted[likely], method="inverted_cdf"
+        )
+        if likely.any()
+        else 0
+    )
+    strong = beliefs.own_log_odds >= max(median, STRONG)
+    # A person with many records shows no more about the file than one with three.
+    partners = np.minimum(np.bincount(seekers[strong]), 3)
+    linked = np.count_nonzero(partners)
+    by_chance = expit(-beliefs.own_log_odds[strong]).sum() * linked / size
+    strong_share = counted[strong].sum() / matches
+    further = max(partners.sum() - linked - by_chance, 0) + 0.5
+    return float(further / (linked + 1) / np.clip(strong_share, 0.2, 1))
