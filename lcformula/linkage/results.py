@@ -219,7 +219,7 @@ class LinkageResults(Summarised):
 
     @cached_property
     def files(self) -> pd.DataFrame:
-        """For each pair of files: its number of ``links``, and its m for each field."""
+        """For each pair of files: its number of ``links``, and any m of its own."""
         return by_files(self._model, self._decision.people)
 
     def count_people(self, alpha: float = 0.05) -> pd.Series:

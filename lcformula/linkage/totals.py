@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from lcformula._typing import Array
 from lcformula.inference.covariance import critical_value
+from lcformula.linkage.model.learned_mixture import LearnedMixture
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.scoring import Margins
 from lcformula.linkage.model.variation import Variation
@@ -79,7 +80,7 @@ def by_files(model: LinkageModel, people: People) -> pd.DataFrame:
         {"links": links_by_stratum(people)},
         pd.MultiIndex.from_tuples(names, names=["left_file", "right_file"]),
     )
-    if not attempt.has_matches:
+    if not attempt.has_matches or not isinstance(attempt.training.mixture, LearnedMixture):
         return table
     m = np.array(
         [

@@ -177,7 +177,7 @@ def bars(
     """A labelled bar for each of some scores."""
     ax, colours = _axes(ax, len(bits) + 2), [BLUE if width >= 0 else ORANGE for width in bits]
     drawn = ax.barh(range(len(bits)), bits.to_numpy(), left=starts, color=colours)
-    ax.bar_label(drawn, [f"{width:+.2f}" for width in bits], padding=3, fontsize="small")
+    ax.bar_label(drawn, [f"{width:+z.2f}" for width in bits], padding=3, fontsize="small")
     ax.use_sticky_edges = False
     ax.margins(x=0.12)
     _label_rows(ax, bits.index)

@@ -98,7 +98,7 @@ def pair_ids(engine: Engine, left: Array, right: Array) -> pd.DataFrame:
         if schema.has_file_names:
             columns[f"{side}_file"] = np.array(schema.file_names, dtype=object)[sources]
         columns[f"{side}_id"] = fetch_ids(engine, keys, sources)
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).reset_index(drop=True)
 
 
 def in_order(engine: Engine, left: Array, right: Array) -> tuple[Array, Array]:
