@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "model": ["LatentClassModel", "lca"],
     "results.fitted": ["LatentClassResults"],
+    "estimation.priors": ["beta_prior"],
     "selection.comparison": ["compare"],
     "selection.forward": ["select"],
     "selection.nested": ["lr_test", "compare_classes"],
@@ -47,6 +48,7 @@ _HOMES = {
         "DataWarning",
         "ConvergenceWarning",
         "IdentificationWarning",
+        "RivalOptimumWarning",
         "BoundaryWarning",
         "NoSecondClassWarning",
         "SplitOnFieldWarning",

@@ -66,6 +66,10 @@ class IdentificationWarning(LcformulaWarning):
     """Other parameter values fit the table equally well."""
 
 
+class RivalOptimumWarning(LcformulaWarning):
+    """Another optimum fits about as well, and leads to another conclusion."""
+
+
 class BoundaryWarning(LcformulaWarning):
     """A probability is estimated at 0 or 1."""
 

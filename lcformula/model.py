@@ -14,7 +14,8 @@ from lcformula.estimation.fixed import read_fixed
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.penalty import Penalty
-from lcformula.estimation.search import Search, default_starts
+from lcformula.estimation.priors import checked_shapes
+from lcformula.estimation.search import Search
 from lcformula.estimation.stated import stated_params
 from lcformula.estimation.structure import build_structure
 from lcformula.exceptions import (
@@ -26,9 +27,10 @@ from lcformula.exceptions import (
     warn,
 )
 from lcformula.formula.description import Formula, describe
+from lcformula.formula.expansion import find_column
 from lcformula.inference.checks import choose
-from lcformula.patterns.building import build_table
 from lcformula.patterns.counts import Labels
+from lcformula.patterns.source import Source
 from lcformula.patterns.table import PatternTable
 from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
 from lcformula.results.prediction import predict
@@ -49,7 +51,9 @@ class LatentClassModel(GenericLikelihoodModel):
     fixed : dict, optional
         Parameters and probabilities to hold at a value.
     penalty : Penalty, optional
-        Weak priors, as fits to records use.
+        Priors.
+    equal : list of lists of str, optional
+        Parameters and probabilities to hold equal.
 
     Notes
     -----
@@ -69,6 +73,7 @@ class LatentClassModel(GenericLikelihoodModel):
         formula: Formula,
         fixed: Mapping[str, float] | None = None,
         penalty: Penalty | None = None,
+        equal: Any = None,
     ):
         if table.labelled is not None and formula.classes != 2:
             raise DataError("labels= needs two classes.")
@@ -77,9 +82,10 @@ class LatentClassModel(GenericLikelihoodModel):
         covariates = [] if table.design is None else list(table.design.columns[1:])
         self.structure = build_structure(formula, table.fields, covariates)
         self.likelihood = Likelihood(self.structure, table)
-        held = read_fixed(fixed, self.structure, table.codes[table.counts > 0])
+        held = read_fixed(fixed, self.structure, table.codes[table.counts > 0], equal)
         self.objective = Objective(self.likelihood, held, penalty)
         self.nparams = len(self.structure.parameters)
+        self._source: Source | None = None
         self.nobs, self.freq_weights = table.nobs, table.counts
         super().__init__(pd.DataFrame(table.codes, index=table.index, columns=table.names))
         self.data.xnames, self.data.ynames = self.structure.names, formula.text
@@ -87,7 +93,7 @@ class LatentClassModel(GenericLikelihoodModel):
     def initialize(self) -> None:
         """Count the degrees of freedom."""
         self.df_model = self.nparams
-        if self.objective.fixed.given:
+        if self.objective.fixed:
             anywhere = np.random.default_rng(0).normal(0, 0.3, (1, self.nparams))
             point = self.objective.feasible(anywhere)[0]
             if self.objective.violation(point) > 1e-3:
@@ -96,15 +102,22 @@ class LatentClassModel(GenericLikelihoodModel):
                 )
             self.df_model = self.objective.free_directions(point).shape[1]
         self.df_resid = max(free_counts(self.table, by_missing_fields=True) - self.df_model, 0)
+        self.df_model -= self._given_shares
+
+    @property
+    def _given_shares(self) -> int:
+        """The sizes of the groups are in the table, but are no parameters of the study."""
+        return sum(field.size - 1 for field in self.table.fields if field.is_group)
 
     def _identifiable(self) -> "LatentClassModel":
         """The model, unless it has more parameters than the table can identify."""
-        available = free_counts(self.table, by_missing_fields=False)
-        if self.df_model > available:
+        available = free_counts(self.table, by_missing_fields=False) - self._given_shares
+        if self.df_model > available and not self.objective.beta:
             raise IdentificationError(
                 f"The model has {self.df_model} parameters, but a table of these "
-                f"{len(self.table.fields)} fields can identify at most {available}. Use fewer "
-                "classes or terms, or add fields, labels, covariates or fixed values."
+                f"{len(self.table.fields) - bool(self._given_shares)} fields can identify at most "
+                f"{available}. Use fewer classes or terms, or add fields, labels, covariates, "
+                "fixed values or priors."
             )
         return self
 
@@ -122,7 +135,15 @@ class LatentClassModel(GenericLikelihoodModel):
         label_weights: Any = None,
         classes: int = 2,
         prevalence_formula: str | None = None,
+        groups: str | None = None,
+        weights: Any = None,
+        subset: Any = None,
+        positive: Any = None,
+        na_values: Any = None,
         fixed: Mapping[str, float] | None = None,
+        equal: Any = None,
+        priors: Mapping[str, Any] | None = None,
+        about: str | None = None,
     ) -> "LatentClassModel":
         """A model from a dependence formula and a table of comparisons.
 
@@ -148,35 +169,88 @@ class LatentClassModel(GenericLikelihoodModel):
         classes : int
             The number of latent classes.
         prevalence_formula : str, optional
-            Covariates of class membership, such as ``"site + age"``.
+            Covariates of class membership, such as ``"age + C(site, Treatment('rural'))"``. Rows
+            with a blank covariate are left out.
+        groups : str, optional
+            A column of groups, each with its own prevalence. A term such as ``a:site | M`` lets a
+            field work differently in each.
+        weights : str or array, optional
+            Survey weights. Standard errors then come from the sandwich.
+        subset : array, optional
+            A mask or the labels of the rows to use.
+        positive : str, list or dict, optional
+            The word for a positive result, for all fields or by field. Usual ones are known.
+        na_values : value, list or dict, optional
+            Codes for a missing result, for all fields or by field.
         fixed : dict, optional
             Values for parameters by name, or for ``"prevalence"``, ``"m(field)"``,
             ``"u(field)"``, ``"sensitivity(field)"``, ``"specificity(field)"`` and
-            ``"P(field==level | M==class)"``.
+            ``"P(field==level | M==class)"``. With groups, ``"[site=a]"`` can follow each of these.
+        equal : list of str, or list of such lists, optional
+            Names as for ``fixed``, of values that are held equal.
+        priors : dict, optional
+            The two shapes of a Beta prior, for probabilities named as in ``fixed``. See
+            :func:`beta_prior`. The fit is then the posterior mode, and need not be identified.
+        about : {"pairs", "tests"}, optional
+            Whether summaries speak of m, u and weights, or of sensitivity and specificity. By
+            default a table is of pairs if it is blocked, large, or has fields such as names.
         """
         check_count("classes", classes, least=1)
         limits.enforce(classes, limits.CLASSES, "Classes")
-        table, description = build_table(
-            formula,
-            data,
-            freq_weights=freq_weights,
-            fields=fields,
-            missing=missing,
-            blocked_on=blocked_on,
-            labels=labels,
-            label_weights=label_weights,
-            classes=int(classes),
-            prevalence_formula=prevalence_formula,
-        )
-        return cls(table, description, fixed)._identifiable()
+        options = {
+            "freq_weights": freq_weights,
+            "fields": fields,
+            "missing": missing,
+            "blocked_on": blocked_on,
+            "labels": labels,
+            "label_weights": label_weights,
+            "classes": int(classes),
+            "prevalence_formula": prevalence_formula,
+            "weights": weights,
+            "groups": groups,
+            "positive": positive,
+            "na_values": na_values,
+            "about": about or ("tests" if groups or priors or weights is not None else None),
+        }
+        source = Source.read(data, options, subset)
+        penalty = Penalty(beta=checked_shapes(priors))
+        model = cls(*source.table(formula), fixed, penalty, equal)
+        model._source = source
+        return model._identifiable()
+
+    def _on(self, table: PatternTable, description: Formula) -> "LatentClassModel":
+        held = self.objective.fixed
+        model = type(self)(table, description, held.given, self.objective.penalty, held.equal)
+        model._source = self._source
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle does not take the user's whole table along."""
+        return vars(self) | {"_source": None}
+
+    def column(self, given: Any) -> pd.Series:
+        """A column of the table that was given, by its name; or values for its rows as one."""
+        if self._source is None:
+            raise DataError(
+                "This needs the table that the model was built from, which it no longer has."
+            )
+        return self._source.column(given)
 
     def with_formula(self, formula: str, classes: int | None = None) -> "LatentClassModel":
         """The same table, fields and options under another formula or number of classes."""
         names = [*self.table.names, *self.table.ignored]
-        description = describe(formula, names, classes or self.classes)
-        return type(self)(
-            self.table, description, self.objective.fixed.given, self.objective.penalty
+        return self._on(
+            self.table, describe(formula, names, classes or self.classes)
         )._identifiable()
+
+    def _without_design_columns(self, cov_kwds: Mapping[str, Any] | None) -> "LatentClassModel":
+        """Only now is it known that a column names clusters or strata, and so is no field."""
+        given = (getattr(value, "name", value) for value in (cov_kwds or {}).values())
+        fields = [field.name for field in self.table.fields if not field.is_group]
+        unused = [name for name in given if isinstance(name, str) and find_column(name, fields)]
+        if not unused or self._source is None:
+            return self
+        return self._on(*self._source._replace(unused=unused).table(self.formula, self.classes))
 
     def fit(
         self,
@@ -199,15 +273,17 @@ class LatentClassModel(GenericLikelihoodModel):
             Parameters in order or by name (the rest start at 0), or a dictionary of
             ``prevalence``, ``m`` and ``u``. It is the only start unless ``starts`` is given.
         starts : int, optional
-            The number of random starts: by default 8 to 48, according to the model.
+            The number of random starts. By default rounds of 8 to 48 are drawn, until the best
+            optimum has been found again or eight rounds are spent.
         seed : int
             For the starts and the bootstrap.
         mode : {"default", "maximum"}
             By default a maximum that merely splits the pairs on one field, and fits badly,
             gives way to the best optimum that does not.
-        cov_type : {"nonrobust", "HC0", "bootstrap"}
+        cov_type : {"nonrobust", "HC0", "cluster", "bootstrap"}
         cov_kwds : dict, optional
-            ``{"nrep": 500}`` sets the bootstrap's replicates.
+            ``{"nrep": 500}`` sets the bootstrap's replicates. For "cluster", ``groups`` and
+            ``strata`` each take a column's name or a value for each row.
         maxiter : int
             Newton steps for each start.
         method : {"newton"}
@@ -218,13 +294,21 @@ class LatentClassModel(GenericLikelihoodModel):
         check_choice("method", method, ("newton",))
         if seed is not None:
             check_count("seed", seed, least=0)
+        if cov_type == "cluster" and (model := self._without_design_columns(cov_kwds)) is not self:
+            options: Any = {"seed": seed, "mode": mode, "maxiter": maxiter, "disp": disp}
+            return model.fit(
+                start_params, starts=starts, cov_type=cov_type, cov_kwds=cov_kwds, **options
+            )
         given = None if start_params is None else self._start(start_params)[None]
-        if starts is None:
-            starts = default_starts(self.objective) if given is None else 0
-        check_count("starts", starts, least=int(given is None))
+        if starts is not None:
+            check_count("starts", starts, least=int(given is None))
         check_count("maxiter", maxiter, least=0)
         search = Search(self._identifiable().objective, maxiter)
-        optima = search.run(starts, np.random.default_rng(seed), given)
+        rng = np.random.default_rng(seed)
+        if starts is None and given is None:
+            optima, starts = search.until_confirmed(rng)
+        else:
+            optima = search.run(starts := starts or 0, rng, given)
         choice = choose(search, optima, self.description, self.df_resid, mode == "maximum")
         settings = {"starts": int(starts), "mode": mode, "maxiter": int(maxiter)}
         settings["seed"] = None if seed is None else int(seed)
@@ -257,7 +341,9 @@ class LatentClassModel(GenericLikelihoodModel):
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood, without the multinomial coefficient."""
-        return float(self.likelihood.value(self._vector(params)[None])[0])
+        return float(
+            self.likelihood.value(self._vector(params)[None])[0] - self.likelihood.of_groups
+        )
 
     def score(self, params: Any) -> Array:
         return self.likelihood.derivatives(self._vector(params)[None]).gradient[0]

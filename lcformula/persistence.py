@@ -35,16 +35,19 @@ def to_json(results: LatentClassResults) -> str:
         "formula": model.formula,
         "classes": model.classes,
         "fixed": model.objective.fixed.given,
+        "equal": model.objective.fixed.equal,
         "penalty": asdict(model.objective.penalty),
         "parameters": model.exog_names,
         "optima": [asdict(optimum) for optimum in choice.optima],
         "splits": choice.splits,
         "chosen": choice.chosen,
+        "rivals": choice.rivals,
         "has_second_class": choice.has_second_class,
         "settings": results.mle_settings,
         "covariance": {
             "type": results.cov_type,
-            "options": results.cov_kwds,
+            # The values of a cluster or a stratum could be personal.
+            "options": {k: v if np.isscalar(v) else "(given)" for k, v in results.cov_kwds.items()},
             "matrix": results.covariance.matrix,
         },
         "path": None if results.path is None else results.path.to_dict("list"),
@@ -74,6 +77,8 @@ def _table_content(table: PatternTable) -> dict[str, Any]:
         "counts": table.counts,
         "labelled": table.labelled,
         "design_effects": table.design_effects,
+        "squared_weights": table.squared_weights,
+        "about": table.about,
         "covariates": covariates,
         "blocking": None if table.blocking is None else asdict(table.blocking),
     }
@@ -119,13 +124,19 @@ def _results(content: Mapping[str, Any]) -> LatentClassResults:
     table = replace(_table(content["table"]), linkage=content["linkage"])
     limits.enforce(content["classes"], limits.CLASSES, "Classes")
     formula = describe(content["formula"], [*table.names, *table.ignored], content["classes"])
-    model = LatentClassModel(table, formula, content["fixed"], Penalty(**content["penalty"]))
+    model = LatentClassModel(
+        table, formula, content["fixed"], Penalty(**content["penalty"]), content.get("equal")
+    )
     # Parameters are found by name, so their order is free to change between releases.
     order = [content["parameters"].index(name) for name in model.exog_names]
     optima = [Optimum(**optimum) for optimum in content["optima"]]
     optima = [replace(optimum, params=_numbers(optimum.params)[order]) for optimum in optima]
     choice = Choice(
-        tuple(optima), tuple(content["splits"]), content["chosen"], content["has_second_class"]
+        tuple(optima),
+        tuple(content["splits"]),
+        content["chosen"],
+        content["has_second_class"],
+        tuple(content.get("rivals", ())),
     )
     results = LatentClassResults(model, choice, content["settings"])
     covariance = content["covariance"]
@@ -144,7 +155,16 @@ def _numbers(values: Any) -> Array:
 
 
 def _table(content: Mapping[str, Any]) -> PatternTable:
-    fields = tuple(Field(f["name"], tuple(f["levels"]), f["ordered"]) for f in content["fields"])
+    fields = tuple(
+        Field(
+            f["name"],
+            tuple(f["levels"]),
+            f["ordered"],
+            tuple(f.get("blanks", ())),
+            f.get("is_group", False),
+        )
+        for f in content["fields"]
+    )
     codes, counts = np.array(content["codes"], dtype=np.int8), _numbers(content["counts"])
     if (
         codes.shape != (len(counts), len(fields))
@@ -173,4 +193,8 @@ def _table(content: Mapping[str, Any]) -> PatternTable:
         design_effects=None
         if content["design_effects"] is None
         else _numbers(content["design_effects"]),
+        squared_weights=None
+        if content.get("squared_weights") is None
+        else _numbers(content["squared_weights"]),
+        about=content.get("about", "pairs"),
     )

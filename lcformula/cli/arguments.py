@@ -39,6 +39,11 @@ def _fixed_value(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError(f"{value!r} is not a number") from None
 
 
+def _prior(text: str) -> tuple[str, list[str]]:
+    name, shapes = _assignment(text)
+    return name, _names(shapes)
+
+
 def _conditions(text: str) -> tuple[str, str, list[str]]:
     head, sign, conditions = text.partition("=")
     name, _, role = head.partition(":")
@@ -86,6 +91,18 @@ def _add_fit(commands: Any) -> None:
     fit.add_argument("--classes", type=int, default=2)
     fit.add_argument("--prevalence-formula", metavar="FORMULA", help='such as "site + age"')
     fit.add_argument("--fixed", type=_fixed_value, action="append", metavar="NAME=VALUE")
+    fit.add_argument("--equal", type=_names, action="append", metavar="NAME,NAME")
+    fit.add_argument("--prior", type=_prior, action="append", metavar="NAME=A,B", help="Beta")
+    fit.add_argument("--groups", metavar="COLUMN", help="each has its own prevalence")
+    fit.add_argument("--weights", metavar="COLUMN", help="survey weights")
+    fit.add_argument("--cluster", metavar="COLUMN", help="for clustered standard errors")
+    fit.add_argument("--strata", metavar="COLUMN", help="of a survey")
+    fit.add_argument("--positive", type=_names, metavar="WORD,...", help="for a positive result")
+    fit.add_argument("--na-values", type=_names, metavar="A,B", help="codes for a missing result")
+    fit.add_argument("--about", choices=["pairs", "tests"], help="the terms of the summary")
+    fit.add_argument("--posterior", action="store_true", help="add a sample of the posterior")
+    fit.add_argument("--gof-test", action="store_true", help="add the bootstrap test of fit")
+    fit.add_argument("--distal", metavar="COLUMN", help="add an outcome by class")
     fit.add_argument("--select", action="store_true", help="search for interactions")
     fit.add_argument("--starts", type=int, metavar="N")
     fit.add_argument("--mode", default="default", help="or maximum")

@@ -38,20 +38,34 @@ def fit(options: Namespace) -> str:
         table, counts = lcf.datasets.load(options.table).data, counts or "count"
     else:
         table = _read(options.table, options, [counts, *(options.fields or ())])
+    fields, others = options.fields, {options.cluster, options.strata, options.distal} - {None}
+    if others and fields is None:
+        taken = {counts, options.weights, options.groups, *others}
+        fields = [name for name in table.columns if name not in taken]
     model = lcf.lca(
         options.formula,
         table,
         freq_weights=counts,
-        fields=options.fields,
+        fields=fields,
         missing=options.missing,
         blocked_on=options.blocked_on,
         labels=options.labels,
         label_weights=options.label_weights,
         classes=options.classes,
         prevalence_formula=options.prevalence_formula,
+        groups=options.groups,
+        weights=options.weights,
+        positive=options.positive,
+        na_values=options.na_values,
         fixed=dict(options.fixed or ()),
+        equal=options.equal,
+        priors=dict(options.prior or ()),
+        about=options.about,
     )
     settings = {"starts": options.starts, "mode": options.mode, "cov_type": options.cov_type}
+    if options.cluster or options.strata:
+        design = {"groups": options.cluster, "strata": options.strata}
+        settings |= {"cov_type": "cluster", "cov_kwds": {k: v for k, v in design.items() if v}}
     results = (lcf.select if options.select else type(model).fit)(
         model, seed=options.seed, **settings
     )
@@ -60,11 +74,16 @@ def fit(options: Namespace) -> str:
         summary.tables["Search for terms"] = results.path.drop(columns="formula")
     if options.accuracy:
         summary.tables["Accuracy"] = results.accuracy().drop(columns="boundary")
+    if options.gof_test:
+        summary.tables["Bootstrap test of fit"] = results.gof_test(seed=options.seed)
+    if options.distal:
+        summary.tables[f"{options.distal} by class"] = results.distal(options.distal)
     rule = results.decision_rule(**_targets(options)) if _targets(options) else None
     outputs = {options.report: results.report(rule=rule)} if options.report else {}
     outputs |= {options.save: results.to_json()} if options.save else {}
     write_files({path: text.encode() for path, text in outputs.items()})
     summaries = [summary, *([rule.summary()] if rule else [])]
+    summaries += [results.posterior(seed=options.seed).summary()] if options.posterior else []
     return "\n\n".join(getattr(each, f"as_{options.format}")() for each in summaries)
 
 

@@ -1,16 +1,19 @@
-"""Read ``fixed=``: parameters and probabilities that are held at a value."""
+"""Read ``fixed=`` and ``equal=``: parameters and probabilities that are not free."""
 
 import math
 import numbers
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
 from lcformula._typing import Array
-from lcformula.estimation.odds import Level, all_levels
+from lcformula.estimation.names import Named, probability_names
+from lcformula.estimation.odds import SHARE, Level
 from lcformula.estimation.structure import Structure
 from lcformula.exceptions import DataError, listing, suggestion
 
@@ -20,79 +23,120 @@ _EDGE = 1e-13
 
 @dataclass(frozen=True)
 class Fixed:
-    """Values by parameter number, by level, and for the share of M==1."""
+    """What is held at a value, and what is held equal.
+
+    Attributes
+    ----------
+    given, equal
+        As the user named them.
+    params, levels : dict
+        Values by parameter number, and by probability.
+    ties : list of pairs
+        Two probabilities, or two parameters by number.
+    """
 
     given: dict[str, float] = field(default_factory=dict)
     params: dict[int, float] = field(default_factory=dict)
     levels: dict[Level, float] = field(default_factory=dict)
-    prevalence: float | None = None
-    weighed_at: Array | None = None
-    """Parameters at which to weigh the strata of that share, if not at the current ones."""
+    equal: list[list[str]] = field(default_factory=list)
+    ties: list[tuple[Named | int, Named | int]] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.given or self.ties)
 
     @property
     def log_odds(self) -> Array:
-        """The targets of the fixed probabilities: the levels', then the prevalence's."""
-        values = [*self.levels.values(), *([] if self.prevalence is None else [self.prevalence])]
-        return logit(np.clip(values, _EDGE, 1 - _EDGE))
+        """The targets of the fixed probabilities, and then of the ties."""
+        targets = logit(np.clip(list(self.levels.values()), _EDGE, 1 - _EDGE))
+        return np.append(targets, np.zeros(len(self.ties)))
+
+    @cached_property
+    def involved(self) -> list[Level]:
+        """The probabilities that are fixed or tied."""
+        tied = (side.level for tie in self.ties for side in tie if isinstance(side, Named))
+        return list(dict.fromkeys([*self.levels, *tied]))
+
+    def combinations(self, size: int) -> Array:
+        """What must meet each target, from the involved log odds and then ``size`` parameters."""
+        matrix = np.eye(len(self.involved) + size, len(self.log_odds))
+        matrix[:, len(self.levels) :] = 0
+        for column, tie in enumerate(self.ties, len(self.levels)):
+            for side, sign in zip(tie, (1, -1), strict=True):
+                if isinstance(side, Named):
+                    matrix[self.involved.index(side.level), column] += sign * side.sign
+                else:
+                    matrix[len(self.involved) + side, column] += sign
+        return matrix
 
     def anchored_classes(self, structure: Structure) -> set[int | None]:
         """The classes that cannot be renumbered without changing what is fixed."""
-        held = [structure.parameters[index] for index in self.params]
-        anchored = {parameter.klass for parameter in held} | {level.klass for level in self.levels}
+        tied = [side for tie in self.ties for side in tie if not isinstance(side, Named)]
+        held = [structure.parameters[index] for index in [*self.params, *tied]]
+        anchored = {parameter.klass for parameter in held} | {
+            level.klass for level in self.involved
+        }
         if any(parameter.role == "class" for parameter in held):
             anchored.add(0)
-        return anchored | (set() if self.prevalence is None else {1})
+        return anchored
 
 
-def read_fixed(given: Mapping[str, float] | None, structure: Structure, codes: Array) -> Fixed:
+def read_fixed(
+    given: Mapping[str, float] | None, structure: Structure, codes: Array, equal: Any = None
+) -> Fixed:
     """Resolve names, and refuse values that contradict each other or the observed ``codes``."""
-    if not given:
+    if not given and not equal:
         return Fixed()
-    if not isinstance(given, Mapping):
+    if not isinstance(given := given or {}, Mapping):
         raise DataError('fixed= takes a dictionary, such as {"specificity(culture)": 1}.')
-    probabilities = _probability_names(structure)
-    prevalence = None
+    known: dict[str, Named | int] = {name: place for place, name in enumerate(structure.names)}
+    known |= probability_names(structure)
+
+    def find(name: str, option: str) -> Named | int:
+        if name not in known:
+            raise DataError(
+                f"{option}= names {name!r}, which is not known. {suggestion(name, known)}"
+            )
+        return known[name]
+
     params: dict[int, float] = {}
     levels: dict[Level, float] = {}
     names: dict[Level, list[str]] = defaultdict(list)
     for name, value in given.items():
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise DataError(f"fixed= needs a finite number for {name!r}, not {value!r}.")
-        value = float(value)
-        if name in structure.names:
-            params[structure.names.index(name)] = value
-        elif name == "prevalence" and structure.classes > 1:
-            if not 0 < value < 1:
-                raise DataError(f"A fixed prevalence must lie between 0 and 1, not at {value}.")
-            prevalence = value
-        elif name in probabilities:
-            if not 0 <= value <= 1:
-                raise DataError(f"{name} is a probability, and cannot be fixed at {value}.")
-            level, complement = probabilities[name]
-            value = 1 - value if complement else value
-            names[level].append(name)
-            if abs(levels.setdefault(level, value) - value) > 1e-12:
-                raise DataError(
-                    f"The fixed values of {listing(names[level])} contradict each other."
-                )
-        else:
-            known = ["prevalence", *probabilities, *structure.names]
-            raise DataError(f"fixed= names {name!r}, which is not known. {suggestion(name, known)}")
-    _refuse_impossible(levels, names, structure, codes)
-    return Fixed({name: float(value) for name, value in given.items()}, params, levels, prevalence)
+        value, named = float(value), find(name, "fixed")
+        if not isinstance(named, Named):
+            params[named] = value
+            continue
+        if named.level.field == SHARE and named.level.group < 0 and not 0 < value < 1:
+            raise DataError(f"A fixed prevalence must lie between 0 and 1, not at {value}.")
+        if not 0 <= value <= 1:
+            raise DataError(f"{name} is a probability, and cannot be fixed at {value}.")
+        value = 1 - value if named.is_complement else value
+        names[named.level].append(name)
+        if abs(levels.setdefault(named.level, value) - value) > 1e-12:
+            raise DataError(
+                f"The fixed values of {listing(names[named.level])} contradict each other."
+            )
+    overall = {level: value for level, value in levels.items() if level.group < 0}
+    _refuse_impossible(overall, names, structure, codes)
+    sets = _sets(equal)
+    ties = [(find(first, "equal"), find(name, "equal")) for first, *rest in sets for name in rest]
+    if any(isinstance(first, Named) != isinstance(second, Named) for first, second in ties):
+        raise DataError("equal= cannot tie a probability to a coefficient.")
+    return Fixed({name: float(value) for name, value in given.items()}, params, levels, sets, ties)
 
 
-def _probability_names(structure: Structure) -> dict[str, tuple[Level, bool]]:
-    """Each name's level, and whether the name means the level's complement."""
-    names = {}
-    for level in all_levels(structure):
-        own = structure.fields[level.field]
-        if structure.classes == 2 and own.ordered and level.level == own.top:
-            linkage, medical = ("m", "sensitivity") if level.klass else ("u", "specificity")
-            names[f"{linkage}({own.name})"] = level, False
-            names[f"{medical}({own.name})"] = level, not level.klass
-        names[f"P({own.name}=={own.levels[level.level]} | M=={level.klass})"] = level, False
-    return names
+def _sets(equal: Any) -> list[list[str]]:
+    """From one list of names, or from several."""
+    if not equal:
+        return []
+    sets = [equal] if isinstance(equal, str) or all(isinstance(n, str) for n in equal) else equal
+    if not all(isinstance(names, list | tuple) and len(names) > 1 for names in sets):
+        raise DataError(
+            'equal= takes lists of names, such as ["sensitivity(a)", "sensitivity(b)"].'
+        )
+    return [list(names) for names in sets]
 
 
 def _refuse_impossible(

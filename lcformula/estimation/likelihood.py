@@ -109,6 +109,28 @@ class Likelihood:
             hessian += included.hessian(first, second)
         return Derivatives(value, gradient, hessian, metric)
 
+    def slope(self, params: Array) -> tuple[Array, Array]:
+        """The value up to a constant and the gradient, at far less cost than a Hessian."""
+        rows = self.mixture.evaluate(params)
+        value, gradient = (
+            rows.log_prob @ self.counts[0],
+            rows.gradient(rows.posterior * self.counts),
+        )
+        if self.included is not None:
+            included = self.included.evaluate(params)
+            terms, first, _ = self._normaliser(included.log, self.counts)
+            value += terms.sum(axis=1)
+            gradient += (included.gradient @ first[:, :, None])[:, :, 0]
+        return value, gradient
+
+    @property
+    def of_groups(self) -> float:
+        """The log-likelihood of the groups' own sizes, which a study takes as given."""
+        if self.structure.group is None:
+            return 0.0
+        sizes = np.bincount(self.table.codes[:, self.structure.group] + 1, self.table.counts)[1:]
+        return float(xlogy(sizes, sizes / sizes.sum()).sum())
+
     def per_pair(self, params: Array) -> tuple[Array, Array]:
         """For one pair of each row, the log-likelihood and the (rows, parameters) score.
 

@@ -3,15 +3,18 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit, log_expit
 from threadpoolctl import ThreadpoolController
 
 from lcformula._typing import Array
+from lcformula.components.cells import weighted_gram
 from lcformula.components.probit import ROUGH
 from lcformula.estimation.fixed import Fixed
 from lcformula.estimation.likelihood import Derivatives, Likelihood
-from lcformula.estimation.odds import Odds, level_odds, share_odds
-from lcformula.estimation.optimiser import TOLERANCE, Ascent, ascend
+from lcformula.estimation.odds import Mixed
+from lcformula.estimation.optimiser import TOLERANCE, Ascent, Function, ascend
 from lcformula.estimation.penalty import Penalty
+from lcformula.estimation.priors import read_priors
 
 # A loading can run to infinity. It stops here, where its correlation with the effect is 0.9999.
 LARGEST_LOADING = 70.0
@@ -29,10 +32,12 @@ class Objective:
     """
 
     def __init__(self, likelihood: Likelihood, fixed: Fixed, penalty: Penalty | None = None):
-        self.likelihood, self.fixed, self.penalty = likelihood, fixed, penalty or Penalty()
+        self.likelihood, self.fixed = likelihood, fixed
+        self.penalty = Penalty() if penalty is None else penalty
         self.structure = likelihood.structure
         self.size = len(self.structure.parameters)
         self.centres, self.precisions = self.penalty.arrays(self.structure)
+        self.beta = read_priors(self.penalty.beta, self.structure)
         self._loadings = self.structure.with_role("loading")
 
     def on(self, likelihood: Likelihood) -> "Objective":
@@ -40,8 +45,33 @@ class Objective:
 
     def height(self, params: Array) -> float:
         """The penalised log-likelihood at one point."""
-        penalty = self.precisions @ (params - self.centres) ** 2 / 2
-        return float(self.likelihood.value(params[None])[0] - penalty)
+        return float(self.heights(params[None])[0])
+
+    def heights(self, params: Array) -> Array:
+        penalty = (params - self.centres) ** 2 @ self.precisions / 2
+        prior = self._beta_prior(params).value if self.beta else 0
+        return self.likelihood.value(params) - penalty + prior
+
+    def information(self, params: Array) -> Array:
+        """The negative Hessian at one point."""
+        return -self._penalised(params[None], np.zeros(1, dtype=int)).hessian[0]
+
+    def beta_information(self, params: Array) -> Array | float:
+        return -self._beta_prior(params[None]).hessian[0] if self.beta else 0.0
+
+    @cached_property
+    def _beta_odds(self) -> Mixed:
+        return Mixed(self.likelihood, np.zeros(self.size), list(self.beta))
+
+    def _beta_prior(self, params: Array) -> Derivatives:
+        """As so many further cases. A shape below 1 has no mode, and counts as 1."""
+        cases = np.maximum(np.array(list(self.beta.values())).T - 1, 0)
+        log_odds, slopes = self._beta_odds.log_odds(params)
+        chances, total = expit(log_odds), cases.sum(axis=0)
+        value = log_expit(log_odds) @ cases[0] + log_expit(-log_odds) @ cases[1]
+        gradient = (slopes @ (cases[0] - total * chances)[:, :, None])[:, :, 0]
+        information = weighted_gram(slopes, total * chances * (1 - chances))
+        return Derivatives(value, gradient, -information, information)
 
     @cached_property
     def basis(self) -> Array | None:
@@ -58,21 +88,26 @@ class Objective:
                 basis[np.ix_(params[free], params[free])] = np.linalg.inv(triangle)
         return np.delete(basis, held, axis=1)
 
-    def _fixed_odds(self, params: Array) -> list[Odds]:
-        odds = [level_odds(self.structure, list(self.fixed.levels))] if self.fixed.levels else []
-        if self.fixed.prevalence is not None:
-            odds.append(
-                share_odds(
-                    self.likelihood,
-                    params if self.fixed.weighed_at is None else self.fixed.weighed_at,
-                    [1],
-                )
-            )
-        return odds
+    def _fixed_odds(self, params: Array) -> Mixed | None:
+        """None if nothing but parameters is fixed."""
+        return (
+            Mixed(self.likelihood, params, self.fixed.involved)
+            if len(self.fixed.log_odds)
+            else None
+        )
 
-    def _violation(self, odds: list[Odds], params: Array) -> tuple[Array, Array]:
-        values, gradients = zip(*(each.log_odds(params) for each in odds), strict=True)
-        return np.hstack(values) - self.fixed.log_odds, np.concatenate(gradients, axis=2)
+    @cached_property
+    def _combinations(self) -> list[Array]:
+        return np.split(self.fixed.combinations(self.size), [len(self.fixed.involved)])
+
+    def _violation(self, odds: Mixed, params: Array) -> tuple[Array, Array]:
+        of_odds, of_params = self._combinations
+        violation = params @ of_params - self.fixed.log_odds
+        gradient = np.broadcast_to(of_params, (len(params), *of_params.shape))
+        if not len(of_odds):
+            return violation, gradient
+        values, gradients = odds.log_odds(params)
+        return violation + values @ of_odds, gradient + gradients @ of_odds
 
     def violation(self, params: Array) -> float:
         """How far the worst fixed probability is from its value, in log odds."""
@@ -101,6 +136,8 @@ class Objective:
             if len(parts) == 1
             else Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
         )
+        if self.beta:
+            at = Derivatives(*map(np.add, at, self._beta_prior(params)))
         if not self.penalty and not len(self._loadings):
             return at
         wall = _LARGEST_ROUGH_LOADING if self.likelihood.accuracy == ROUGH else LARGEST_LOADING
@@ -116,7 +153,7 @@ class Objective:
         slope = self.precisions * (params - self.centres) + 3 * beyond * np.abs(beyond) * 5 / wall
         return at._replace(value=at.value - penalty, gradient=at.gradient - slope)
 
-    def _pull(self, odds: list[Odds], params: Array, shift: Array, strength: float) -> Derivatives:
+    def _pull(self, odds: Mixed, params: Array, shift: Array, strength: float) -> Derivatives:
         """The Lagrangian's penalty, with a Gauss-Newton Hessian."""
         violation, gradient = self._violation(odds, params)
         violation = violation + shift
@@ -128,9 +165,8 @@ class Objective:
         """The starts, moved to meet the fixed values as nearly as possible."""
         starts = starts.copy()
         starts[:, list(self.fixed.params)] = list(self.fixed.params.values())
-        if not len(self.fixed.log_odds):
+        if (odds := self._fixed_odds(starts[0])) is None:
             return starts
-        odds = self._fixed_odds(starts[0])
         return ascend(
             lambda params, _: self._pull(odds, params, np.zeros(1), 1.0),
             starts,
@@ -147,14 +183,20 @@ class Objective:
         tolerance: float = TOLERANCE,
         damping: float = 0.3,
         compete: bool = False,
+        extra: Function | None = None,
     ) -> Ascent:
-        """Climb from feasible starts: all on one set of counts, or each on its own replicate."""
+        """Climb from feasible starts: all on one set of counts, or each on its own replicate.
+
+        ``extra`` is added to the objective.
+        """
         odds = self._fixed_odds(starts[0])
         shifts = np.zeros((len(starts), len(self.fixed.log_odds)))
         strength = 2 * self.likelihood.table.nobs
 
         def function(params: Array, numbers: Array) -> Derivatives:
             at = self._penalised(params, numbers)
+            if extra is not None:
+                at = Derivatives(*map(np.add, at, extra(params, numbers)))
             if not odds:
                 return at
             pull = self._pull(odds, params, shifts[numbers], strength)
@@ -173,9 +215,12 @@ class Objective:
             if not odds or compete:
                 return ascent
             odds = self._fixed_odds(ascent.params[0])
+            assert odds is not None
             violation = self._violation(odds, ascent.params)[0]
-            if np.abs(violation).max() < 1e-9:
+            if np.abs(violation).max() < tolerance / 10:
                 break
             shifts += violation
             starts, damping = ascent.params, 1e-6
-        return ascent._replace(converged=ascent.converged & (np.abs(violation).max(axis=1) < 1e-6))
+        return ascent._replace(
+            converged=ascent.converged & (np.abs(violation).max(axis=1) < max(tolerance, 1e-6))
+        )

@@ -26,6 +26,7 @@ class Ordering:
         # A prior belongs to its class, as a fixed value does.
         priors = objective.penalty.priors
         self._anchored |= {p.klass for p in self.structure.parameters if p.name in priors}
+        self._anchored |= {level.klass for level in objective.beta}
 
     @cached_property
     def _index(self) -> dict[Parameter, int]:
@@ -56,10 +57,24 @@ class Ordering:
                 renumbered = self._renumbered(params[i], orders[i].tolist())
                 valid[i] = renumbered is not None
                 params[i] = params[i] if renumbered is None else renumbered
-        if not self.objective.fixed.params:
+        if not self.objective.fixed.params and not self.objective.fixed.ties:
             self._make_subclasses_smaller(params)
             self._make_loadings_positive(params)
         return params, valid
+
+    def keeps_classes(self, params: Array, before: Array) -> Array:
+        """Whether each member of a batch still means by its classes what it meant ``before``."""
+        if self.structure.classes == 1 or self.objective.likelihood.mixture.rows.known is not None:
+            return np.ones(len(params), dtype=bool)
+        if self.structure.classes == 2 and not np.isnan(self._agreement).all():
+            return np.diff(self._ranks(params))[:, 0] >= 0
+        # Ranks can cross while each class keeps its character, so here likeness decides.
+        now, then = self.margins(params), self.margins(before)
+        distances = ((now[:, :, None] - then[:, None]) ** 2).sum(axis=3)
+        staying = np.einsum("bii->bi", distances)
+        return (
+            distances + distances.swapaxes(1, 2) >= staying[:, None] + staying[:, :, None] - 1e-9
+        ).all(axis=(1, 2))
 
     def _ranks(self, params: Array) -> Array:
         if np.isnan(self._agreement).all():

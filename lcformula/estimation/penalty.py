@@ -1,4 +1,4 @@
-"""Weak normal priors on coefficients, as a penalty on the log-likelihood."""
+"""Priors, as a penalty on the log-likelihood."""
 
 from dataclasses import dataclass, field
 
@@ -18,10 +18,13 @@ class Penalty:
         The precision about 0 of every coefficient. Shares have none: they are rightly tiny.
     priors : dict
         By parameter name, a centre and a precision in place of those.
+    beta : dict
+        By the name of a probability, the two shapes of a Beta prior. These come on top.
     """
 
     ridge: float = 0.0
     priors: dict[str, tuple[float, float]] = field(default_factory=dict)
+    beta: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.ridge or self.priors)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from lcformula._typing import Array
 from lcformula.components.probit import ROUGH
@@ -16,6 +17,8 @@ from lcformula.patterns.table import PatternTable
 _SEARCH_TOLERANCE = 1e-4
 _SEARCH_ITERATIONS = 150
 _MOST_OPTIMA = 8
+_MOST_ROUNDS = 8
+_NEAR_DEVIANCE = 10
 _ROUGH_PATTERNS = 4000
 
 
@@ -42,6 +45,15 @@ def default_starts(objective: Objective) -> int:
     return int(np.clip(20_000_000 // work, 8, wanted))
 
 
+def is_confirmed(optima: list[Optimum], starts: int) -> bool:
+    """Whether so many of the starts reached the best optimum that a better one is unlikely.
+
+    Twice is enough, unless others lie near it. Then it is often found before a better one is.
+    """
+    near = sum(2 * (optima[0].value - other.value) < _NEAR_DEVIANCE for other in optima[1:])
+    return optima[0].starts >= min(2 + 7 * near, starts)
+
+
 class Search:
     """Many starts climb a cheap version of the objective; the best go on to the exact one."""
 
@@ -50,12 +62,16 @@ class Search:
         self.ordering = Ordering(objective)
 
     def run(
-        self, number: int, rng: np.random.Generator, given: Array | None = None
+        self,
+        number: int,
+        rng: np.random.Generator,
+        given: Array | None = None,
+        is_bold: bool = False,
     ) -> list[Optimum]:
         """The distinct optima, best first, from ``given`` starts and ``number`` drawn ones.
 
         Where a formula treats the classes differently, optima out of order are discarded, unless
-        there are no others.
+        there are no others. Bold starts also try large loadings.
         """
         rough = self._rough(rng)
         found: list[Optimum] = []
@@ -64,7 +80,7 @@ class Search:
                 [] if given is None or attempt else [Starts(given, np.ones(len(given), dtype=int))]
             )
             if number:
-                starts.append(draw_starts(rough.likelihood, number * (1 + attempt), rng))
+                starts.append(draw_starts(rough.likelihood, number * (1 + attempt), rng, is_bold))
             params, drawn = map(np.concatenate, zip(*starts, strict=True))
             ascent = rough.maximise(
                 rough.feasible(params),
@@ -86,6 +102,28 @@ class Search:
             contenders = sum(optimum.value > found[0].value - 1 for optimum in found)
         found = self.polish(found[:contenders]) + found[contenders:]
         return _distinct([optimum for optimum in found if optimum.in_order] or found)
+
+    def until_confirmed(self, rng: np.random.Generator) -> tuple[list[Optimum], int]:
+        """Search in rounds, until the best optimum is confirmed or the budget is spent.
+
+        Returns the optima, and the number of starts that were drawn.
+        """
+        number = spent = default_starts(self.objective)
+        found = self.run(number, rng)
+        with tqdm(
+            total=_MOST_ROUNDS * number,
+            initial=number,
+            desc="Starts",
+            delay=3,
+            disable=None,
+            leave=False,
+        ) as bar:
+            while not is_confirmed(found, spent) and spent < _MOST_ROUNDS * number:
+                found += self.run(number, rng, is_bold=True)
+                found = _distinct([o for o in found if o.in_order] or found)[:_MOST_OPTIMA]
+                spent += number
+                bar.update(number)
+        return found, spent
 
     def _rough(self, rng: np.random.Generator) -> Objective:
         """The objective with fewer quadrature nodes and fewer patterns, where it has many."""

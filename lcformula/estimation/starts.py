@@ -80,13 +80,15 @@ class _Levels:
         return sizes / sizes.sum(axis=1, keepdims=True), self.normalised(tallies)
 
 
-def draw_starts(likelihood: Likelihood, number: int, rng: np.random.Generator) -> Starts:
+def draw_starts(
+    likelihood: Likelihood, number: int, rng: np.random.Generator, is_bold: bool = False
+) -> Starts:
     """Starting values from ``number`` guesses, fewer where EM has brought some together."""
     structure, levels = likelihood.structure, _Levels(likelihood)
     drawn = np.ones(number, dtype=int)
     if structure.classes == 1:
         shares, probabilities = np.ones((number, 1)), np.tile(levels.overall, (number, 1, 1))
-        return Starts(_parameters(structure, levels, shares, probabilities, rng), drawn)
+        return Starts(_parameters(structure, levels, shares, probabilities, rng, is_bold), drawn)
     shares, probabilities = _guesses(likelihood, levels, number, rng)
     # EM under independence draws every guess towards the same few optima. Those may be far from
     # the optima of a model with dependence or blocking, so there most guesses take few steps.
@@ -104,7 +106,7 @@ def draw_starts(likelihood: Likelihood, number: int, rng: np.random.Generator) -
             at = steps > step
             shares[at], probabilities[at] = levels.em_step(shares[at], probabilities[at])
     shares, probabilities = levels.in_order(shares, probabilities)
-    return Starts(_parameters(structure, levels, shares, probabilities, rng), drawn)
+    return Starts(_parameters(structure, levels, shares, probabilities, rng, is_bold), drawn)
 
 
 def _distinct(positions: Array, drawn: Array) -> tuple[Array, Array]:
@@ -146,6 +148,7 @@ def _parameters(
     shares: Array,
     probabilities: Array,
     rng: np.random.Generator,
+    is_bold: bool,
 ) -> Array:
     number = len(shares)
     params = np.zeros((number, len(structure.parameters)))
@@ -153,6 +156,8 @@ def _parameters(
     loadings = structure.with_role("loading")
     params[:, loadings] = rng.uniform(0.2, 1.5, (number, len(loadings)))
     params[2::3, loadings] -= rng.uniform(0, 1, params[2::3, loadings].shape)
+    if is_bold:
+        params[:, loadings] = rng.lognormal(size=(number, len(loadings)))
     done: set[Factor] = set()
     for component in structure.components:
         own = probabilities[:, component.klass]

@@ -108,6 +108,14 @@ class Structure:
         """(classes, components)"""
         return np.eye(self.classes)[:, [component.klass for component in self.components]]
 
+    @cached_property
+    def group(self) -> int | None:
+        """The field that names groups, if there is one.
+
+        Their distribution in each class is free, which is the same as a prevalence for each.
+        """
+        return next((j for j, field in enumerate(self.fields) if field.is_group), None)
+
     @property
     def is_independent(self) -> bool:
         """Whether this is the Fellegi-Sunter model."""

@@ -11,16 +11,25 @@ import pandas as pd
 import patsy
 
 from lcformula import limits
-from lcformula.exceptions import DataError, listing, shown
+from lcformula.exceptions import DataError, check_choice, listing, shown
 from lcformula.files.columns import plain
 from lcformula.formula.expansion import Expander, Term
 from lcformula.formula.syntax import Node, parse, quote
+
+# The reference level, as patsy writes it: C(site, Treatment("rural")).
+_REFERENCE = re.compile(
+    r""",\s*(?:Treatment\(\s*(?:reference\s*=)?|reference\s*=\s*(?P<plain>))\s*"""
+    r"""(?P<level>"[^"]*"|'[^']*'|[-+.\w]+)\s*(?(plain)|\))"""
+)
 
 
 class _CovariateExpander(Expander):
     def __init__(self, formula: str, columns: Sequence[str]):
         super().__init__(formula, columns)
-        self.categorical: set[str] = set()
+        self.categorical: dict[str, str | bool] = {}
+        self._references = {
+            m.start(): m["level"].strip("\"'") for m in _REFERENCE.finditer(formula)
+        }
 
     def call(self, node: Node) -> str:
         if node.text != "C" or [child.kind for child in node.children] != ["name"]:
@@ -30,16 +39,26 @@ class _CovariateExpander(Expander):
                 node,
             )
         name = self.column(node.children[0])
-        self.categorical.add(name)
+        inside = (
+            level for at, level in self._references.items() if node.span[0] < at < node.span[1]
+        )
+        self.categorical[name] = next(inside, self.categorical.get(name, True))
         return name
 
 
-def covariate_terms(text: str, columns: Sequence[str]) -> tuple[dict[str, bool], tuple[Term, ...]]:
-    """The columns used, each with whether C() makes it categorical; and the terms."""
-    tree, expander = parse(text), _CovariateExpander(text, columns)
+def covariate_terms(
+    text: str, columns: Sequence[str]
+) -> tuple[dict[str, str | bool], tuple[Term, ...]]:
+    """The columns used, each with whether C() has it or with its reference level; and the terms."""
+    tree, expander = (
+        parse(_REFERENCE.sub(lambda m: " " * len(m[0]), text)),
+        _CovariateExpander(text, columns),
+    )
     summands = tree.children if tree.kind == "sum" else (tree,)
     terms = expander.terms([node for node in summands if (node.kind, node.text) != ("number", "1")])
-    return {name: name in expander.categorical for term in terms for name in term}, tuple(terms)
+    return {name: expander.categorical.get(name, False) for term in terms for name in term}, tuple(
+        terms
+    )
 
 
 @dataclass(frozen=True)
@@ -58,6 +77,11 @@ class Covariates:
             terms,
             {name: _categories(plain(data[name]), is_forced) for name, is_forced in forced.items()},
         )
+
+    @classmethod
+    def of_column(cls, column: pd.Series) -> "Covariates":
+        """One column, as numbers or as categories."""
+        return cls("", (), {str(column.name): _categories(plain(column), False)})
 
     def values(self, data: pd.DataFrame) -> pd.DataFrame:
         """The covariates of ``data`` as numbers or category codes, NaN where blank."""
@@ -131,7 +155,7 @@ def _category_key(value: object) -> str:
     return (f"{value:.0f}" if whole else str(value)).casefold()
 
 
-def _categories(column: pd.Series, forced: bool) -> list[Any] | None:
+def _categories(column: pd.Series, forced: str | bool) -> list[Any] | None:
     """The categories in patsy's order, or None for a numeric covariate."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         seen = column.cat.remove_unused_categories().cat.categories.tolist()
@@ -151,4 +175,7 @@ def _categories(column: pd.Series, forced: bool) -> list[Any] | None:
     for value in seen:
         storable = value if isinstance(value, int | float | str) else str(value)
         distinct.setdefault(_category_key(value), storable)
+    if isinstance(forced, str):
+        check_choice(f"The reference level of {column.name}", forced.casefold(), distinct)
+        distinct = {forced.casefold(): None} | distinct
     return list(distinct.values())

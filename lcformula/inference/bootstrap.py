@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from lcformula._typing import Array
 from lcformula.estimation.estimate import Estimate
@@ -17,8 +18,10 @@ _MOST_NUMBERS = 4_000_000
 def refit_replicates(objective: Objective, counts: Array, start: Array) -> tuple[Array, Array]:
     """Fit each row of ``counts`` from one start. Return the parameters, and which are sound."""
     ordering, params, sound = Ordering(objective), [], []
-    batch = max(1, _MOST_NUMBERS // (objective.size**2 + counts.shape[1]))
-    for first in range(0, len(counts), batch):
+    batch = max(1, _MOST_NUMBERS // objective.likelihood.mixture.work)
+    for first in tqdm(
+        range(0, len(counts), batch), desc="Bootstrap", delay=3, disable=None, leave=False
+    ):
         replicates = objective.on(objective.likelihood.with_counts(counts[first : first + batch]))
         starts = np.tile(start, (len(replicates.likelihood.counts), 1))
         ascent = replicates.maximise(starts, maxiter=200, tolerance=1e-6, damping=1e-3)
@@ -43,6 +46,10 @@ def bootstrap_params(
     counts = estimate.likelihood.counts[0]
     if replicates < 2:
         raise DataError("A bootstrap needs at least 2 replicates.")
+    if estimate.table.squared_weights is not None:
+        raise DataError(
+            "Under weights= rows cannot be resampled. The default errors allow for them."
+        )
     if counts.min() < 0:
         raise DataError("These sampling weights exceed the counts, so pairs cannot be resampled.")
     if estimate.table.population is None:

@@ -23,15 +23,20 @@ from lcformula.exceptions import (
     IdentificationWarning,
     LcformulaWarning,
     NoSecondClassWarning,
+    RivalOptimumWarning,
     SplitOnFieldWarning,
     listing,
 )
 from lcformula.formula.description import Effect, Formula
 from lcformula.inference.covariance import Covariance
+from lcformula.inference.intervals import Intervals
 from lcformula.inference.probabilities import Probabilities
 
 QUADRATURE_TOLERANCE = 0.05
 _BAD_FIT = 1e-6
+# An optimum is a rival if a test on one degree of freedom at 1% would not reject it, and if some
+# probability in it differs by this much.
+_RIVAL_DEVIANCE, _OTHER_CONCLUSION = 6.63, 0.1
 
 
 class Note(NamedTuple):
@@ -44,12 +49,14 @@ class Choice:
     """A search's optima, best first, and the one to report.
 
     ``splits`` names, for each optimum, the field that its classes merely repeat, if any.
+    ``rivals`` has the places of those that fit about as well, and say something else.
     """
 
     optima: tuple[Optimum, ...]
     splits: tuple[str | None, ...]
     chosen: int
     has_second_class: bool
+    rivals: tuple[int, ...] = ()
 
     @property
     def optimum(self) -> Optimum:
@@ -80,7 +87,19 @@ def choose(
         chosen = next(others, 0)
     if chosen:
         optima = [*optima[:chosen], *search.polish([optima[chosen]]), *optima[chosen + 1 :]]
-    return Choice(tuple(optima), tuple(splits), chosen, second)
+    return Choice(tuple(optima), tuple(splits), chosen, second, _rivals(search, optima, chosen))
+
+
+def _rivals(search: Search, optima: list[Optimum], chosen: int) -> tuple[int, ...]:
+    fall = [2 * (optima[chosen].value - optimum.value) for optimum in optima]
+    near = [
+        i for i, o in enumerate(optima) if i > chosen and o.converged and fall[i] < _RIVAL_DEVIANCE
+    ]
+    if not near:
+        return ()
+    margins = search.ordering.margins(np.array([optima[i].params for i in [chosen, *near]]))
+    gaps = np.abs(margins[1:] - margins[0]).max(axis=(1, 2))
+    return tuple(i for i, gap in zip(near, gaps, strict=True) if gap > _OTHER_CONCLUSION)
 
 
 def _fits_badly(estimate: Estimate, df: int) -> bool:
@@ -116,8 +135,8 @@ def _improves_on_one_class(best: Estimate, formula: Formula, baseline: float, si
     Without a second class the likelihood-ratio statistic has a heavier tail than chi-square on
     the added parameters, so against independence it is referred to three times as many.
     """
-    if best.objective.fixed.given:
-        # Fixed values may fit worse than one class does, and they assert that there are two.
+    if best.objective.fixed or best.objective.beta:
+        # Fixed values and priors may fit worse than one class does, and assert that there are two.
         return True
     added = max(len(best.params) - size, 1)
     df = min(3 * added, max(free_counts(best.table, by_missing_fields=False) - size, 1))
@@ -146,10 +165,13 @@ def findings(
 ) -> list[Note]:
     """Everything that a reader of the fit must be told."""
     if estimate.structure.classes > 1 and not choice.has_second_class:
-        message = (
-            "The table shows no second class: one class explains it about as well. The estimates "
-            "mean nothing, have no standard errors, and make no links."
+        meaning = (
+            "may mean nothing"
+            if estimate.table.about == "tests"
+            else "mean nothing, and make no links"
         )
+        message = "The table shows no second class for sure: one class explains it about as well."
+        message += f" The estimates {meaning}."
         return [Note(NoSecondClassWarning, message)]
     found, names = [], np.array(estimate.structure.names, dtype=object)
     if not choice.optimum.converged:
@@ -160,19 +182,29 @@ def findings(
         found.append(Note(ConvergenceWarning, message))
     if choice.chosen:
         message = (
-            f"The maximum merely splits the pairs on {choice.splits[0]!r} and fits badly, "
+            f"The maximum merely splits the rows on {choice.splits[0]!r} and fits badly, "
             'so this is the best optimum that does not. See modes, or fit(mode="maximum").'
         )
         found.append(Note(SplitOnFieldWarning, message))
     elif choice.splits[0] and _fits_badly(estimate, df):
         message = (
-            f"The classes merely split the pairs on {choice.splits[0]!r}, and the model fits the "
+            f"The classes merely split the rows on {choice.splits[0]!r}, and the model fits the "
             "table badly. Check dependence(), and whether the table needs blocked_on=."
         )
         found.append(Note(SplitOnFieldWarning, message))
+    if choice.rivals:
+        deviances = (
+            Estimate(estimate.objective, choice.optima[i].params).deviance for i in choice.rivals
+        )
+        message = (
+            f"Other optima lead to other conclusions, and the data cannot reject them: their "
+            f"deviances are {', '.join(f'{value:.2f}' for value in deviances)} against "
+            f"{estimate.deviance:.2f}. The intervals take them in. See modes."
+        )
+        found.append(Note(RivalOptimumWarning, message))
     if covariance.flat.size:
         loose = names[covariance.unidentified].tolist()
-        loose = loose or Probabilities(estimate, covariance).undetermined_fields()
+        loose = loose or Probabilities(Intervals(estimate, covariance)).undetermined_fields()
         if loose:
             message = f"The model is not identified: other values of {listing(loose)} fit as well."
             found.append(Note(IdentificationWarning, f"{message} They have no standard errors."))

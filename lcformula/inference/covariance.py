@@ -75,6 +75,13 @@ class Covariance:
         std_err = spread * estimate * expit(-log_odds)
         return Interval(estimate, std_err, expit(log_odds - reach), expit(log_odds + reach))
 
+    def design_effect(self, observed: "Covariance") -> float:
+        """How many times the ``observed`` covariance this one is, on average over directions."""
+        variances, directions = np.linalg.eigh(observed.matrix)
+        firm = variances > 1e-12 * variances.max()
+        own = ((self.matrix @ directions) * directions).sum(axis=0)
+        return float(np.mean(own[firm] / variances[firm])) if firm.any() else 1.0
+
     @property
     def unidentified(self) -> Array:
         return self.undetermined(np.eye(len(self.matrix))) & ~self.on_boundary
@@ -94,6 +101,7 @@ def observed_covariance(estimate: Estimate) -> Covariance:
     # scores come from the pairs alone.
     of_data = -at.hessian[0] if effects is None else row_information(estimate)
     information = np.diag(estimate.objective.precisions) + of_data
+    information += estimate.objective.beta_information(estimate.params)
     strengths, directions = np.linalg.eigh(basis.T @ information @ basis)
     directions = basis @ directions
     complete = ((at.metric[0] @ directions) * directions).sum(axis=0)
@@ -116,8 +124,13 @@ def row_information(estimate: Estimate, weights: Array | float = 1.0) -> Array:
 
 
 def sandwich(estimate: Estimate, bread: Covariance) -> Covariance:
-    """White's HC0, which stays valid if the formula is wrong."""
-    return replace(bread, matrix=bread.matrix @ row_information(estimate) @ bread.matrix)
+    """White's HC0, which stays valid under survey weights, and if the formula is wrong."""
+    table, weights = estimate.table, np.ones(len(estimate.table.counts))
+    if table.squared_weights is not None:
+        weights = table.squared_weights / np.maximum(table.counts, 1e-300)
+    meat = row_information(estimate, weights[estimate.likelihood.pattern])
+    meat += estimate.objective.beta_information(estimate.params)
+    return replace(bread, matrix=bread.matrix @ meat @ bread.matrix)
 
 
 def _near_boundary(estimate: Estimate) -> Array:

@@ -1,7 +1,7 @@
 """From a user's table to a table of patterns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice, listing, warn
-from lcformula.files.reading import as_frame, files_among, is_spark
+from lcformula.files.reading import is_spark
 from lcformula.formula.covariates import Covariates, covariate_terms
 from lcformula.formula.description import Formula, describe
 from lcformula.patterns import spark
@@ -23,7 +23,13 @@ from lcformula.patterns.counts import (
     read_sampling_weights,
 )
 from lcformula.patterns.distinct import distinct_rows
-from lcformula.patterns.fields import MISSING, MISSING_MODES, Column, Field
+from lcformula.patterns.fields import MISSING, MISSING_MODES, Column, Field, value_key
+from lcformula.patterns.spellings import (
+    by_field,
+    refuse_missing_codes,
+    unknown_positive,
+    with_positives,
+)
 from lcformula.patterns.table import (
     PatternTable,
     column_name,
@@ -35,6 +41,10 @@ from lcformula.patterns.table import (
 _ROWS = "(rows)"
 _COUNT_NAME = re.compile(r"(?i)(counts?|freq|frequency|n|total|pairs|n_pairs|weights?)")
 _ID_NAME = re.compile(r"(?i)(.*[_ ])?id([_ ].*)?|index|row|unnamed.*")
+_RECORD_NAME = re.compile(
+    r"(?i)name|birth|dob|ssn|zip|post_?code|addr|street|phone|^tel$|^gamma_|^(first|last)$"
+)
+_MANY_PAIRS = 50_000
 
 
 def build_table(
@@ -49,52 +59,89 @@ def build_table(
     label_weights: Any = None,
     classes: int = 2,
     prevalence_formula: str | None = None,
+    weights: Any = None,
+    groups: str | None = None,
+    positive: Any = None,
+    na_values: Any = None,
+    unused: Sequence[str] = (),
+    about: str | None = None,
 ) -> tuple[PatternTable, Formula]:
-    """Check a table and a formula against each other, and collapse the rows to patterns."""
+    """Check a table and a formula against each other, and collapse the rows to patterns.
+
+    The ``unused`` columns are no fields.
+    """
     check_choice("missing", missing, MISSING_MODES)
-    files = files_among([data])
+    check_choice("about", about or "pairs", ("pairs", "tests"))
+    if groups is not None and (prevalence_formula or blocked_on):
+        raise DataError(
+            "groups= goes with neither prevalence_formula= nor blocked_on=. A prevalence formula "
+            "can name the groups itself."
+        )
+    if weights is not None and (labels is not None or is_spark(data)):
+        raise DataError("weights= goes with neither labels= nor a Spark DataFrame.")
     if is_spark(data):
+        fields = fields if groups is None or fields is None else [*fields, groups]
         data, freq_weights = _counted_on_spark(
             formula, data, freq_weights, fields, labels, label_weights, classes, prevalence_formula
         )
-    data = _checked_frame(as_frame(data, [freq_weights] if isinstance(freq_weights, str) else []))
+    data = _checked_frame(data)
     counts = read_counts(data, freq_weights, "freq_weights")
     _refuse_total_row(data, counts)
     covariates = None
     if prevalence_formula is not None:
         covariates = Covariates.from_formula(prevalence_formula, data)
         covariates = covariates if covariates.terms else None
-    named = [name for name in (freq_weights, label_weights) if isinstance(name, str)]
-    if isinstance(freq_weights, pd.Series) and freq_weights.name in data.columns:
-        named.append(freq_weights.name)
+    named = [
+        name for name in (freq_weights, label_weights, weights, *unused) if isinstance(name, str)
+    ]
+    named += [
+        s.name
+        for s in (freq_weights, weights)
+        if isinstance(s, pd.Series) and s.name in data.columns
+    ]
     reserved = {column_of(data, name).name for name in named + label_columns(labels)}
     reserved |= set(covariates.categories if covariates else ())
     names, description = _field_names(formula, list(data.columns), fields, reserved, classes)
-    columns = [Column(column_of(data, name)) for name in names]
-    for column in columns:
-        if fields is None and column.name not in description.mentioned:
-            _refuse_id_or_count(column)
-
-    found = [column.field(missing) for column in columns]
+    groups = None if groups is None else column_name(list(data.columns), groups)
+    names = [name for name in names if name != groups]
+    if fields is None and not description.lists_fields:
+        names = _without_others(data, names, description, may_drop=weights is not None)
+    blanks = by_field(na_values, names, "na_values")
+    columns = [Column(column_of(data, name), blanks[name]) for name in names]
+    found = _fields_of(columns, missing, by_field(positive, names, "positive"), classes)
+    if groups is not None:
+        columns.append(Column(column_of(data, groups)))
+        found.append(columns[-1].groups())
     codes = [field.encode(column, missing) for field, column in zip(found, columns, strict=True)]
     if missing == "raise":
         refuse_blanks([field.name for field in found], codes, data.index)
     values = covariates.values(data) if covariates else None
-    kept = _complete_rows(codes, values, counts) if missing == "drop" else slice(None)
+    if missing == "raise" and values is not None:
+        refuse_blank_covariates(values)
+    kept = _complete_rows(codes if missing == "drop" else [], values, counts)
     labelled = None if labels is None else _labelled(data, labels, label_weights, counts)[kept]
     if labels is None and label_weights is not None:
         raise DataError("label_weights= needs labels=.")
 
-    counts, codes = counts[kept], [column[kept] for column in codes]
-    if not counts.any():
+    source_counts = np.array([counts, read_counts(data, weights, "weights")])
+    repeats, codes = counts[kept], [column[kept] for column in codes]
+    if not (total := repeats @ source_counts[1, kept]):
         raise DataError("The table is empty: its counts sum to 0.")
+    if weights is not None:
+        source_counts[1] *= repeats.sum() / total
+    counts = repeats * source_counts[1, kept]
     profile = []
     if values is not None:
         values = values[kept]
-        refuse_blank_covariates(values)
         profile = [pd.factorize(column)[0] for _, column in values.items()]
 
     first, inverse = distinct_rows([*codes, *profile], len(counts))
+    totals = np.bincount(inverse, repeats)
+    if len(first) < len(counts) and not np.allclose(totals, totals.round(), rtol=0, atol=1e-6):
+        raise DataError(
+            "freq_weights= counts observations, but these are fractions. If they are survey "
+            "weights, give them as weights= (--weights). If not, sum them by pattern first."
+        )
     patterns = np.column_stack([column[first] for column in codes])
     varies = varying(patterns, np.bincount(inverse, counts))
     ignored = tuple(field.name for field, keep in zip(found, varies, strict=True) if not keep)
@@ -121,11 +168,56 @@ def build_table(
         ignored=ignored,
         source_index=data.index,
         source_pattern=source_pattern,
-        source_files=files,
+        source_counts=source_counts,
+        squared_weights=None
+        if weights is None
+        else np.bincount(inverse, counts * source_counts[1, kept]),
+        about=about or _subject(found, counts.sum(), blocking is not None),
     )
     _refuse_unblocked_rows(table)
     _refuse_collinear_covariates(table)
     return table, description
+
+
+def _fields_of(
+    columns: list[Column], missing: str, positives: Mapping[str, tuple[Any, ...]], classes: int
+) -> list[Field]:
+    fields = [column.field(missing) for column in columns]
+    for field, column in zip(fields, columns, strict=True):
+        refuse_missing_codes(field, column)
+    fields = with_positives(fields, positives)
+    # Fields that all have the same two words are results. Categoricals are taken as nominal.
+    are_alike = len({tuple(map(value_key, field.levels)) for field in fields}) == 1
+    is_declared = any(isinstance(column.series.dtype, pd.CategoricalDtype) for column in columns)
+    if classes == 2 and are_alike and not is_declared and (error := unknown_positive(fields)):
+        raise error
+    return fields
+
+
+def _subject(fields: list[Field], observations: float, is_blocked: bool) -> str:
+    """Tables of pairs are large, or blocked, or have the columns of personal records."""
+    is_of_records = any(_RECORD_NAME.search(f.name) for f in fields if not f.is_group)
+    return "pairs" if is_blocked or is_of_records or observations >= _MANY_PAIRS else "tests"
+
+
+def _without_others(
+    data: pd.DataFrame, names: list[str], description: Formula, may_drop: bool
+) -> list[str]:
+    """A survey's ids and clusters are left out. In other tables such a column is an error."""
+    odd = [
+        n
+        for n in names
+        if n not in description.mentioned and _is_id_or_count(Column(column_of(data, n)))
+    ]
+    if odd and not may_drop:
+        raise DataError(
+            f"Column {odd[0]!r} looks like an id, a count or a score, not a field. If it "
+            f"counts the rows, pass freq_weights={odd[0]!r} (--counts). To leave it out, "
+            'list the fields: fields=[...] (--fields), or "a + b + c" in the formula.'
+        )
+    if odd:
+        warn(f"These columns look like ids or measurements, and are no fields: {listing(odd)}.")
+    return [name for name in names if name not in odd]
 
 
 def varying(codes: Array, counts: Array) -> Array:
@@ -216,28 +308,37 @@ def _counted_on_spark(
     return (distinct.drop(columns=_ROWS), counts) if counts else (distinct, _ROWS)
 
 
-def _refuse_id_or_count(column: Column) -> None:
+def _is_id_or_count(column: Column) -> bool:
     distinct = len(column.values)
     if distinct <= 2:
-        return
+        return False
     whole = [key for key in column.keys[: limits.LEVELS] if isinstance(key, int)]
-    scattered = bool(whole) and max(whole) - min(whole) > max(10, 2 * distinct)
+    # One or two stray numbers are codes for a missing result, which have an error of their own.
+    scattered = (
+        not (distinct <= 4 and {0, 1} <= set(whole))
+        and bool(whole)
+        and max(whole) - min(whole) > max(10, 2 * distinct)
+    )
     unique = distinct == len(column.codes) > 7 or distinct > limits.LEVELS
-    if _COUNT_NAME.fullmatch(column.name) or scattered or unique or _ID_NAME.fullmatch(column.name):
-        raise DataError(
-            f"Column {column.name!r} looks like an id, a count or a score, not a field. If it "
-            f"counts the rows, pass freq_weights={column.name!r} (--counts). To leave it out, "
-            'list the fields: fields=[...] (--fields), or "a + b + c" in the formula.'
-        )
+    is_named = _COUNT_NAME.fullmatch(column.name) or _ID_NAME.fullmatch(column.name)
+    return bool(is_named) or scattered or unique
 
 
-def _complete_rows(codes: list[Array], values: pd.DataFrame | None, counts: Array) -> Array:
-    kept = np.all([column != MISSING for column in codes if column.max() != MISSING], axis=0)
-    if values is not None:
-        kept = kept & values.notna().all(axis=1).to_numpy()
-    kept = np.broadcast_to(kept, counts.shape)
-    if not kept.all():
-        warn(f'missing="drop" leaves out {counts[~kept].sum():,.0f} of {counts.sum():,.0f} pairs.')
+def _complete_rows(codes: list[Array], values: pd.DataFrame | None, counts: Array) -> Array | slice:
+    """The rows that have these fields and all covariates."""
+    kept = np.ones(len(counts), dtype=bool)
+    for column in (column for column in codes if column.max() != MISSING):
+        kept &= column != MISSING
+    causes = ['missing="drop"'] * (not kept.all())
+    if values is not None and (blank := values.isna()).any(axis=None):
+        kept &= ~blank.any(axis=1).to_numpy()
+        causes.append(f"A blank in the covariate {listing(values.columns[blank.any()])}")
+    if not causes:
+        return slice(None)
+    warn(
+        f"{' and '.join(causes)} leaves out {counts[~kept].sum():,.0f} of {counts.sum():,.0f} "
+        "observations."
+    )
     return kept
 
 

@@ -18,8 +18,22 @@ MISSING_MODES = ("marginalize", "disagree", "level", "drop", "raise")
 MISSING_LEVEL = "(missing)"
 
 _BLANKS = {"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"}
-_YES = ("yes", "y", "true", "t", "agree", "match", "positive", "pos", "+")
-_NO = ("no", "n", "false", "f", "disagree", "nonmatch", "non-match", "negative", "neg", "-")
+_YES: tuple[str, ...] = ("yes", "y", "true", "t", "agree", "match", "positive", "pos", "+")
+_YES += ("p", "reactive", "detected", "present")
+_NO: tuple[str, ...] = (
+    "no",
+    "n",
+    "false",
+    "f",
+    "disagree",
+    "nonmatch",
+    "non-match",
+    "negative",
+    "neg",
+    "-",
+)
+_NO += ("non-reactive", "nonreactive", "non reactive", "not reactive", "nr", "absent")
+_NO += ("not detected", "not-detected", "undetected")
 _TRUTH: dict[Hashable, int] = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
 
 
@@ -27,12 +41,15 @@ _TRUTH: dict[Hashable, int] = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
 class Field:
     """A comparison or test. Ordered levels run from least to most agreement.
 
-    Under ``missing="level"`` a last, extra level stands outside that order.
+    Under ``missing="level"`` a last, extra level stands outside that order. ``blanks`` has
+    further values that mean a missing result. A field that ``is_group`` says who was observed.
     """
 
     name: str
     levels: tuple[Any, ...]
     ordered: bool = True
+    blanks: tuple[Any, ...] = ()
+    is_group: bool = False
 
     @property
     def size(self) -> int:
@@ -57,11 +74,13 @@ class Field:
     def encode(self, column: "Column", missing: str = "marginalize") -> Array:
         """The level code of each row. Blanks become MISSING unless ``missing`` says otherwise."""
         blank = MISSING
-        if missing == "disagree":
+        if missing == "disagree" and not self.is_group:
             blank = 0
         elif self.has_missing_level:
             blank = self.size - 1
-        known = {value_key(level): code for code, level in enumerate(self.levels)} | {None: blank}
+        known = {value_key(level): code for code, level in enumerate(self.levels)} | dict.fromkeys(
+            [None, *self.blanks], blank
+        )
         codes = []
         for place, key in enumerate(column.keys):
             code = known.get(key, known.get(_TRUTH.get(key, key)))
@@ -86,8 +105,8 @@ class Field:
 class Column:
     """A column reduced to its distinct values, so that each is interpreted once."""
 
-    def __init__(self, series: pd.Series):
-        self.series = series
+    def __init__(self, series: pd.Series, blanks: tuple[Any, ...] = ()):
+        self.series, self._blanks = series, blanks
         self.name = str(series.name)
         try:
             self.codes, values = _factorize(series)
@@ -97,7 +116,7 @@ class Column:
 
     @property
     def keys(self) -> list[Hashable]:
-        return [value_key(value) for value in self.values]
+        return [None if key in self._blanks else key for key in map(value_key, self.values)]
 
     def first_row(self, place: int) -> Hashable:
         return self.series.index[np.argmax(self.codes == place)]
@@ -120,13 +139,24 @@ class Column:
                 levels = [0, *levels]
         if has_blanks and missing == "level" and levels:
             levels = [*levels, MISSING_LEVEL]
-        return Field(self.name, tuple(levels), ordered)
+        return Field(self.name, tuple(levels), ordered, self._blanks)
+
+    def groups(self) -> Field:
+        """The field of a column that names groups, whatever its values."""
+        limits.enforce(len(self.values), limits.LEVELS, f"Groups in {self.name!r}")
+        labels = {
+            key: value.strip() if isinstance(key, str) and isinstance(value, str) else key
+            for key, value in zip(self.keys, self.values, strict=True)
+            if key is not None
+        }
+        ordered = sorted(labels.values(), key=lambda label: (isinstance(label, str), label))
+        return Field(self.name, tuple(ordered), ordered=False, is_group=True)
 
     def _levels(self) -> tuple[list[Any], bool]:
         dtype = self.series.dtype
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
             limits.enforce(len(dtype.categories), limits.LEVELS, f"Levels of field {self.name!r}")
-            declared = dtype.categories.tolist()
+            declared = [c for c in dtype.categories.tolist() if value_key(c) not in self._blanks]
             return [
                 level if isinstance(level, int | float) else str(level) for level in declared
             ], True
@@ -159,7 +189,7 @@ class Column:
                 row = self.first_row(place)
                 raise DataError(
                     f"Field {self.name!r} has {self.shown(place)} in row {row}. "
-                    "Correct it or leave it blank; or, if it is a level, give a categorical."
+                    "Correct it, list it in na_values= or, if it is a level, give a categorical."
                 )
 
 

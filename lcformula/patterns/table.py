@@ -66,6 +66,12 @@ class PatternTable:
         Their labels then say what is known of pairs from others, and not from a review.
     linkage : dict, optional
         How records were compared and blocked to make these patterns, as plain JSON.
+    source_counts : (2, rows) array, optional
+        For each row that was given, how many observations it stands for, and the weight of each.
+    squared_weights : (patterns,) array, optional
+        Under survey weights, the sum of their squares. ``counts`` then has the sums of the weights.
+    about : {"pairs", "tests"}
+        In whose terms results are worded.
     """
 
     fields: tuple[Field, ...]
@@ -82,6 +88,14 @@ class PatternTable:
     source_files: tuple[Path, ...] = ()
     design_effects: Array | None = None
     linkage: dict[str, Any] | None = None
+    source_counts: Array | None = None
+    squared_weights: Array | None = None
+    about: str = "pairs"
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the counts are estimates, which have no multinomial distribution."""
+        return self.design_effects is not None or self.squared_weights is not None
 
     @property
     def names(self) -> list[str]:
@@ -89,7 +103,9 @@ class PatternTable:
 
     @property
     def nobs(self) -> float:
-        return float(self.counts.sum())
+        total = float(self.counts.sum())
+        # Weights were scaled to this total, and only rounding can have moved it.
+        return total if self.squared_weights is None else round(total, 6)
 
     @cached_property
     def index(self) -> pd.Index:
@@ -170,6 +186,10 @@ class PatternTable:
             covariate_values=None if values is None else values.iloc[patterns],
             blocking=self.blocking and self.blocking.take(patterns),
             design_effects=None if self.design_effects is None else self.design_effects[patterns],
+            squared_weights=None
+            if self.squared_weights is None
+            else self.squared_weights[patterns],
+            source_counts=None,
             source_index=None,
             source_pattern=None,
         )

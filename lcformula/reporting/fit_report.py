@@ -5,10 +5,11 @@ import pandas as pd
 from lcformula import __version__
 from lcformula.decision.rule import DecisionRule
 from lcformula.diagnostics.evaluation import Evaluation
+from lcformula.patterns.spellings import unknown_positive
 from lcformula.reporting import plots
 from lcformula.reporting.page import Part, picture, render
 from lcformula.results.fitted import LatentClassResults
-from lcformula.results.summary import blocking_rules, fixed_values
+from lcformula.results.summary import beta_priors, blocking_rules, fixed_values, interval_method
 from lcformula.tables.document import Summary, number
 from lcformula.tables.estimates import intervals
 
@@ -29,6 +30,7 @@ _COVARIANCES = {
     "nonrobust": "the observed information",
     "HC0": "the sandwich estimator (HC0)",
     "bootstrap": "a multinomial bootstrap",
+    "cluster": "a sandwich estimator that allows for the clusters and strata",
     "dyadic": "a sandwich estimator that allows for the weights and for pairs that share a record",
 }
 
@@ -42,12 +44,14 @@ def fit_report(
     reported, coefficients = estimates(fit)
     sections = {"Model and estimates": reported, "Diagnosis": diagnosis(fit)}
     methods = methods_paragraph(fit)
-    if fit.model.classes == 2 and fit.has_second_class:
+    is_of_pairs = fit.model.table.about == "pairs"
+    if fit.model.classes == 2 and fit.has_second_class and (is_of_pairs or rule is not None):
         decided = rule or fit.decision_rule()
         plot = picture("Pairs by score", lambda ax: plots.scores(fit, decided, ax))
         sections["Decision rule"] = [decided.summary(), plot]
         methods += " " + _rule_sentence(decided)
-        sections["Accuracy of each field"] = [_accuracy(fit)] if len(fit.m) else []
+    if fit.model.classes == 2 and len(fit.m) and not unknown_positive(fit.model.table.fields):
+        sections[f"Accuracy of each {'field' if is_of_pairs else 'test'}"] = [_accuracy(fit)]
     if evaluation is not None:
         sections["Evaluation"] = [
             evaluation.summary(),
@@ -64,8 +68,13 @@ def estimates(fit: LatentClassResults) -> tuple[list[Part], list[Part]]:
     coefficients = Summary("", {"": summary.tables.pop("Coefficients")})
     summary.notes = [note for note in summary.notes if note not in fit.notes]
     reported: list[Part] = [summary]
-    if fit.model.classes == 2 and fit.has_second_class:
-        levels = sum(field.size for field in fit.model.table.fields)
+    levels = sum(field.size for field in fit.model.table.fields)
+    if fit.model.table.about == "tests":
+        rows = len(plots.profile_rows(fit)) * (1 + fit.model.classes // 2)
+        reported.append(
+            picture("The profile of each class", lambda ax: plots.profiles(fit, ax), rows)
+        )
+    elif fit.model.classes == 2 and fit.has_second_class:
         reported.append(picture("Field weights", lambda ax: plots.weights(fit, ax), levels))
     return reported, [coefficients]
 
@@ -83,7 +92,7 @@ def diagnosis(fit: LatentClassResults) -> list[Part]:
         .map(lambda v: "" if pd.isna(v) else f"{v:g}" if isinstance(v, float) else v)
     )
     tables = {
-        "Pairs of fields, the largest correlation residual first": shown,
+        "The largest correlation residuals": shown,
         "The worst fitted patterns": pd.concat([levels, counts], axis=1),
     }
     if len(fit.modes) > 1:
@@ -112,8 +121,8 @@ def _accuracy(fit: LatentClassResults) -> Summary:
         f"{number(v, 3)} {ends}"
         for v, ends in zip(table["estimate"], intervals(table, 3), strict=True)
     ]
-    wide = pd.Series(cells, table.index).unstack(sort=False).iloc[:, :4].rename_axis("field")
-    return Summary("", {"Each field alone, with 95% intervals": wide})
+    wide = pd.Series(cells, table.index).unstack(sort=False).iloc[:, :4].rename_axis(None)
+    return Summary("", {"Each taken alone, with 95% intervals": wide})
 
 
 def methods_paragraph(fit: LatentClassResults) -> str:
@@ -122,16 +131,19 @@ def methods_paragraph(fit: LatentClassResults) -> str:
     kinds = list(dict.fromkeys(_EFFECTS[effect.kind] for effect in model.description.effects))
     dependence = (
         "The fields were taken to be independent within each class (Fellegi and Sunter 1969)."
+        if table.about == "pairs"
+        else "The results were taken to be independent within each class."
     )
     if kinds:
         dependence = (
             f"Dependence within classes was modelled by {' and '.join(kinds)} (Xu et al. 2019), "
             f"with the formula {model.formula}."
         )
+    names = [field.name for field in table.fields if not field.is_group]
     classes = "one class" if model.classes == 1 else f"{model.classes} classes"
     sentences = [
         f"We fitted a latent class model with {classes} to "
-        f"{fit.nobs:,.0f} observations of {', '.join(table.names)}, using lcformula {__version__}.",
+        f"{fit.nobs:,.0f} observations of {', '.join(names)}, using lcformula {__version__}.",
         dependence,
     ]
     if fit.path is not None:
@@ -140,6 +152,12 @@ def methods_paragraph(fit: LatentClassResults) -> str:
         )
     if table.covariates is not None:
         sentences.append(f"Class membership was regressed on {table.covariates.text}.")
+    sentences += [f"Each {f.name} had its own prevalence." for f in table.fields if f.is_group]
+    if table.squared_weights is not None:
+        sentences.append("Observations had survey weights, in a pseudo-likelihood.")
+    sentences += [f"We held {' and '.join(names)} equal." for names in model.objective.fixed.equal]
+    if priors := beta_priors(fit):
+        sentences.append(f"The estimates are the posterior mode under the priors {priors}.")
     if table.blocking is not None and table.blocking.rules:
         sentences.append(f"The likelihood allowed for blocking on {blocking_rules(fit)}.")
     if table.labelled is not None and table.design_effects is None:
@@ -151,13 +169,13 @@ def methods_paragraph(fit: LatentClassResults) -> str:
     if table.missing in _MISSING and (table.missing != "marginalize" or (table.codes < 0).any()):
         sentences.append(_MISSING[table.missing])
     covariance = _COVARIANCES[fit.cov_type]
-    if fit.cov_type != "dyadic":
+    if fit.cov_type not in ("dyadic", "cluster"):
         covariance += ", and treat the observations as independent"
     sentences += [
         fit.mle_settings.get("method") or _search_sentence(fit),
         *fit.mle_settings.get("notes", ()),
-        f"Standard errors come from {covariance}; intervals for probabilities use the delta "
-        "method on the logit scale.",
+        f"Standard errors come from {covariance}. Intervals for probabilities use "
+        f"{interval_method(fit)}.",
     ]
     return " ".join(sentences)
 

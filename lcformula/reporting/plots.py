@@ -108,6 +108,31 @@ def weights(fit: LatentClassResults, ax: "Axes | None" = None, alpha: float = 0.
     return ax
 
 
+def profile_rows(fit: LatentClassResults) -> list[tuple[str, Any]]:
+    """Every level of every field, but of two levels only the second."""
+    fields = (field for field in fit.model.table.fields if not field.is_group)
+    return [(field.name, level) for field in fields for level in field.levels[field.size == 2 :]]
+
+
+def profiles(fit: LatentClassResults, ax: "Axes | None" = None, alpha: float = 0.05) -> "Axes":
+    """The probability of each result in each class, with its interval."""
+    table, rows, classes = fit.probabilities(alpha), profile_rows(fit), fit.model.classes
+    ax, handles = _axes(ax, len(rows) * (1 + classes // 2)), []
+    for klass, of_class in table.groupby("M"):
+        found = of_class.set_index(["field", "level"]).loc[rows]
+        heights = np.arange(len(rows)) + 0.6 * ((klass + 0.5) / classes - 0.5)
+        marker, colour = "osD^v"[(klass + klass // 5) % 5], _PALETTE[klass % 5]
+        ax.hlines(heights, found["lower"], found["upper"], color=colour)
+        handles += ax.plot(found["estimate"], heights, marker, color=colour, markersize=5)
+    labels = (f"M=={klass} ({share:.0%})" for klass, share in fit.shares.items())
+    _legend(
+        ax, handles, labels, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize="small"
+    )
+    _label_rows(ax, (f"{name} = {level}" for name, level in rows))
+    ax.set(xlabel=f"Probability, with {100 * (1 - alpha):g}% interval", xlim=(-0.02, 1.02))
+    return ax
+
+
 def scores(
     fit: LatentClassResults, rule: DecisionRule | None = None, ax: "Axes | None" = None
 ) -> "Axes":

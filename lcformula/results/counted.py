@@ -22,6 +22,7 @@ from lcformula.inference.covariance import (
     row_information,
     sandwich,
 )
+from lcformula.inference.survey import clustered
 
 
 class CountedResults(GenericLikelihoodModelResults):
@@ -42,26 +43,38 @@ class CountedResults(GenericLikelihoodModelResults):
         seed: int | None,
         is_void: bool,
     ):
-        check_choice("cov_type", cov_type, ("nonrobust", "HC0", "bootstrap"))
+        check_choice("cov_type", cov_type, ("nonrobust", "HC0", "cluster", "bootstrap"))
         for option in cov_kwds or {}:
-            check_choice("cov_kwds", option, ("nrep",))
+            check_choice(
+                "cov_kwds", option, ("groups", "strata") if cov_type == "cluster" else ("nrep",)
+            )
+        if cov_type == "nonrobust" and estimate.table.squared_weights is not None:
+            cov_type = "HC0"
         # The parent's __init__ takes the number of rows for the number of observations.
         LikelihoodModelResults.__init__(self, model, estimate.params)
         self.estimate, self.endog, self.exog = estimate, model.endog, None
         self.nobs = int(model.nobs) if float(model.nobs).is_integer() else model.nobs
         self.df_model, self.df_resid = model.df_model, model.df_resid
         self.cov_type, self.cov_kwds = cov_type, dict(cov_kwds or {})
-        self._observed = observed_covariance(estimate)
+        self._observed, self._seed = observed_covariance(estimate), seed
         if is_void:
             self.covariance = self._observed = self._observed.void()
         elif cov_type == "HC0":
             self.covariance = sandwich(estimate, self._observed)
+        elif cov_type == "cluster":
+            columns = {option: model.column(given) for option, given in self.cov_kwds.items()}
+            self.covariance = clustered(estimate, self._observed, **columns)
         elif cov_type == "bootstrap":
-            draws = self.bootstrap(self.cov_kwds.setdefault("nrep", 500), seed=seed)[2]
-            self.covariance = bootstrap_covariance(draws, self._observed)
+            self.covariance = bootstrap_covariance(self._replicates(), self._observed)
         else:
             self.covariance = self._observed
         self.normalized_cov_params = self._whole(self.covariance)
+
+    def _replicates(self) -> Array:
+        """The parameters behind a bootstrap covariance. A saved fit draws the same ones again."""
+        if "_drawn" not in vars(self):
+            self._drawn = self.bootstrap(self.cov_kwds.setdefault("nrep", 500), seed=self._seed)[2]
+        return self._drawn
 
     def _restore_covariance(
         self, cov_type: str, cov_kwds: Mapping[str, Any], matrix: Array
@@ -76,7 +89,7 @@ class CountedResults(GenericLikelihoodModelResults):
     @property
     def llf(self) -> float:
         """The log-likelihood."""
-        return self.estimate.llf
+        return self.estimate.llf - self.estimate.likelihood.of_groups
 
     @property
     def df_modelwc(self) -> int:
@@ -203,14 +216,25 @@ class CountedResults(GenericLikelihoodModelResults):
         return draws.mean(axis=0), draws.std(axis=0, ddof=1), draws
 
     def remove_data(self) -> None:
-        """Forget the rows that were given. Pattern counts stay, so every method still works."""
-        table = replace(self.model.table, source_index=None, source_pattern=None)
-        objective = self.estimate.objective
-        self.model = type(self.model)(
-            table, self.model.description, objective.fixed.given, objective.penalty
+        """Forget the rows that were given. Nearly all methods need only the pattern counts."""
+        table = replace(
+            self.model.table, source_index=None, source_pattern=None, source_counts=None
         )
+        self.model = self.model._on(table, self.model.description)
+        self.model._source = None
         self.estimate = Estimate(self.model.objective, self.params)
         self.__dict__.pop("_probabilities", None)
+
+    def conf_int(self, alpha: float = 0.05, cols: Any = None) -> Array:
+        """Wald intervals of the coefficients, or of those with these names or numbers."""
+        return super().conf_int(alpha)[self._places(cols)]
+
+    def _places(self, cols: Any) -> list[int]:
+        names = self.model.exog_names
+        wanted = range(len(names)) if cols is None else [cols] if np.ndim(cols) == 0 else cols
+        for name in (name for name in wanted if isinstance(name, str)):
+            check_choice("cols", name, names)
+        return [names.index(name) if isinstance(name, str) else name for name in wanted]
 
     def f_test(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError("There is no residual variance for an F test. Use wald_test().")
@@ -219,4 +243,4 @@ class CountedResults(GenericLikelihoodModelResults):
         raise NotImplementedError("Write the contrasts out for t_test().")
 
     def get_nlfun(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError("probabilities() and accuracy() give delta-method intervals.")
+        raise NotImplementedError("probabilities() and accuracy() give intervals.")

@@ -18,14 +18,16 @@ from lcformula.diagnostics.evaluation import Evaluation, evaluate
 from lcformula.diagnostics.labelled import read_labelled
 from lcformula.diagnostics.residuals import pattern_residuals
 from lcformula.estimation.estimate import Estimate
+from lcformula.estimation.search import is_confirmed
 from lcformula.exceptions import DataError, IdentificationWarning, SplitOnFieldWarning
 from lcformula.files.writing import write_text
 from lcformula.inference import checks
-from lcformula.inference.bootstrap import off_the_boundary
+from lcformula.inference.goodness import is_sparse
+from lcformula.inference.intervals import Intervals
 from lcformula.inference.probabilities import Probabilities
-from lcformula.inference.profile import profile_interval
 from lcformula.patterns.counts import Labels
-from lcformula.results.counted import CountedResults
+from lcformula.patterns.spellings import unknown_positive
+from lcformula.results.frames import Estimates
 from lcformula.results.prediction import (
     predict,
     prediction_intervals,
@@ -33,6 +35,7 @@ from lcformula.results.prediction import (
     score_parts,
     simulate,
 )
+from lcformula.results.studies import StudyResults
 from lcformula.results.summary import summarise
 from lcformula.tables.document import Summary
 
@@ -40,7 +43,7 @@ if TYPE_CHECKING:
     from lcformula.model import LatentClassModel
 
 
-class LatentClassResults(CountedResults):
+class LatentClassResults(StudyResults):
     """A fitted latent class model.
 
     Attributes
@@ -64,8 +67,10 @@ class LatentClassResults(CountedResults):
         cov_kwds: Mapping[str, Any] | None = None,
     ):
         estimate = Estimate(model.objective, choice.optimum.params)
-        is_void = model.classes > 1 and not choice.has_second_class
-        super().__init__(model, estimate, cov_type, cov_kwds, settings["seed"], is_void)
+        is_weak = model.classes > 1 and not choice.has_second_class
+        # Pairs without any match are common, and a made-up class would link them.
+        self._is_void = is_weak and model.table.about == "pairs"
+        super().__init__(model, estimate, cov_type, cov_kwds, settings["seed"], self._is_void)
         self.choice, self.has_second_class = choice, choice.has_second_class
         self.converged = choice.optimum.converged
         self.path: pd.DataFrame | None = None
@@ -75,11 +80,12 @@ class LatentClassResults(CountedResults):
             "converged": self.converged,
             "iterations": choice.optimum.iterations,
             "quadrature_error": error,
+            "confirmed": is_confirmed(list(choice.optima), settings["starts"]),
         }
         self.findings = checks.findings(estimate, choice, self._observed, self.df_resid, error)
         self.notes = [*(finding.message for finding in self.findings), *settings.get("notes", ())]
         categories = [finding.category for finding in self.findings]
-        self.identified = not is_void and IdentificationWarning not in categories
+        self.identified = not is_weak and IdentificationWarning not in categories
 
     @property
     def linkage(self) -> dict[str, Any] | None:
@@ -87,8 +93,13 @@ class LatentClassResults(CountedResults):
         return self.model.table.linkage
 
     @cached_property
-    def _probabilities(self) -> Probabilities:
-        return Probabilities(self.estimate, self.covariance)
+    def _probabilities(self) -> Probabilities:  # type: ignore[override]
+        rivals = [self.choice.optima[place].params for place in self.choice.rivals]
+        replicates = self._replicates if self.cov_type == "bootstrap" else None
+        observed = self.covariance if self.cov_type == "nonrobust" else self._observed
+        return Probabilities(
+            Intervals(self.estimate, self.covariance, observed, rivals, replicates)
+        )
 
     @property
     def deviance(self) -> float:
@@ -97,8 +108,15 @@ class LatentClassResults(CountedResults):
 
     @property
     def deviance_pvalue(self) -> float:
-        """Against chi-square on ``df_resid``. It is unreliable where most cells are empty."""
-        return float(chdtrc(self.df_resid, max(self.deviance, 0))) if self.df_resid else np.nan
+        """Against chi-square. It is NaN if the table is weighted or sparse: see ``gof_test``."""
+        is_weighted = self.model.table.is_weighted or self.cov_type == "cluster"
+        if (
+            not self.df_resid
+            or is_weighted
+            or is_sparse(self.estimate, self.df_resid + self.df_model + 1)
+        ):
+            return np.nan
+        return float(chdtrc(self.df_resid, max(self.deviance, 0)))
 
     @property
     def pearson_chi2(self) -> float:
@@ -142,7 +160,7 @@ class LatentClassResults(CountedResults):
 
     def _agreement(self, klass: int, name: str) -> pd.Series:
         require_two_classes(self.estimate, f"{name} (unlike probabilities())")
-        return self._probabilities.agreement(klass)["estimate"].rename(name)
+        return self._probabilities.agreement(klass, method="wald")["estimate"].rename(name)
 
     @property
     def m(self) -> pd.Series:
@@ -172,31 +190,47 @@ class LatentClassResults(CountedResults):
                     "starts": optimum.starts,
                     "splits_on": self.choice.splits[place] or "",
                     "chosen": place == self.choice.chosen,
+                    "rival": place in self.choice.rivals,
                 }
             )
         return pd.DataFrame(rows)
 
-    def probabilities(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Class shares and every level's probability, with standard errors and intervals."""
-        return self._probabilities.table(alpha)
+    def probabilities(self, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
+        """Class shares and every level's probability, with standard errors and intervals.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+        method : {"auto", "profile", "wald"}
+            By default an interval is by profile likelihood where the delta method is in doubt and
+            the model is not very large, or from the replicates under ``cov_type="bootstrap"``.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return self._probabilities.table(alpha, method)
 
     def weights(self, alpha: float = 0.05) -> pd.DataFrame:
         """log2(m/u) for every level of every field. They add to the score under independence."""
         require_two_classes(self.estimate, "A match weight")
         return self._probabilities.weights(alpha)
 
-    def accuracy(self, alpha: float = 0.05) -> pd.DataFrame:
+    def accuracy(self, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
         """Sensitivity, specificity, predictive values and likelihood ratios of each field."""
         require_two_classes(self.estimate, "accuracy()")
-        return self._probabilities.accuracy(alpha)
+        if error := unknown_positive(self.model.table.fields):
+            raise error
+        if not self._probabilities.ordered:
+            raise DataError("accuracy() needs fields with a positive result, and all are nominal.")
+        return self._probabilities.accuracy(alpha, method)
 
-    def profile_interval(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The profile likelihood interval for the prevalence."""
-        require_two_classes(self.estimate, "A profile interval")
-        share = self._probabilities.shares(alpha).loc[1]
-        step = 2 * share["std_err"] / (self.prevalence * (1 - self.prevalence))
-        start = off_the_boundary(self.estimate, self._observed)
-        return profile_interval(self.estimate, start, step if step > 0 else 0.2, alpha)
+    def profile_interval(self, alpha: float = 0.05, of: str = "prevalence") -> tuple[float, float]:
+        """The profile likelihood interval of any probability, named as for ``fixed=``."""
+        row = self.estimates(of, alpha, "profile").iloc[0]
+        if row["std_err"] < 1e-12:
+            raise DataError(f"The {of} is fixed, so it has no interval.")
+        return float(row["lower"]), float(row["upper"])
 
     def predict(self, exog: Any = None, which: str = "probability") -> Any:
         """Score rows of comparisons, by default those that were fitted.
@@ -210,13 +244,17 @@ class LatentClassResults(CountedResults):
             P(M==1 | pattern); log2(m/u); a column for every class's probability, which is also
             what "probability" gives unless there are two classes; or the likeliest class.
         """
-        return predict(self.estimate, exog, which, self.has_second_class)
+        return predict(self.estimate, exog, which, not self._is_void)
 
-    def get_prediction(self, exog: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    def get_prediction(self, exog: Any = None, alpha: float = 0.05) -> Estimates:
         """P(M==1 | pattern) with its standard error and interval."""
         require_two_classes(self.estimate, "get_prediction()")
-        frame = prediction_intervals(self.estimate, self.covariance, exog, alpha)
-        return frame.assign(estimate=self.predict(exog).to_numpy())
+
+        def at(level: float) -> pd.DataFrame:
+            frame = prediction_intervals(self.estimate, self.covariance, exog, level)
+            return frame.assign(estimate=self.predict(exog).to_numpy())
+
+        return Estimates.of(at, alpha)
 
     def explain(self, pair: Any) -> pd.Series:
         """One pair's score in bits, split into each field's weight and what dependence adds.
@@ -363,6 +401,26 @@ class LatentClassResults(CountedResults):
         """
         return summarise(self, yname, xname, title, alpha)
 
+    def summary2(
+        self,
+        yname: Any = None,
+        xname: Any = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        float_format: str = "%.4f",
+    ) -> Any:
+        """The fit and the coefficients, as a statsmodels ``summary2.Summary``."""
+        from statsmodels.iolib import summary2
+
+        summary = summary2.Summary()
+        summary.add_title(title or "Latent class model")
+        summary.add_dict(dict(self.summary(yname, alpha=alpha).tables[""].iloc[:, 0]), ncols=1)
+        summary.add_df(
+            summary2.summary_params(self, xname=xname, alpha=alpha, use_t=False),
+            float_format=float_format,
+        )
+        return summary
+
     def report(
         self,
         path: FilePath | None = None,
@@ -403,8 +461,9 @@ class LatentClassResultsWrapper(LikelihoodResultsWrapper):
         is_whole = not args and set(kwargs) <= {"scale", "cov_p"}
         return self.model.data.wrap_output(covariance, "cov") if is_whole else covariance
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        return pd.DataFrame(self._results.conf_int(alpha), index=self.model.exog_names)
+    def conf_int(self, alpha: float = 0.05, cols: Any = None) -> pd.DataFrame:
+        whole = pd.DataFrame(self._results.conf_int(alpha), index=self.model.exog_names)
+        return whole.iloc[self._results._places(cols)]
 
     def __repr__(self) -> str:
         return repr(self._results)

@@ -63,6 +63,10 @@ def lr_test(
     check_count("nrep", nrep, least=1)
     shared_patterns({"restricted": restricted, "full": full})
     _refuse_unnested(restricted.model, full.model)
+    if full.model.table.squared_weights is not None or full.cov_type == "cluster":
+        raise DataError(
+            "A likelihood ratio needs independent rows without weights. Use wald_test()."
+        )
     statistic, df = 2 * (full.llf - restricted.llf), full.df_model - restricted.df_model
     if statistic < -0.01:
         raise DataError(
@@ -126,6 +130,10 @@ def _refuse_unnested(restricted: LatentClassModel, full: LatentClassModel) -> No
             return "it lacks a covariate"
         if not full.objective.fixed.given.items() <= restricted.objective.fixed.given.items():
             return "it fixes a value that the restricted fit does not"
+        if any(
+            names not in restricted.objective.fixed.equal for names in full.objective.fixed.equal
+        ):
+            return "it holds values equal that the restricted fit does not"
         return None
 
     rules = [model.table.blocking and model.table.blocking.rules for model in (restricted, full)]
@@ -172,13 +180,15 @@ def compare_classes(
         with quietly():
             fit = model.with_formula(model.formula, number).fit(seed=seed, mode="maximum")
         test = None
-        if previous is not None and nrep:
+        if previous is not None and nrep and model.table.squared_weights is None:
             test = lr_test(previous, fit, method="bootstrap", nrep=nrep, seed=seed)
         rows[number] = {
             "parameters": fit.df_model,
             "llf": fit.llf,
             "aic": fit.aic,
             "bic": fit.bic,
+            "adjusted_bic": fit.adjusted_bic,
+            "entropy": fit.entropy if number > 1 else np.nan,
             "deviance": fit.deviance,
             "df": fit.df_resid,
             "smallest_share": fit.shares.min(),

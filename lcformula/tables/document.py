@@ -9,23 +9,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from lcformula.files.writing import guard_cell
-
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "\n": " ",
-}
-
-
-def latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text)
+from lcformula.tables.latex import latex_table, latex_text
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -110,18 +94,9 @@ class Summary:
         return "\n".join(filter(None, parts))
 
     def as_latex(self) -> str:
-        """Tables for a document that loads the booktabs package."""
-
-        def row(cells: list[str]) -> str:
-            return " & ".join(map(latex_text, cells)) + r" \\"
-
+        """Tables for a document that loads the booktabs package. They are cut to fit a page."""
         parts = [rf"\paragraph{{{latex_text(self.title)}}}"]
-        for caption, header, rows, labels in self._grids():
-            columns = "l" * labels + "r" * (len(header or rows[0]) - labels)
-            parts += [r"\begin{center}", latex_text(caption), ""]
-            parts += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
-            parts += [row(header), r"\midrule"] if header else []
-            parts += [*map(row, rows), r"\bottomrule", r"\end{tabular}", r"\end{center}"]
+        parts += [latex_table(*grid) for grid in self._grids()]
         return "\n".join(parts + [f"\n{latex_text(note)}" for note in self.notes])
 
     def as_csv(self) -> str:

@@ -1,5 +1,7 @@
 """The tables of a fit's summary."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -32,12 +34,19 @@ def _unless_fixed(frame: pd.DataFrame, digits: int = 4) -> list[str]:
 
 
 def probability_table(probabilities: Probabilities, alpha: float) -> tuple[str, pd.DataFrame]:
-    """m, u and weights for two classes; otherwise every level's probability in every class."""
-    fields, confidence = probabilities.fields, level_of_confidence(alpha)
+    """m, u and weights for two classes of pairs; otherwise each level in each class."""
+    fields, confidence = (
+        [f for f in probabilities.fields if not f.is_group],
+        level_of_confidence(alpha),
+    )
     table = probabilities.table(alpha).iloc[probabilities.classes :]
     labels = [(field.name, level) for field in fields for level in field.levels]
     index = pd.MultiIndex.from_tuples(labels, names=["field", "level"])
-    two_classes = probabilities.classes == 2 and bool(probabilities.ordered)
+    two_classes = (
+        probabilities.classes == 2
+        and bool(probabilities.ordered)
+        and probabilities.estimate.table.about == "pairs"
+    )
     headings = (
         {1: "m", 0: "u"} if two_classes else {k: f"M=={k}" for k in range(probabilities.classes)}
     )
@@ -60,6 +69,28 @@ def probability_table(probabilities: Probabilities, alpha: float) -> tuple[str, 
         frame.insert(6, "disagree", other[:, 0])
         frame.insert(7, names[-1], other[:, 1], allow_duplicates=True)
     return "m = P(level | M==1), u = P(level | M==0), and weights log2(m/u) in bits", frame
+
+
+def named_table(estimates: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    """A row for each test or group, from estimates by their names."""
+    cells = {}
+    for name, estimate, ends in zip(
+        estimates.index, _estimates(estimates), _unless_fixed(estimates), strict=True
+    ):
+        measure, rest = re.findall(r"(?s)(\w+)(.*)", name)[0]
+        row = (
+            re.sub(r"(?s)^\((.*)\)(\[.*\])?$", r"\1 \2", rest).strip()
+            if rest.startswith("(")
+            else rest[1:-1]
+        )
+        cells[row, measure] = estimate, ends
+    table = pd.DataFrame(list(cells.values()), pd.MultiIndex.from_tuples(cells))
+    headings = f"{level_of_confidence(alpha)} interval"
+    parts = [
+        part.droplevel(1).set_axis([measure, headings], axis=1)
+        for measure, part in table.groupby(level=1, sort=False)
+    ]
+    return pd.concat(parts, axis=1)
 
 
 def coefficient_table(coefficients: pd.DataFrame, alpha: float) -> pd.DataFrame:

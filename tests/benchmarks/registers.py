@@ -8,7 +8,6 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
 
 import lcformula as lcf
 from lcformula.linkage.records.table import keys_of_ids
@@ -52,7 +51,7 @@ def _routes(seed, by_lot):
 
 def files():
     for by_lot in (False, True):
-        print(f"by lot: {by_lot}", _repeated(_routes, 6, by_lot).mean().round(4).to_dict())
+        print(f"by lot: {by_lot}", repeated(_routes, 6, by_lot).mean().round(4).to_dict())
 
 
 def _timed(*arguments, **options):
@@ -96,7 +95,7 @@ def _estimates(seed, n):
 def intervals():
     """The true m is the mean over all replicates of the share of true pairs that agree."""
     for n, replicates in {2000: 300, 5000: 200, 20_000: 100}.items():
-        found = _repeated(_estimates, replicates, n)
+        found = repeated(_estimates, replicates, n)
         true, lower, upper = (
             found.xs(part, axis=1, level=1) for part in ("true", "lower", "upper")
         )
@@ -117,7 +116,7 @@ def coarse_files(seed, n=1500, shared=0.35):
     left, right = file(np.arange(n)), file(np.arange(persons - n, persons))
     x = rng.normal(size=persons)
     left["gaussian"] = 1 + x[:n] + rng.normal(size=n)
-    left["binomial"] = rng.random(n) < expit(x[:n] - 0.3)
+    left["binomial"] = rng.random(n) < 1 / (1 + np.exp(0.3 - x[:n]))
     left["poisson"] = rng.poisson(np.exp(0.5 * x[:n]))
     right["x"] = x[-n:]
     out = lcf.link(
@@ -156,7 +155,7 @@ def _fits(seed):
 
 
 def regression(replicates=500):
-    print(_repeated(_fits, replicates).astype(float).mean().unstack().round(3))
+    print(repeated(_fits, replicates).astype(float).mean().unstack().round(3))
     case, rows = real("shiw"), []
     (left, right), persons = case.files, pd.factorize(case.truth)[0]
     out = lcf.link(left, right, id="id", compare=case.compare)
@@ -167,7 +166,7 @@ def regression(replicates=500):
     print("shiw", pd.DataFrame(rows).mean().round(3).to_dict())
 
 
-def _repeated(function, replicates, *arguments):
+def repeated(function, replicates, *arguments):
     def quiet(seed):
         warnings.simplefilter("ignore")
         return pd.Series(function(seed, *arguments))

@@ -35,7 +35,9 @@ def ceiling(files):
     left, right = (file.set_index("id") for file in files)
     out = lcf.link(*files, id="id", block=[["last"], ["first:1", "sex", "dob:4"]])
     pairs = out.pairs.query("score > -6")
-    is_true = left["person"][pairs["left_id"]].array == right["person"][pairs["right_id"]].array
+    is_true = np.equal(
+        left["person"][pairs["left_id"]].to_numpy(), right["person"][pairs["right_id"]].to_numpy()
+    )
     features = pd.DataFrame({name: pairs[name].cat.codes for name in pairs.columns[4:]})
     for name in ("first", "last"):
         features[f"{name} count"] = (

@@ -64,4 +64,4 @@ def test_hui_and_walter_design_is_identified():
 def test_bad_covariates(study, formula, message):
     table = study.assign(one=1, twice=2 * study["year"], gap=study["year"].mask(study.index == 3))
     with pytest.raises(lcf.LcformulaError, match=message):
-        lcf.lca("a + b + c", table, prevalence_formula=formula)
+        lcf.lca("a + b + c", table, prevalence_formula=formula, missing="raise")

@@ -29,7 +29,7 @@ def test_a_boundary_leaves_the_rest_intact():
         res.bse[inside], np.sqrt(np.diag(np.linalg.inv(information))), rtol=0.02
     )
     assert res.t_test("a | M==1 = 0").pvalue < 1e-10
-    row = res.probabilities().query("M == 0 and field == 'e' and level == 1").iloc[0]
+    row = res.probabilities(method="wald").query("M == 0 and field == 'e' and level == 1").iloc[0]
     assert (
         row["boundary"]
         and row["lower"] == 0
@@ -50,7 +50,7 @@ def test_a_perfect_field_in_a_model_that_fits_is_kept():
 def test_noise_shows_no_second_class(formula, seed):
     rows = pd.DataFrame(np.random.default_rng(seed).random((10_000, 4)) < 0.1)
     with pytest.warns(lcf.NoSecondClassWarning):
-        res = lcf.lca(formula.replace("0:1", 'Q("0"):Q("1")'), rows).fit()
+        res = lcf.lca(formula.replace("0:1", 'Q("0"):Q("1")'), rows, about="pairs").fit()
     assert res.bse.isna().all()
     assert (res.predict() == 0).all()
     assert (res.decision_rule(false_match=0.01).classify(rows) == "nonlink").all()

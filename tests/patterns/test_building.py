@@ -77,7 +77,7 @@ def test_other_missing_modes(with_blanks, t_fit):
         fit("1", with_blanks.fillna(0)).llf
     )
     level = fit("1", with_blanks, missing="level")
-    assert level.llf == pytest.approx(fit("1", with_blanks.fillna(-5)).llf)
+    assert level.llf == pytest.approx(fit("1", with_blanks.fillna(2)).llf)
     assert level.m["a"] == pytest.approx(0.9 / 1.1)
     with pytest.warns(lcf.DataWarning, match="leaves out 10,000 of 110,000"):
         assert fit("1", with_blanks, missing="drop").llf == pytest.approx(t_fit.llf)
