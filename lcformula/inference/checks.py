@@ -197,9 +197,10 @@ def findings(
             Estimate(estimate.objective, choice.optima[i].params).deviance for i in choice.rivals
         )
         message = (
-            f"Other optima lead to other conclusions, and the data cannot reject them: their "
+            f"Other optima lead to other conclusions, and fit about as well: their "
             f"deviances are {', '.join(f'{value:.2f}' for value in deviances)} against "
-            f"{estimate.deviance:.2f}. The intervals take them in. See modes."
+            f"{estimate.deviance:.2f}. Intervals take in those that their level does not reject. "
+            "See modes."
         )
         found.append(Note(RivalOptimumWarning, message))
     if covariance.flat.size:

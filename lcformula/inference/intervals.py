@@ -22,7 +22,8 @@ _TRUSTED, _LOOSE = 0.2, 1.0
 # Profiles are taken by default if one step of all of them handles no more numbers than this.
 _MOST_WORK = 6_000_000
 # With few cases the likelihood ratio runs above chi-square, so the default goes this much further.
-_SMALL_SAMPLE = 1.04
+# With more cases of the rarer outcome than this, the excess falls in proportion.
+_FURTHER, _FEW_CASES = 0.04, 15
 _DEFAULT_TOLERANCE, _FINE_TOLERANCE = 1e-3, 1e-7
 
 
@@ -34,7 +35,7 @@ class Intervals:
     covariance, observed : Covariance
         The one that was asked for, and the inverse information.
     rivals : list of arrays
-        The parameters of other optima that the data cannot reject.
+        The parameters of other optima that fit about as well.
     replicates : callable, optional
         Gives the bootstrap's parameters.
     """
@@ -65,11 +66,20 @@ class Intervals:
         """What "auto" uses where the delta method is in doubt: "bootstrap", "profile" or "wald"."""
         if self._replicates is not None:
             return "bootstrap"
-        likelihood = self.estimate.likelihood
-        ends = 2 * len(self.estimate.params)
         # The counts of a fit to records are weighted estimates, and have no likelihood ratio.
-        is_counted = likelihood.table.design_effects is None
-        return "profile" if is_counted and ends * likelihood.mixture.work <= _MOST_WORK else "wald"
+        is_counted = self.estimate.table.design_effects is None
+        return "profile" if is_counted and self._affordable else "wald"
+
+    @property
+    def _affordable(self) -> int:
+        """From how many optima all profiles can be taken by default."""
+        return _MOST_WORK // (2 * len(self.estimate.params) * self.estimate.likelihood.mixture.work)
+
+    def _unrejected(self, alpha: float) -> Array:
+        """The estimate, and then the rivals that a test at this level does not reject."""
+        optima = np.array([self.estimate.params, *self._rivals])
+        heights = self.estimate.objective.heights(optima)
+        return optima[2 * (heights[0] - heights) < critical_value(alpha) ** 2]
 
     def frame(
         self, function: LogOddsOf, sizes: Array | float, alpha: float, method: str = "auto"
@@ -91,7 +101,9 @@ class Intervals:
         chosen = is_free & (method == "profile" or self.method == "profile")
         if method == "auto" and not self._is_irregular:
             chosen &= ~(spread <= _TRUSTED)
+        optima = self._unrejected(alpha) if self._rivals else self.estimate.params[None]
         if chosen.any():
+            origins = optima if method == "profile" else optima[: self._affordable]
             tolerance = _FINE_TOLERANCE if method == "profile" else _DEFAULT_TOLERANCE
             # At a boundary the likelihood falls in a straight line, by one for each case expected.
             step = np.where(
@@ -100,11 +112,12 @@ class Intervals:
                 spread / np.cosh(log_odds.clip(-600, 600) / 2) / 2,
             )
             reach = critical_value(alpha) * self._design_factor(gradients, spread)
-            reach *= _SMALL_SAMPLE if method == "auto" else 1
+            if method == "auto":
+                reach *= 1 + _FURTHER / np.maximum(sizes * expit(-np.abs(log_odds)) / _FEW_CASES, 1)
             frame.loc[chosen, ["lower", "upper"]] = self._profiled(
-                function, np.flatnonzero(chosen), step * reach, reach, tolerance
+                function, origins, np.flatnonzero(chosen), step * reach, reach, tolerance
             )
-        for rival in self._rivals:
+        for rival in optima[1:]:
             chances = expit(function(rival[None])[0][0])
             frame["lower"], frame["upper"] = (
                 np.fmin(frame["lower"], chances),
@@ -141,36 +154,23 @@ class Intervals:
         return np.where(spread <= _TRUSTED, ratios, np.fmax(ratios, usual))
 
     def _profiled(
-        self, function: LogOddsOf, chosen: Array, step: Array, reach: Array, tolerance: float
+        self,
+        function: LogOddsOf,
+        optima: Array,
+        chosen: Array,
+        step: Array,
+        reach: Array,
+        tolerance: float,
     ) -> Array:
-        objective, optima = self.estimate.objective, np.array([self.estimate.params, *self._rivals])
+        objective = self.estimate.objective
         if self.estimate.table.design_effects is not None:
             # A fit by EM stops short of the peak, by more than a test could ignore.
             optima = objective.maximise(optima, 200, 1e-7, damping=1e-3).params
-        heights = objective.heights(optima)
         origin, quantity, side = (
             part.ravel() for part in np.meshgrid(range(len(optima)), chosen, [-1, 1], indexing="ij")
         )
-        kept = 2 * (heights[0] - heights[origin]) < reach[quantity] ** 2
-        origin, quantity, side = origin[kept], quantity[kept], side[kept]
         ends = Ends(quantity, side, optima[origin], step[quantity], reach[quantity])
-        found, visited = profile_ends(objective, function, ends, heights[0], tolerance)
-        if self._rivals:
-            # The likelihood has several ridges, and the way to one end may lead further to another.
-            quantity, side = np.repeat(chosen, 2), np.tile([-1, 1], len(chosen))
-            progress = function(visited)[0][:, quantity] * side
-            progress[ends.quantity[:, None] == quantity] = -np.inf
-            again = Ends(
-                quantity,
-                side,
-                visited[progress.argmax(axis=0)],
-                step[quantity] / 4,
-                reach[quantity],
-            )
-            found = np.append(
-                found, profile_ends(objective, function, again, heights[0], tolerance)[0]
-            )
-            quantity = np.append(ends.quantity, quantity)
+        found = profile_ends(objective, function, ends, objective.height(optima[0]), tolerance)
         return pd.Series(found).groupby(quantity).agg(["min", "max"]).to_numpy()
 
     def _from_replicates(

@@ -48,8 +48,8 @@ def _angle(log_odds: Array) -> Array:
 
 def profile_ends(
     objective: Objective, function: LogOddsOf, ends: Ends, peak: float, tolerance: float
-) -> tuple[Array, Array]:
-    """The probability at each end, and the last parameters within it. ``peak`` is the maximum."""
+) -> Array:
+    """The probability at each end. ``peak`` is the objective's maximum."""
     count, nobs = len(ends.side), objective.likelihood.table.nobs
     ordering, edge, stiffness = Ordering(objective), 0.02 / math.sqrt(nobs), _STIFFNESS * nobs
 
@@ -125,7 +125,7 @@ def profile_ends(
         targets[active] = wanted + slope * reach / stiffness * is_valid
         active = active[~is_done & ~is_stuck]
     chances = np.sin(np.minimum(found, math.pi) / 2) ** 2
-    return np.where(ends.side > 0, chances, np.cos(found / 2) ** 2 * (found < math.pi)), params
+    return np.where(ends.side > 0, chances, np.cos(found / 2) ** 2 * (found < math.pi))
 
 
 def loosened(objective: Objective, params: Array) -> Array:

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from lcformula.estimation.names import Named, find_probability, probability_names
 from lcformula.estimation.odds import SHARE
-from lcformula.exceptions import DataError, IdentificationError, check_choice, quietly
+from lcformula.exceptions import DataError, FormulaError, IdentificationError, check_choice, quietly
 from lcformula.formula.syntax import quote
 from lcformula.inference import classes
 from lcformula.inference.goodness import bootstrap_fit_test
@@ -135,7 +135,7 @@ class StudyResults(CountedResults):
         -------
         DataFrame
             The ``statistic``, ``df`` and ``pvalue`` of adding ``field:group | M``. They are NaN
-            where the table could not identify that model.
+            where the table could not identify that model, and for a field within ``re()``.
         """
         group, model, rows = self._groups().name, self.model, {}
         if model.table.is_weighted or self.cov_type == "cluster":
@@ -150,7 +150,7 @@ class StudyResults(CountedResults):
                         zip(model.exog_names, self.estimate.params.clip(-6, 6), strict=True)
                     )
                     llf = freer.fit(start, starts=4).llf
-            except IdentificationError:
+            except (IdentificationError, FormulaError):
                 rows[name] = [np.nan] * 3
                 continue
             if df := freer.df_model - self.df_model:

@@ -72,7 +72,7 @@ def test_profile_intervals_against_a_naive_profile(seed):
                 CRITICAL, abs=0.02
             )
     ratios = (default["upper"] - default["lower"]) / (exact["upper"] - exact["lower"])
-    assert ratios.between(1, 1.1).all()
+    assert ratios.between(0.99, 1.1).all()
     assert res.profile_interval(of="sensitivity(b)") == tuple(
         exact.loc["sensitivity(b)", ["lower", "upper"]]
     )
