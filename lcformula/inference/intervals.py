@@ -13,7 +13,7 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.odds import all_levels, level_odds
 from lcformula.exceptions import check_choice
 from lcformula.inference.covariance import NEGLIGIBLE_COUNT, Covariance, critical_value
-from lcformula.inference.profile import Ends, LogOddsOf, profile_ends
+from lcformula.inference.profile import Ends, LogOddsOf, Profiles
 
 METHODS = ("auto", "profile", "wald")
 # Up to this standard error of its log odds, a probability rests on 25 cases or more, and the delta
@@ -170,7 +170,9 @@ class Intervals:
             part.ravel() for part in np.meshgrid(range(len(optima)), chosen, [-1, 1], indexing="ij")
         )
         ends = Ends(quantity, side, optima[origin], step[quantity], reach[quantity])
-        found = profile_ends(objective, function, ends, objective.height(optima[0]), tolerance)
+        found = Profiles(
+            objective, function, ends, objective.height(optima[0]), tolerance
+        ).probabilities()
         return pd.Series(found).groupby(quantity).agg(["min", "max"]).to_numpy()
 
     def _from_replicates(

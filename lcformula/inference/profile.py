@@ -42,90 +42,128 @@ class Ends(NamedTuple):
     reach: Array
 
 
-def _angle(log_odds: Array) -> Array:
-    return 2 * np.arctan(np.exp(np.clip(log_odds, -600, 600) / 2))
+class _Climb(NamedTuple):
+    """Where some ends came to rest.
+
+    ``fall`` is the root of the likelihood-ratio statistic, and ``slope`` its derivative in the
+    angle. A point ``is_valid`` unless the classes have changed places on the way to it.
+    """
+
+    params: Array
+    angle: Array
+    fall: Array
+    slope: Array
+    is_valid: Array
 
 
-def profile_ends(
-    objective: Objective, function: LogOddsOf, ends: Ends, peak: float, tolerance: float
-) -> Array:
-    """The probability at each end. ``peak`` is the objective's maximum."""
-    count, nobs = len(ends.side), objective.likelihood.table.nobs
-    ordering, edge, stiffness = Ordering(objective), 0.02 / math.sqrt(nobs), _STIFFNESS * nobs
+class Profiles:
+    """The search for some ends. An angle runs from 0 to pi, and grows toward the end's own side.
 
-    precision = math.sqrt(tolerance / nobs)
+    Each end is bracketed by an inner point within its interval, and an outer one beyond it.
+    """
 
-    def measured(params: Array, members: Array) -> tuple[Array, Array]:
-        """How far each member has gone toward its own side, from 0 to pi, and the gradient."""
-        values, gradients = function(params)
-        places, side = np.arange(len(params)), ends.side[members]
-        log_odds = side * values[places, ends.quantity[members]]
+    def __init__(
+        self, objective: Objective, function: LogOddsOf, ends: Ends, peak: float, tolerance: float
+    ):
+        self._objective, self._function, self._ends = objective, function, ends
+        self._peak, self._tolerance, self._ordering = peak, tolerance, Ordering(objective)
+        nobs, count = objective.likelihood.table.nobs, len(ends.side)
+        self._stiffness, self._precision = _STIFFNESS * nobs, math.sqrt(tolerance / nobs)
+        # An angle that is this near to pi stands for far less than one case.
+        self._edge = 0.02 / math.sqrt(nobs)
+        self._params = ends.starts.copy()
+        self._inner, self._inner_fall = (
+            self._angles(self._params, np.arange(count))[0],
+            self._fall(self._params),
+        )
+        self._outer, self._outer_fall = np.full(count, np.inf), np.full(count, np.inf)
+
+    def probabilities(self) -> Array:
+        """The probability at each end."""
+        reach, last = self._ends.reach, math.pi - 2 * self._edge
+        found, active = np.full(len(reach), np.nan), np.arange(len(reach))
+        targets = self._inner + np.minimum(self._ends.step, _LONGEST_STEP)
+        for _ in tqdm(range(_MOST_STEPS), desc="Profiles", delay=3, disable=None, leave=False):
+            is_open = self._outer[active] - self._inner[active] > self._precision
+            active = active[is_open & np.isnan(found[active]) & (self._inner[active] <= last)]
+            if not len(active):
+                break
+            aims = np.minimum(targets[active], math.pi - self._edge)
+            climb = self._climb(active, aims)
+            is_inside = climb.is_valid & (climb.fall < reach[active])
+            # A quantity that stays short of the edge, and yet within the interval, has no end.
+            has_stalled = (
+                is_inside & (aims > last) & (climb.angle < self._inner[active] + self._edge / 10)
+            )
+            found[active[has_stalled]] = math.pi
+            self._narrow(active, climb, aims, is_inside)
+            wanted = self._next_angles(active, climb)
+            is_done = climb.is_valid & (
+                np.abs(climb.fall - reach[active]) < 2 * math.sqrt(self._tolerance)
+            )
+            found[active[is_done]] = wanted[is_done]
+            # The spring will be stretched by the slope there.
+            targets[active] = (
+                wanted + climb.is_valid * climb.slope * reach[active] / self._stiffness
+            )
+        angles = np.where(np.isnan(found), self._inner, found)
+        toward_side = np.where(angles > last, 1, np.sin(angles / 2) ** 2)
+        return np.where(
+            self._ends.side > 0, toward_side, np.cos(angles / 2) ** 2 * (angles <= last)
+        )
+
+    def _angles(self, params: Array, members: Array) -> tuple[Array, Array]:
+        """Each member's angle, and its gradient."""
+        values, gradients = self._function(params)
+        places, side, quantity = (
+            np.arange(len(params)),
+            self._ends.side[members],
+            self._ends.quantity[members],
+        )
+        log_odds = (side * values[places, quantity]).clip(-600, 600)
         slope = side * np.sqrt(expit(log_odds) * expit(-log_odds))
-        return _angle(log_odds), gradients[places, :, ends.quantity[members]] * slope[:, None]
+        return 2 * np.arctan(np.exp(log_odds / 2)), gradients[places, :, quantity] * slope[:, None]
 
-    def fall(params: Array) -> Array:
-        return np.sqrt(2 * np.maximum(peak - objective.heights(params), 0))
+    def _fall(self, params: Array) -> Array:
+        return np.sqrt(2 * np.maximum(self._peak - self._objective.heights(params), 0))
 
-    # The inner point lies within the interval, and the outer one beyond it.
-    params, active = ends.starts.copy(), np.arange(count)
-    inner, inner_fall = measured(params, active)[0], fall(params)
-    outer, outer_fall = np.full(count, np.inf), np.full(count, np.inf)
-    found, targets = inner.copy(), inner + np.minimum(ends.step, _LONGEST_STEP)
-    for _ in tqdm(range(_MOST_STEPS), desc="Profiles", delay=3, disable=None, leave=False):
-        found[active] = np.where(inner[active] > math.pi - 2 * edge, math.pi, inner[active])
-        active = active[(found[active] < math.pi) & (outer[active] - inner[active] > precision)]
-        if not len(active):
-            break
-        aims, members = np.minimum(targets[active], math.pi - edge), active
+    def _climb(self, members: Array, aims: Array) -> _Climb:
+        stiffness = self._stiffness
 
-        def spring(
-            at: Array, numbers: Array, aims: Array = aims, members: Array = members
-        ) -> Derivatives:
-            angle, gradient = measured(at, members[numbers])
-            pull, hessian = (
-                aims[numbers] - angle,
-                -stiffness * gradient[:, :, None] * gradient[:, None],
-            )
-            return Derivatives(
-                -stiffness * pull**2 / 2, stiffness * pull[:, None] * gradient, hessian, 0 * hessian
-            )
+        def spring(params: Array, numbers: Array) -> Derivatives:
+            angle, gradient = self._angles(params, members[numbers])
+            pull = aims[numbers] - angle
+            hessian = -stiffness * gradient[:, :, None] * gradient[:, None]
+            slope = stiffness * pull[:, None] * gradient
+            return Derivatives(-stiffness * pull**2 / 2, slope, hessian, 0 * hessian)
 
-        starts = loosened(objective, params[active])
-        climbed = objective.maximise(starts, 60, tolerance, 1e-3, extra=spring).params
-        angle, fallen, reach = measured(climbed, active)[0], fall(climbed), ends.reach[active]
-        # Beyond the point where the classes change places, the quantity is another one.
-        is_valid = ordering.keeps_classes(climbed, params[active])
-        is_inside = is_valid & (fallen < reach)
-        # The spring's tension is the slope of the profile.
-        slope = np.maximum(stiffness * (aims - angle), 1e-9) / np.maximum(fallen, 0.05)
-        newton = angle + (reach - fallen) / slope
-        inside, beyond = active[is_inside], active[~is_inside]
-        is_stuck = is_inside & (angle < inner[active] + edge / 10) & (aims > math.pi - 2 * edge)
-        params[inside], inner[inside], inner_fall[inside] = (
-            climbed[is_inside],
-            angle[is_inside],
-            fallen[is_inside],
+        starts = loosened(self._objective, self._params[members])
+        params = self._objective.maximise(starts, 60, self._tolerance, 1e-3, extra=spring).params
+        angle, fall = self._angles(params, members)[0], self._fall(params)
+        # At rest, the spring's tension is the slope of the profile.
+        slope = np.maximum(stiffness * (aims - angle), 1e-9) / np.maximum(fall, 0.05)
+        return _Climb(
+            params, angle, fall, slope, self._ordering.keeps_classes(params, self._params[members])
         )
-        outer[beyond] = np.where(is_valid, np.minimum(angle, outer[active]), aims)[~is_inside]
-        outer_fall[beyond] = np.where(is_valid, fallen, np.inf)[~is_inside]
 
-        is_done = is_valid & (np.abs(fallen - reach) < 2 * math.sqrt(tolerance))
-        low, high = inner[active], np.minimum(outer[active], inner[active] + _LONGEST_STEP)
-        found[active[is_done]] = np.clip(newton, np.minimum(low, angle) - edge, high + edge)[
-            is_done
-        ]
-        found[active[is_stuck]] = math.pi
-        share = (reach - inner_fall[active]) / np.maximum(
-            outer_fall[active] - inner_fall[active], 1e-9
-        )
+    def _narrow(self, members: Array, climb: _Climb, aims: Array, is_inside: Array) -> None:
+        inside, beyond = members[is_inside], members[~is_inside]
+        self._params[inside] = climb.params[is_inside]
+        self._inner[inside] = climb.angle[is_inside]
+        self._inner_fall[inside] = climb.fall[is_inside]
+        nearest = np.minimum(climb.angle, self._outer[members])
+        self._outer[beyond] = np.where(climb.is_valid, nearest, aims)[~is_inside]
+        self._outer_fall[beyond] = np.where(climb.is_valid, climb.fall, np.inf)[~is_inside]
+
+    def _next_angles(self, members: Array, climb: _Climb) -> Array:
+        """Newton's step if it stays in the bracket, and otherwise a point between or further on."""
+        reach, low, outer = self._ends.reach[members], self._inner[members], self._outer[members]
+        high, low_fall = np.minimum(outer, low + _LONGEST_STEP), self._inner_fall[members]
+        newton = climb.angle + (reach - climb.fall) / climb.slope
+        share = (reach - low_fall) / np.maximum(self._outer_fall[members] - low_fall, 1e-9)
         between = low + (high - low) * np.where(share > 0, share.clip(0.1, 0.9), 0.5)
-        is_usable = is_valid & (newton > low) & (newton < high)
-        wanted = np.where(is_usable, newton, np.where(np.isfinite(outer[active]), between, high))
-        # The spring will be stretched by the slope there.
-        targets[active] = wanted + slope * reach / stiffness * is_valid
-        active = active[~is_done & ~is_stuck]
-    chances = np.sin(np.minimum(found, math.pi) / 2) ** 2
-    return np.where(ends.side > 0, chances, np.cos(found / 2) ** 2 * (found < math.pi))
+        is_usable = climb.is_valid & (newton >= low) & (newton <= high)
+        return np.select([is_usable, np.isfinite(outer)], [newton, between], high)
 
 
 def loosened(objective: Objective, params: Array) -> Array:

@@ -73,7 +73,7 @@ def sample(
 def diagnostics(draws: Array) -> tuple[Array, Array]:
     """The effective sample size and R-hat of (length, chains, quantities), on split chains.
 
-    Both are of normal scores of the ranks, as Vehtari and others (2021) advise.
+    Both are of normal scores of the ranks, so that heavy tails do not matter.
     """
     half = len(draws) // 2
     split = np.concatenate([draws[:half], draws[-half:]], axis=1)

@@ -1,7 +1,6 @@
 """From a user's table to a table of patterns."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice, listing, warn
 from lcformula.files.reading import is_spark
 from lcformula.formula.covariates import Covariates, covariate_terms
-from lcformula.formula.description import Formula, describe
+from lcformula.formula.description import Formula
 from lcformula.patterns import spark
 from lcformula.patterns.blocking import Blocking
+from lcformula.patterns.choosing import field_names, fields_of, subject, without_others
 from lcformula.patterns.counts import (
     Labels,
     label_columns,
@@ -23,12 +23,9 @@ from lcformula.patterns.counts import (
     read_sampling_weights,
 )
 from lcformula.patterns.distinct import distinct_rows
-from lcformula.patterns.fields import MISSING, MISSING_MODES, Column, Field, value_key
+from lcformula.patterns.fields import MISSING, MISSING_MODES, Column, Field
 from lcformula.patterns.spellings import (
     by_field,
-    refuse_missing_codes,
-    unknown_positive,
-    with_positives,
 )
 from lcformula.patterns.table import (
     PatternTable,
@@ -39,12 +36,6 @@ from lcformula.patterns.table import (
 )
 
 _ROWS = "(rows)"
-_COUNT_NAME = re.compile(r"(?i)(counts?|freq|frequency|n|total|pairs|n_pairs|weights?)")
-_ID_NAME = re.compile(r"(?i)(.*[_ ])?id([_ ].*)?|index|row|unnamed.*")
-_RECORD_NAME = re.compile(
-    r"(?i)name|birth|dob|ssn|zip|post_?code|addr|street|phone|^tel$|^gamma_|^(first|last)$"
-)
-_MANY_PAIRS = 50_000
 
 
 def build_table(
@@ -80,9 +71,16 @@ def build_table(
     if weights is not None and (labels is not None or is_spark(data)):
         raise DataError("weights= goes with neither labels= nor a Spark DataFrame.")
     if is_spark(data):
-        fields = fields if groups is None or fields is None else [*fields, groups]
         data, freq_weights = _counted_on_spark(
-            formula, data, freq_weights, fields, labels, label_weights, classes, prevalence_formula
+            formula,
+            data,
+            freq_weights,
+            fields,
+            labels,
+            label_weights,
+            classes,
+            prevalence_formula,
+            groups,
         )
     data = _checked_frame(data)
     counts = read_counts(data, freq_weights, "freq_weights")
@@ -101,14 +99,14 @@ def build_table(
     ]
     reserved = {column_of(data, name).name for name in named + label_columns(labels)}
     reserved |= set(covariates.categories if covariates else ())
-    names, description = _field_names(formula, list(data.columns), fields, reserved, classes)
+    names, description = field_names(formula, list(data.columns), fields, reserved, classes)
     groups = None if groups is None else column_name(list(data.columns), groups)
     names = [name for name in names if name != groups]
     if fields is None and not description.lists_fields:
-        names = _without_others(data, names, description, may_drop=weights is not None)
+        names = without_others(data, names, description, may_drop=weights is not None)
     blanks = by_field(na_values, names, "na_values")
     columns = [Column(column_of(data, name), blanks[name]) for name in names]
-    found = _fields_of(columns, missing, by_field(positive, names, "positive"), classes)
+    found = fields_of(columns, missing, by_field(positive, names, "positive"), classes)
     if groups is not None:
         columns.append(Column(column_of(data, groups)))
         found.append(columns[-1].groups())
@@ -172,52 +170,11 @@ def build_table(
         squared_weights=None
         if weights is None
         else np.bincount(inverse, counts * source_counts[1, kept]),
-        about=about or _subject(found, counts.sum(), blocking is not None),
+        about=about or subject(found, counts.sum(), blocking is not None),
     )
     _refuse_unblocked_rows(table)
     _refuse_collinear_covariates(table)
     return table, description
-
-
-def _fields_of(
-    columns: list[Column], missing: str, positives: Mapping[str, tuple[Any, ...]], classes: int
-) -> list[Field]:
-    fields = [column.field(missing) for column in columns]
-    for field, column in zip(fields, columns, strict=True):
-        refuse_missing_codes(field, column)
-    fields = with_positives(fields, positives)
-    # Fields that all have the same two words are results. Categoricals are taken as nominal.
-    are_alike = len({tuple(map(value_key, field.levels)) for field in fields}) == 1
-    is_declared = any(isinstance(column.series.dtype, pd.CategoricalDtype) for column in columns)
-    if classes == 2 and are_alike and not is_declared and (error := unknown_positive(fields)):
-        raise error
-    return fields
-
-
-def _subject(fields: list[Field], observations: float, is_blocked: bool) -> str:
-    """Tables of pairs are large, or blocked, or have the columns of personal records."""
-    is_of_records = any(_RECORD_NAME.search(f.name) for f in fields if not f.is_group)
-    return "pairs" if is_blocked or is_of_records or observations >= _MANY_PAIRS else "tests"
-
-
-def _without_others(
-    data: pd.DataFrame, names: list[str], description: Formula, may_drop: bool
-) -> list[str]:
-    """A survey's ids and clusters are left out. In other tables such a column is an error."""
-    odd = [
-        n
-        for n in names
-        if n not in description.mentioned and _is_id_or_count(Column(column_of(data, n)))
-    ]
-    if odd and not may_drop:
-        raise DataError(
-            f"Column {odd[0]!r} looks like an id, a count or a score, not a field. If it "
-            f"counts the rows, pass freq_weights={odd[0]!r} (--counts). To leave it out, "
-            'list the fields: fields=[...] (--fields), or "a + b + c" in the formula.'
-        )
-    if odd:
-        warn(f"These columns look like ids or measurements, and are no fields: {listing(odd)}.")
-    return [name for name in names if name not in odd]
 
 
 def varying(codes: Array, counts: Array) -> Array:
@@ -254,28 +211,6 @@ def _refuse_total_row(data: pd.DataFrame, counts: Array) -> None:
         raise DataError(f"Row {data.index[-1]} holds the totals of the others. Remove it.")
 
 
-def _field_names(
-    formula: str,
-    columns: Sequence[str],
-    fields: Sequence[str] | None,
-    reserved: set[str],
-    classes: int,
-) -> tuple[list[str], Formula]:
-    if isinstance(fields, str):
-        raise DataError(f"fields= takes a list of names, such as [{fields!r}, ...].")
-    listed = [column_name(columns, name) for name in ([] if fields is None else fields)]
-    if reserved.intersection(listed):
-        clash = listing(sorted(reserved.intersection(listed)))
-        raise DataError(f"{clash} cannot be both a field and a count, label or covariate.")
-    available = [name for name in columns if name not in reserved]
-    description = describe(formula, available, classes)
-    chosen = list(dict.fromkeys([*listed, *description.mentioned]))
-    names = chosen if fields is not None or description.lists_fields else available
-    if not names:
-        raise DataError("The table has no fields.")
-    return names, description
-
-
 def _counted_on_spark(
     formula: str,
     data: Any,
@@ -285,6 +220,7 @@ def _counted_on_spark(
     label_weights: Any,
     classes: int,
     prevalence_formula: str | None,
+    groups: str | None,
 ) -> tuple[pd.DataFrame, str]:
     """The distinct rows of the columns that the model uses, and the name of their counts."""
     labels = label_columns(labels)
@@ -295,7 +231,8 @@ def _counted_on_spark(
     if prevalence_formula is not None:
         keys += covariate_terms(prevalence_formula, data.columns)[0]
     sums, keys = ([column_name(data.columns, name) for name in own if name] for own in (sums, keys))
-    names, _ = _field_names(formula, data.columns, fields, {*sums, *keys}, classes)
+    names, _ = field_names(formula, data.columns, fields, {*sums, *keys}, classes)
+    names = list(dict.fromkeys([*names, *([column_name(data.columns, groups)] if groups else [])]))
     texts = [name for name, kind in data.dtypes if name in sums and kind == "string"]
     numbers = [name for name in sums if name not in texts]
     counts = counts and column_name(data.columns, counts)
@@ -306,22 +243,6 @@ def _counted_on_spark(
             int
         )
     return (distinct.drop(columns=_ROWS), counts) if counts else (distinct, _ROWS)
-
-
-def _is_id_or_count(column: Column) -> bool:
-    distinct = len(column.values)
-    if distinct <= 2:
-        return False
-    whole = [key for key in column.keys[: limits.LEVELS] if isinstance(key, int)]
-    # One or two stray numbers are codes for a missing result, which have an error of their own.
-    scattered = (
-        not (distinct <= 4 and {0, 1} <= set(whole))
-        and bool(whole)
-        and max(whole) - min(whole) > max(10, 2 * distinct)
-    )
-    unique = distinct == len(column.codes) > 7 or distinct > limits.LEVELS
-    is_named = _COUNT_NAME.fullmatch(column.name) or _ID_NAME.fullmatch(column.name)
-    return bool(is_named) or scattered or unique
 
 
 def _complete_rows(codes: list[Array], values: pd.DataFrame | None, counts: Array) -> Array | slice:

@@ -20,7 +20,7 @@ from lcformula.inference.density import Density
 from lcformula.inference.sampler import diagnostics
 from tests.benchmarks.studies import PRIORS, STRONGYLOIDES, gibbs, results, survey_sample
 from tests.estimation.test_published_fits import dentistry
-from tests.support import fit
+from tests.support import DATA, fit
 
 TESTS = "a + b + c + d + e"
 CRITICAL = stats.chi2.ppf(0.95, 1)
@@ -443,3 +443,17 @@ def test_the_command_line_takes_a_study(tmp_path, capsys):
         part in printed
         for part in ("Prevalence by group", "region=1", "Beta(9, 1)", "R-hat", "cluster")
     )
+
+
+def test_a_frozen_study_opens():
+    """It has groups, survey weights, a prior, a tie and a code for missing results."""
+    res = lcf.read_json(DATA / "study-v2.json")
+    np.testing.assert_allclose(
+        res.model.fit().estimates()["estimate"], res.estimates()["estimate"], atol=1e-5
+    )
+    assert res.m["b"] == pytest.approx(res.m["c"])
+    assert (res.cov_type, len(res.group_prevalence())) == ("cluster", 2)
+    assert res.predict(dict.fromkeys("abcde", 9) | {"region": 1}).iloc[0] == pytest.approx(
+        res.group_prevalence()["estimate"][1]
+    )
+    assert "Beta(9, 2)" in str(res.summary())

@@ -191,3 +191,9 @@ def test_many_files_rulings_and_a_batch_match_the_local_engine(spark):
     pd.testing.assert_frame_equal(
         local.quality("sex"), remote.quality("sex"), check_categorical=False, atol=1e-4
     )
+
+
+def test_groups_of_a_study(spark):
+    study = lcf.Scenario(0.3, [0.9] * 3, [0.1] * 3).simulate(600).assign(site=["a", "b"] * 300)
+    fits = [lcf.lca("y1 + y2 + y3", data, groups="site").fit() for data in (study, spark(study))]
+    assert fits[0].llf == pytest.approx(fits[1].llf)

@@ -1,6 +1,6 @@
 """The covariance of a fit whose pairs share records.
 
-It is the sandwich for dyadic data (Aronow, Samii and Assenova 2015). Its meat has each pair's own
+It is the sandwich for dyadic data. Its meat has each pair's own
 square, and the products of any two pairs with a record in common. A sample of the records is enough
 for the products.
 """
