@@ -18,7 +18,7 @@ def unit_numbers(values: pd.Series, table: PatternTable, option: str) -> Array:
     """A number for the cluster or stratum of each fitted row, from a value for each row given."""
     assert table.source_pattern is not None and table.source_index is not None
     kept = table.source_pattern >= 0
-    numbers = pd.factorize(values.array[kept])[0]
+    numbers = pd.factorize(values[kept])[0]
     if (numbers < 0).any():
         raise DataError(
             f"Row {table.source_index[kept][numbers < 0][0]} has a blank in {option!r}."
