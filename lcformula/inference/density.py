@@ -22,11 +22,7 @@ class Density:
 
     def __init__(self, objective: Objective, params: Array, design_effect: float = 1.0):
         structure, table = objective.structure, objective.likelihood.table
-        self._likelihood, self._power, self._size = (
-            objective.likelihood,
-            1 / design_effect,
-            len(params),
-        )
+        self._likelihood, self._power = objective.likelihood, 1 / design_effect
         self.centres, self.precisions = objective.centres, objective.precisions.copy()
         defaults = np.zeros(len(params))
         for role, spread in {

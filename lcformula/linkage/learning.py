@@ -181,8 +181,9 @@ class Learner:
         if not len(left) or not attempt.learns_m:
             return learned
         numbers, reviewed = evidence.table.numbers, []
-        is_paired = self.engine.sources_of(left) != self.engine.sources_of(right)
-        is_paired |= np.take(attempt.schema.pairing.within, self.engine.sources_of(left))
+        left_sources = self.engine.sources_of(left)
+        is_paired = left_sources != self.engine.sources_of(right)
+        is_paired |= np.take(attempt.schema.pairing.within, left_sources)
         for chosen in (~is_match & is_paired, is_match):
             patterns = evidence.compared.map_listed(_patterns, left[chosen], right[chosen])
             # A link that only other links imply may have a pattern that the fit does not count.

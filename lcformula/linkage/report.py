@@ -86,9 +86,7 @@ def _verdict(model: LinkageModel, people: People, errors: pd.Series, records: in
 def _match_rates(model: LinkageModel, people: People, sizes: Sequence[int]) -> pd.DataFrame:
     """For each file, how many of its records have a link to each file."""
     schema, files = model.schema, np.arange(len(sizes))
-    labels = pd.factorize(people.clustering.cluster)[0]
-    members = np.zeros((len(sizes), labels.max(initial=0) + 1), dtype=int)
-    np.add.at(members, (people.sources, labels), 1)
+    members = people.members_by_file()
     table = {"records": [f"{size:,}" for size in sizes]}
     for other, name in enumerate(schema.file_names):
         linked = (members * (members[other] > (files == other)[:, None])).sum(axis=1)

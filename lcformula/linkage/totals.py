@@ -67,10 +67,7 @@ def count_people(
 
 
 def links_by_stratum(people: People) -> Array:
-    labels = pd.factorize(people.clustering.cluster)[0]
-    sizes = np.zeros((people.pairing.files, labels.max(initial=0) + 1))
-    np.add.at(sizes, (people.sources, labels), 1)
-    return people.pairing.counts(sizes).sum(axis=1).astype(int)
+    return people.pairing.counts(people.members_by_file()).sum(axis=1).astype(int)
 
 
 def by_files(model: LinkageModel, people: People) -> pd.DataFrame:

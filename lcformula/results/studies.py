@@ -35,7 +35,7 @@ class StudyResults(CountedResults):
         are_tests = structure.classes == 2 and all(
             f.ordered and f.size == 2 for f in structure.fields if not f.is_group
         )
-        kinds = ("prevalence", "sensitivity(", "specificity(") if are_tests else "P("
+        kinds = ["prevalence", "sensitivity(", "specificity("] if are_tests else ["P("]
         by_group = {
             j
             for factor in structure.factors
@@ -44,7 +44,7 @@ class StudyResults(CountedResults):
         }
         return {
             name: named
-            for kind in ([kinds] if isinstance(kinds, str) else kinds)
+            for kind in kinds
             for name, named in names.items()
             if name.startswith(kind)
             and (named.level.group < 0 or named.level.field in {SHARE, *by_group})

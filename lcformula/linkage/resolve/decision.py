@@ -178,9 +178,9 @@ class Decision:
 
     def is_ruled(self, left_keys: Array, right_keys: Array) -> Array:
         """Whether rulings, or what follows from them, decide these pairs."""
-        left, right = (places_in(self.pairs.keys, keys) for keys in (left_keys, right_keys))
         if (known := self.pairs.known) is None:
-            return np.zeros(len(left), dtype=bool)
+            return np.zeros(len(left_keys), dtype=bool)
+        left, right = (places_in(self.pairs.keys, keys) for keys in (left_keys, right_keys))
         is_match = (known.groups[left] == known.groups[right]) & (known.belonging[left] == RULED)
         is_barred = known.are_barred(known.groups, known.groups, left, right)
         return (is_match | is_barred) & (np.minimum(left, right) >= 0)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
@@ -92,6 +93,13 @@ class People:
     @property
     def cluster_sizes(self) -> Array:
         return self._blocks.sizes
+
+    def members_by_file(self) -> Array:
+        """How many records each file has in each cluster, with a row for each file."""
+        labels = pd.factorize(self.clustering.cluster)[0]
+        members = np.zeros((self.pairing.files, labels.max(initial=0) + 1), dtype=int)
+        np.add.at(members, (self.sources, labels), 1)
+        return members
 
     def links(self) -> Iterator[tuple[Array, Array]]:
         """The places of the two records of every link, a chunk at a time."""
