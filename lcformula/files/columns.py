@@ -88,6 +88,9 @@ def as_arrow(column: Any) -> Any:
     if isinstance(column, pd.Series):
         if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype == object:
             column = column.astype(object)
+        if getattr(column.dtype, "storage", None) == "python":
+            # pandas would first look for the blanks, which takes longer than the conversion.
+            return pa.array(np.asarray(column), pa.large_string(), from_pandas=True)
         try:
             # Arrow would move timestamps into the first one's zone, and so to another day.
             is_mixed = column.dtype == object and _is_mixed(column)

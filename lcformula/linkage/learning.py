@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.blas import one_blas_thread
 from lcformula.exceptions import (
     DataError,
     EstimationError,
@@ -21,7 +22,7 @@ from lcformula.exceptions import (
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.engines.interface import Engine, sources_of
 from lcformula.linkage.model import routes
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.evidence import Compared, Evidence
@@ -90,6 +91,7 @@ class Learner:
         """A fit that found no matches has no m to carry over."""
         return self.saved if self.saved is not None and self.saved.has_second_class else None
 
+    @one_blas_thread()
     def learn(self, plan: Plan, most_pairs: int) -> Learned:
         """Extend a plan that has the user's rules, or none, and fit a model to it."""
         best = self._follow(Planner(self.engine, plan, most_pairs), Route())
@@ -100,7 +102,7 @@ class Learner:
     def extend(self, plan: Plan, share_missed: float) -> Learned:
         """Learn the shares of a batch, under the steps and the fit of its register."""
         planner, compared = Planner(self.engine, plan, 0), self.engine.compare(plan)
-        if not all(self.unique) and planner.rest(*near_copies(compared)):
+        if not all(self.unique) and planner.rest(near_copies(compared)):
             compared = self.engine.compare(planner.plan)
         return Learned(
             Attempt.run(self._evidence(compared), self._start(compared.table, Route())),
@@ -130,14 +132,14 @@ class Learner:
         planner.start()
         compared = self.engine.compare(planner.sampled_plan)
         names = whole_name(self.engine.schema) if route.broad else []
-        if not all(self.unique) and planner.rest(*near_copies(compared, names)):
+        if not all(self.unique) and planner.rest(near_copies(compared, names)):
             planner.start()
             compared = self.engine.compare(planner.sampled_plan)
         evidence = self._evidence(compared)
         attempt = Attempt.run(evidence, self._start(evidence.table, route), _SKETCH_ITERATIONS)
         for round_number in range(_MOST_ROUNDS):
             tolerated = max(_WORTHWHILE * 2 * (1 - attempt.decisiveness), _LEAST_RECOVERED)
-            if planner.revise(attempt.people, tolerated if round_number else 0):
+            if planner.revise(attempt, tolerated if round_number else 0):
                 evidence = self._evidence(self.engine.compare(planner.sampled_plan))
             elif round_number:
                 break
@@ -168,8 +170,8 @@ class Learner:
         two_step = Attempt(evidence, start, start.outcome(evidence))
         remark = Remark(
             f"Under this formula {fault}. It was fitted instead to the default model's matches, "
-            f"and {two_step.people.link_count:,} pairs are linked where that model links "
-            f"{default.attempt.people.link_count:,}. The formula lacks dependence that the records "
+            f"and {two_step.link_count:,} pairs are linked where that model links "
+            f"{default.attempt.link_count:,}. The formula lacks dependence that the records "
             "have, so its links are less sure than it says.",
             IdentificationWarning,
         )
@@ -181,8 +183,8 @@ class Learner:
         if not len(left) or not attempt.learns_m:
             return learned
         numbers, reviewed = evidence.table.numbers, []
-        left_sources = self.engine.sources_of(left)
-        is_paired = left_sources != self.engine.sources_of(right)
+        left_sources = sources_of(self.engine, left)
+        is_paired = left_sources != sources_of(self.engine, right)
         is_paired |= np.take(attempt.schema.pairing.within, left_sources)
         for chosen in (~is_match & is_paired, is_match):
             patterns = evidence.compared.map_listed(_patterns, left[chosen], right[chosen])

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,15 @@ from lcformula.formula.description import describe
 from lcformula.linkage.blocking.choice import pair_budget
 from lcformula.linkage.blocking.keys import read_rules
 from lcformula.linkage.blocking.plan import Plan, Resting, Step
-from lcformula.linkage.blocking.report import BlockingReport
+from lcformula.linkage.blocking.report import BlockingReport, RuleCount
+from lcformula.linkage.blocking.steps import count_unreachable
 from lcformula.linkage.learning import Learned, Learner
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.saved import Saved, read_linkage
 from lcformula.linkage.past import read_earlier
 from lcformula.linkage.preparation import list_files, prepare, profile_of, read_files, start_engine
+from lcformula.linkage.records.placeholders import rows_with
+from lcformula.linkage.records.table import Records
 from lcformula.linkage.resolve.people import Copies
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.review.rulings import tables_of
@@ -180,11 +184,21 @@ class Linker:
         return report
 
     def _report(self, plan: Plan, automatic: bool) -> BlockingReport:
-        counts, unreachable = self.engine.count(plan)
-        # Any other key could be a real person's value, and must stay out of messages.
-        blanks = {value for column in self.schema.columns.values() for value in column.placeholders}
-        counts = [c if c.largest_key in blanks else c._replace(largest_key="") for c in counts]
+        counts = map(self._with_placeholder, plan.steps, self.engine.count(plan))
+        unreachable = sum(self.engine.on_parts(partial(count_unreachable, self.schema, plan)))
         return BlockingReport(plan.steps, tuple(counts), unreachable, automatic)
+
+    def _with_placeholder(self, step: Step, count: RuleCount) -> RuleCount:
+        """Any other value of a block could be a real person's, and must stay out of messages."""
+        name = str(step.rule[0].column) if len(step.rule) == 1 else ""
+        if not name or not (placeholders := self.schema.columns[name].placeholders):
+            return count
+
+        def held(records: Records) -> list[str]:
+            is_example = records.keys == np.uint64(count.example)
+            return [p for p in placeholders if (rows_with(records, name, [p]) & is_example).any()]
+
+        return count._replace(placeholder="".join(chain(*self.engine.on_parts(held))))
 
     def compare(self, blocking: BlockingReport) -> ComparedPairs:
         """Compare the candidates, and whatever other pairs a fit needs.

@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from lcformula import limits
 from lcformula._typing import Array
@@ -15,10 +14,10 @@ from lcformula.linkage.blocking.choice import Costs, Coverage, pair_budget
 from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.blocking.plan import NEVER, Plan, Step
 from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.model.attempts import Attempt
+from lcformula.linkage.model.near_copies import Surplus
 from lcformula.linkage.records.sampling import is_sampled, sample_shares
 from lcformula.linkage.records.table import Records
-from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
-from lcformula.linkage.resolve.people import People
 from lcformula.linkage.schema.comparisons import Role
 from lcformula.linkage.schema.roles import has_households
 from lcformula.linkage.schema.schema import Schema
@@ -102,7 +101,7 @@ class Planner:
         return () in [step.rule for step in self.plan.steps]
 
     def _request(self, budget: float) -> _Request:
-        counts = self.engine.count(self.plan)[0] if len(self.plan.steps) > self._given else []
+        counts = self.engine.count(self.plan) if len(self.plan.steps) > self._given else []
         spent = sum(count.pairs for count in counts[self._given :])
         shares = sample_shares(self.engine.sizes)
         return _Request(self.engine.schema, shares, self.plan, budget, 0.95 * budget - spent)
@@ -110,7 +109,7 @@ class Planner:
     def _add(self, steps: list[Step]) -> bool:
         """Add those of these steps that make pairs, as far as the budget really allows."""
         known = self.plan.steps
-        counts = self.engine.count(self.plan._replace(steps=(*known, *steps)))[0] if steps else []
+        counts = self.engine.count(self.plan._replace(steps=(*known, *steps))) if steps else []
         spent = sum(count.pairs for count in counts[self._given : len(known)])
         for step, count in zip(steps, counts[len(known) :], strict=True):
             if 0 < count.pairs <= self.budget - spent:
@@ -148,30 +147,27 @@ class Planner:
             buckets=max(self.engine.schema.pairing.count(active) // wanted, 1)
         )
 
-    def rest(self, keys: Array, persons: Array, sources: Array) -> bool:
-        """Let the surplus records of these persons rest, and return whether any more do."""
-        is_active = self.plan.resting.first_steps(keys) == NEVER
-        ranks = (
-            pd.Series(keys[is_active]).groupby([persons[is_active], sources[is_active]]).cumcount()
-        )
-        surplus = keys[is_active][ranks >= COMPARED_IN_FULL]
+    def rest(self, surplus: Surplus) -> bool:
+        """Let these records rest, and return whether they do."""
         # A few more resting records are not worth another round.
-        if len(surplus) <= 0.02 * len(keys):
+        if len(surplus.keys) <= 0.02 * surplus.among:
             return False
-        self.plan = self.plan._replace(
-            resting=self.plan.resting.including(surplus, len(self.plan.steps))
-        )
+        resting = self.plan.resting.including(surplus.keys, len(self.plan.steps))
+        self.plan = self.plan._replace(resting=resting)
         return True
 
-    def revise(self, people: People, tolerated: float) -> bool:
+    def revise(self, attempt: Attempt, tolerated: float) -> bool:
         """Learn from the people found so far, and return whether the plan has changed.
 
         No rules are added unless they recover more than the ``tolerated`` share of the matches.
         """
+        people = attempt.people
         is_sure = people.clustering.belonging > _RESTING_LOG_ODDS
-        has_changed = self.rest(
-            people.keys[is_sure], people.clustering.cluster[is_sure], people.sources[is_sure]
+        keys, persons, sources = (
+            part[is_sure] for part in (people.keys, people.clustering.cluster, people.sources)
         )
+        among = attempt.stands_for[is_sure].sum()
+        has_changed = self.rest(Surplus.of(keys, persons, sources, self.plan.resting, among))
         if self.is_exhaustive:
             return has_changed
         request, matches = self._request(self.budget), people.some_matches(DRAWS // 4)

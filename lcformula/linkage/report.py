@@ -8,8 +8,8 @@ import pandas as pd
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.routes import DOUBTFUL
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
-from lcformula.linkage.resolve.decision import Decision
-from lcformula.linkage.resolve.people import People
+from lcformula.linkage.resolve.cutoffs import Decided
+from lcformula.linkage.totals import Totals
 from lcformula.reporting import fit_report, plots
 from lcformula.reporting.page import Part, picture, render
 from lcformula.tables.document import Summarised, Summary, facts
@@ -22,7 +22,8 @@ _SIZE_BANDS = {"1": 1, "2": 2, "3": 3, "4": 4, "5 to 9": 9, "10 to 99": 99, "100
 
 def linkage_report(
     model: LinkageModel,
-    decision: Decision,
+    decided: Decided,
+    totals: Totals,
     summary: Summary,
     errors: pd.Series,
     sizes: Sequence[int],
@@ -32,19 +33,18 @@ def linkage_report(
     fit, assumed = model.fit, [remark.text for remark in model.remarks if remark.category is None]
     alerts = [note for note in model.notes if note not in assumed]
     summary.notes = [note for note in summary.notes if note not in [*fit.notes, *model.notes]]
-    people = decision.people
     overview = {
-        "Match rates": _match_rates(model, people, sizes),
-        "Cluster sizes": _cluster_sizes(people, sum(sizes)),
+        "Match rates": _match_rates(model, totals, sizes),
+        "Cluster sizes": _cluster_sizes(totals, sum(sizes)),
         "The fit's own checks": _checks(model),
     }
     sections: dict[str, list[Part]] = {"Overview": [Summary("", overview)], "Result": [summary]}
     if fit.has_second_class:
-        bits, masses = decision.histogram
+        bits, masses = decided.merged.histogram
         sections["Result"].append(
             picture(
                 "Pairs by score, given their records' other pairs",
-                lambda ax: plots.score_histogram(bits, masses, decision.thresholds, ax),
+                lambda ax: plots.score_histogram(bits, masses, decided.thresholds, ax),
             )
         )
     if evaluation is not None:
@@ -58,15 +58,15 @@ def linkage_report(
         "Methods": [_linking(model), fit_report.methods_paragraph(fit)],
         "Coefficients": [*coefficients, *on_boundaries],
     }
-    verdict = _verdict(model, people, errors, sum(sizes))
+    verdict = _verdict(totals, errors, sum(sizes))
     return render("Record linkage", alerts, sections, verdict, folded=["Coefficients"])
 
 
-def _verdict(model: LinkageModel, people: People, errors: pd.Series, records: int) -> str:
-    links, (false, *missed) = people.link_count, errors
+def _verdict(totals: Totals, errors: pd.Series, records: int) -> str:
+    links, (false, *missed) = totals.links, errors
     if not links:
         return f"No links were found among the {records:,} records."
-    clusters = records - (people.cluster_sizes - 1).sum()
+    clusters = totals.clusters_among(records)
     matches = links - false + sum(missed)
     expected_f1 = 2 * (links - false) / (links + matches)
     judgement = "The linkage leaves much in doubt: compare more fields, or allow for its errors."
@@ -83,13 +83,12 @@ def _verdict(model: LinkageModel, people: People, errors: pd.Series, records: in
     )
 
 
-def _match_rates(model: LinkageModel, people: People, sizes: Sequence[int]) -> pd.DataFrame:
+def _match_rates(model: LinkageModel, totals: Totals, sizes: Sequence[int]) -> pd.DataFrame:
     """For each file, how many of its records have a link to each file."""
     schema, files = model.schema, np.arange(len(sizes))
-    members = people.members_by_file()
     table = {"records": [f"{size:,}" for size in sizes]}
     for other, name in enumerate(schema.file_names):
-        linked = (members * (members[other] > (files == other)[:, None])).sum(axis=1)
+        linked = totals.linked_records[:, other]
         table[f"linked to {name or 'another record'}"] = [
             f"{n:,} ({n / size:.1%})" if file != other or schema.pairing.within[file] else ""
             for file, n, size in zip(files, linked, sizes, strict=True)
@@ -99,14 +98,12 @@ def _match_rates(model: LinkageModel, people: People, sizes: Sequence[int]) -> p
     )
 
 
-def _cluster_sizes(people: People, records: int) -> pd.DataFrame:
-    bands = pd.cut(people.cluster_sizes, [0, *_SIZE_BANDS.values()], labels=list(_SIZE_BANDS))
-    table = (
-        pd.Series(people.cluster_sizes, dtype=int)
-        .groupby(bands, observed=False)
-        .agg(clusters="size", records="sum")
-    )
-    table.loc["1"] = records - len(people.keys)
+def _cluster_sizes(totals: Totals, records: int) -> pd.DataFrame:
+    linked = sum(size * count for size, count in totals.clusters_by_size.items())
+    clusters = pd.Series({1: records - linked, **totals.clusters_by_size})
+    bands = pd.cut(clusters.index, [0, *_SIZE_BANDS.values()], labels=list(_SIZE_BANDS))
+    by_size = pd.DataFrame({"clusters": clusters, "records": clusters * clusters.index})
+    table = by_size.groupby(bands, observed=False).sum()
     return table[table["clusters"] > 0].map("{:,}".format).rename_axis("size")
 
 

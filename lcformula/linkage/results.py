@@ -1,7 +1,7 @@
 """The results of a linkage."""
 
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from lcformula import limits
-from lcformula._typing import Array, FilePath
+from lcformula._typing import FilePath
 from lcformula.decision.thresholds import Targets
 from lcformula.diagnostics.evaluation import Evaluation
 from lcformula.exceptions import DataError, check_count, warn
@@ -22,17 +22,20 @@ from lcformula.files.ownership import REPORT
 from lcformula.files.writing import as_csv, write_files, write_text
 from lcformula.linkage import outputs
 from lcformula.linkage.blocking.report import BlockingReport
+from lcformula.linkage.deciding import decide_links
 from lcformula.linkage.engines.interface import Collected
 from lcformula.linkage.learning import Learned, Learner
-from lcformula.linkage.model.judge import Judge
+from lcformula.linkage.model.judge import Judge, listed_rows
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.variation import Variation
 from lcformula.linkage.past import Past
 from lcformula.linkage.preparation import profile_of
-from lcformula.linkage.resolve.decision import decide
+from lcformula.linkage.resolve.cutoffs import Decided, Histogram
+from lcformula.linkage.resolve.decision import Decision, Listed
 from lcformula.linkage.resolve.doubts import Doubts
 from lcformula.linkage.resolve.known import Known
-from lcformula.linkage.resolve.people import Copies, People
+from lcformula.linkage.resolve.parts import Whole, itself
+from lcformula.linkage.resolve.people import Copies, Members, People
 from lcformula.linkage.review import labels, samples
 from lcformula.linkage.review.explanations import (
     ClusterExplanation,
@@ -47,7 +50,7 @@ from lcformula.linkage.review.register import Renamed, renamed
 from lcformula.linkage.review.truth import TruthEvaluation, against_truth
 from lcformula.linkage.summary import notes_on_past, summarise
 from lcformula.linkage.survey.profile import Profile
-from lcformula.linkage.totals import by_files, count_people, expected_errors
+from lcformula.linkage.totals import Totals, by_files, count_people, expected_errors
 from lcformula.results.fitted import LatentClassResults
 from lcformula.tables.document import Summarised, Summary
 
@@ -82,22 +85,37 @@ class LinkageResults(Summarised):
         attempt, self.blocking, self.one_to_one = model.attempt, blocking, all(learner.unique)
         self._engine, self._compared = learner.engine, attempt.evidence.compared
         self._past = past
-        self._judge = self._judged(past.rulings.known)
-        self._decision = self._judge.decision
-        self.thresholds, self.histogram = self._decision.thresholds, self._decision.histogram
+        self._decided = self._decide(past.rulings.known, here=False)
+        self.thresholds = self._decided.thresholds
 
-    def _judged(self, ruled: Known) -> Judge:
+    def _decide(self, ruled: Known, here: bool) -> Decided:
         attempt = self._model.attempt
         known = self._past.settled(attempt.caution).beside(ruled)
-        pairs = attempt.scored_pairs(candidates_only=True).knowing(known)
-        may_link = attempt.has_matches or attempt.evidence.table.is_batch
-        decision = decide(
-            pairs.with_ties_broken(self._engine.spellings),
-            attempt.unlikely_candidates,
-            self._copies,
-            self._targets if may_link else None,
-        )
-        return Judge(attempt.weigher, decision)
+        return decide_links(self._engine, attempt, self._copies, known, self._targets, here)
+
+    def _judge_of(self, decided: Decided) -> Judge:
+        (decision,) = decided.parts.gather(itself)
+        return Judge(self._model.attempt.weigher, decision)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        """It knows all likely pairs, and so is made only for what cannot be done in parts."""
+        if isinstance(self._decided.parts, Whole):
+            return self._judge_of(self._decided)
+        return self._judge_of(self._decide(self._past.rulings.known, here=True))
+
+    @property
+    def _decision(self) -> Decision:
+        return self._judge.decision
+
+    @cached_property
+    def _totals(self) -> Totals:
+        return Totals.of(self._model, self._decided)
+
+    @property
+    def histogram(self) -> Histogram:
+        """The candidates' scores in ``bits``, and the non-matches and matches expected at each."""
+        return self._decided.merged.histogram
 
     @property
     def fit(self) -> LatentClassResults:
@@ -121,7 +139,10 @@ class LinkageResults(Summarised):
 
     @cached_property
     def _named_afresh(self) -> Any:
-        return self._engine.clusters(*self._doubts.with_copies(self._copies))
+        copies = self._copies
+        return self._engine.clusters(
+            self._decided.parts.map(lambda part: Doubts(part).with_copies(copies))
+        )
 
     @cached_property
     def _named_as_before(self) -> Renamed:
@@ -164,23 +185,16 @@ class LinkageResults(Summarised):
 
         The score is the pair's own evidence, in bits. The probability allows for other pairs too.
         """
-        people = self._decision.people
-        limits.enforce(
-            people.link_count, limits.PAIRS_IN_ONE_FRAME, "Links in one table", "Use clusters."
-        )
-        none = np.zeros(0, dtype=int)
-        return self._listed(
-            people.keys, *map(np.concatenate, zip((none, none), *people.links(), strict=True))
-        )
+        return self._listed(Decision.listed_links)
 
     @cached_property
     def review(self) -> Any:
         """Pairs left to a person: those between two thresholds, and those tied with a rival."""
-        pairs, chosen = self._decision.pairs, self._decision.review
-        return self._listed(pairs.keys, pairs.left[chosen], pairs.right[chosen])
+        return self._listed(Decision.listed_review)
 
-    def _listed(self, keys: Array, left: Array, right: Array) -> Any:
-        return self._compared.pair_table(self._judge.rows, False, (keys[left], keys[right]))
+    def _listed(self, pairs_of: Callable[[Decision], Listed]) -> Any:
+        rows = partial(listed_rows, self._model.attempt.weigher)
+        return self._compared.listed_table(rows, self._decided.parts.map(pairs_of))
 
     @cached_property
     def pairs(self) -> Any:
@@ -200,27 +214,19 @@ class LinkageResults(Summarised):
         """
         masses = self.histogram.masses
         size = masses[:, masses[1] >= probability * masses.sum(axis=0)].sum()
-        if isinstance(self.clusters, pd.DataFrame):
-            advice = "Use pairs_above(), with a probability."
-            limits.enforce(
-                min(size, self.blocking.pairs),
-                limits.PAIRS_IN_ONE_FRAME,
-                "Pairs in one table",
-                advice,
-            )
-        return self._compared.pair_table(
-            partial(self._judge.rows, least=probability, levels=True), True, None
-        )
+        limit, advice = self._engine.most_listed_pairs, "Use pairs_above(), with a probability."
+        limits.enforce(min(size, self.blocking.pairs), limit, "Pairs in one table", advice)
+        return self._compared.candidate_table(partial(self._judge.rows, least=probability))
 
     @cached_property
     def errors(self) -> pd.Series:
         """How many of the links the model expects to be false, and how many matches they miss."""
-        return expected_errors(self._model, self._decision)
+        return expected_errors(self._model, self._totals, self.histogram)
 
     @cached_property
     def files(self) -> pd.DataFrame:
         """For each pair of files: its number of ``links``, and any m of its own."""
-        return by_files(self._model, self._decision.people)
+        return by_files(self._model, self._totals)
 
     def count_people(self, alpha: float = 0.05) -> pd.Series:
         """The number of different people in the files, allowing for false and missed links.
@@ -236,7 +242,7 @@ class LinkageResults(Summarised):
             The ``clusters`` found, and the ``estimate`` with its ``lower`` and ``upper`` limit.
         """
         return count_people(
-            self._model, self._decision, self._doubts, self.errors, sum(self._engine.sizes), alpha
+            self._model, self._totals, self._doubts, self.errors, sum(self._engine.sizes), alpha
         )
 
     def draws(self, n: int = 20, *, seed: int = 0) -> Iterator[Any]:
@@ -257,12 +263,14 @@ class LinkageResults(Summarised):
 
         def table(people: People) -> Any:
             sure = np.ones(len(people.keys))
-            clusters = self._engine.clusters(people.keys, people.clustering.cluster, sure)
+            clusters = self._engine.clusters(
+                Whole(Members(people.keys, people.clustering.cluster.astype(np.uint64), sure))
+            )
             if self._past.register is not None:
                 clusters = self._engine.distribute(self._renamed(clusters).clusters)
             return clusters[list(clusters.columns[:-1])]
 
-        variation = Variation(self._model, self._doubts.pairs, self._doubts.claimed > 0.5)
+        variation = Variation(self._model, self._doubts.patterns, self._doubts.claimed > 0.5)
         drawn = self._doubts.draws(self._copies, variation.draw, np.random.default_rng(seed))
         return map(table, islice(drawn, n))
 
@@ -340,7 +348,7 @@ class LinkageResults(Summarised):
     def summary(self) -> Summary:
         """The links, the errors to expect, the fields and rules, and all that was assumed."""
         summary = summarise(
-            self._model, self._decision, self.blocking, self.errors, self._engine.sizes
+            self._model, self._decided, self._totals, self.blocking, self.errors, self._engine.sizes
         )
         changes = None if self._past.register is None else self.changes
         summary.notes[:0] = notes_on_past(self._past, changes)
@@ -364,7 +372,8 @@ class LinkageResults(Summarised):
 
         page = linkage_report(
             self._model,
-            self._decision,
+            self._decided,
+            self._totals,
             self.summary(),
             self.errors,
             self._engine.sizes,
@@ -400,7 +409,7 @@ class LinkageResults(Summarised):
             tables[outputs.RULINGS] = self.rulings
         if self._past.register is not None:
             tables[outputs.CHANGES] = self.changes
-        if self._decision.people.link_count <= limits.PAIRS_IN_ONE_FRAME:
+        if self._totals.links <= limits.PAIRS_IN_ONE_FRAME:
             tables[outputs.LINKS] = self.links
         else:
             warn("The clusters hold too many pairs to list, so links.csv is left out.")
@@ -503,7 +512,9 @@ class LinkageResults(Summarised):
         links = self._decision.people.link_count
         if not (ruled := rows["pair"].isin(self._past.rulings.numbers).sum()):
             return labels.evaluate_decisions(rows, links, alpha)
-        rows = labels.with_present(rows, self._compared, self._judged(Known.nothing()))
+        rows = labels.with_present(
+            rows, self._compared, self._judge_of(self._decide(Known.nothing(), here=True))
+        )
         found = labels.evaluate_decisions(rows, links, alpha)
         note = (
             f"{ruled:,} of these pairs are rulings, so these figures are for the links without any."

@@ -10,42 +10,43 @@ from lcformula.exceptions import listing
 from lcformula.linkage.blocking.report import BlockingReport
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.past import Past
-from lcformula.linkage.resolve.decision import Decision
-from lcformula.linkage.totals import by_files
+from lcformula.linkage.resolve.cutoffs import Decided
+from lcformula.linkage.totals import Totals, by_files
 from lcformula.tables.document import Summary, facts, number
 
 
 def summarise(
     model: LinkageModel,
-    decision: Decision,
+    decided: Decided,
+    totals: Totals,
     blocking: BlockingReport,
     errors: pd.Series,
     sizes: Sequence[int],
 ) -> Summary:
-    people, schema, rules = decision.people, model.schema, blocking.summary()
+    schema, rules = model.schema, blocking.summary()
     overview = {
         "Records": (" and " if len(sizes) == 2 else ", ").join(f"{size:,}" for size in sizes),
         "Candidate pairs": f"{model.attempt.evidence.table.candidates.sum():,.0f}",
-        "Links": f"{people.link_count:,}" + " (one to one)" * all(model.attempt.training.unique),
-        "To review": f"{len(decision.review):,}",
-        "Clusters of two or more": f"{len(people.cluster_sizes):,}",
-        "Largest cluster": f"{people.cluster_sizes.max(initial=1):,}",
-        **describe_thresholds(decision.thresholds, decision.probability_of_score),
+        "Links": f"{totals.links:,}" + " (one to one)" * all(model.attempt.training.unique),
+        "To review": f"{totals.in_review:,}",
+        "Clusters of two or more": f"{totals.clusters_by_size.total():,}",
+        "Largest cluster": f"{max(totals.clusters_by_size, default=1):,}",
+        **describe_thresholds(decided.thresholds, decided.merged.probability_of_score),
         "Formula": model.fit.model.formula,
     }
     false, missed, lost = errors
-    matches = decision.histogram.masses[1].sum()
+    matches = decided.merged.histogram.masses[1].sum()
     expected = {
-        "False links": _of(false, people.link_count, "links"),
+        "False links": _of(false, totals.links, "links"),
         "Missed links": _of(missed, matches, "matches among the candidates"),
         "Lost to blocking": _of(lost, matches + lost, "matches") + ", by extrapolation",
     }
     tables = {"": facts(overview), "Estimated errors": facts(expected), "Fields": _fields(model)}
     if len(schema.pairing.strata) > 1:
-        files = by_files(model, people)
+        files = by_files(model, totals)
         tables["Pairs of files"] = files.assign(links=files["links"].map("{:,}".format))
     notes = [*model.notes, *rules.notes]
-    if not people.link_count and not len(decision.review):
+    if not totals.links and not totals.in_review:
         shown = (
             "the files show no matches"
             if schema.pairing.files > 1

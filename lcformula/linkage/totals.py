@@ -1,8 +1,12 @@
 """What a linkage expects in all: its errors, its people, and its matches by pair of files."""
 
+import operator
+from collections import Counter
+from functools import partial, reduce
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from lcformula._typing import Array
 from lcformula.inference.covariance import critical_value
@@ -10,52 +14,114 @@ from lcformula.linkage.model.learned_mixture import LearnedMixture
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.scoring import Margins
 from lcformula.linkage.model.variation import Variation
-from lcformula.linkage.resolve.decision import Decision
+from lcformula.linkage.resolve.cutoffs import Decided, Histogram
+from lcformula.linkage.resolve.decision import Decision, Listed
 from lcformula.linkage.resolve.doubts import Doubts
-from lcformula.linkage.resolve.people import People
 
 _DRAWS, _MOST_JOINTS = 1000, 5000
 
 
-def expected_errors(model: LinkageModel, decision: Decision) -> pd.Series:
-    outcome, people = model.attempt.outcome, decision.people
-    graph, is_extra = outcome.graph, ~outcome.graph.is_candidate
+class Totals(NamedTuple):
+    """What a decision comes to. Those of the parts of a linkage add up.
+
+    Attributes
+    ----------
+    links_by_stratum : array
+    false_links, matches_in_review : float
+        How many are expected.
+    in_review : int
+    clusters_by_size : Counter
+        Of the clusters of two or more.
+    linked_records : (files, files) array
+        How many records of each file have a link to each file.
+    linked_extra : float
+        The matches that the fit found outside the candidates, and that are linked all the same.
+    """
+
+    links_by_stratum: Array
+    false_links: float
+    matches_in_review: float
+    in_review: int
+    clusters_by_size: Counter[int]
+    linked_records: Array
+    linked_extra: float
+
+    @classmethod
+    def of(cls, model: LinkageModel, decided: Decided) -> "Totals":
+        parts = decided.parts.gather(partial(cls._of_part, _extra_pairs(model)))
+        return cls(*(reduce(operator.add, totals) for totals in zip(*parts, strict=True)))
+
+    @classmethod
+    def _of_part(cls, extra: Listed, decision: Decision) -> "Totals":
+        people = decision.people
+        members, files = people.members_by_file(), np.arange(people.pairing.files)
+        linked = [
+            (members * (members[other] > (files == other)[:, None])).sum(axis=1) for other in files
+        ]
+        return cls(
+            people.pairing.counts(members).sum(axis=1).astype(int),
+            decision.false_links,
+            decision.pairs.probability(decision.log_odds[decision.review]).sum(),
+            len(decision.review),
+            Counter(pd.Series(people.cluster_sizes).value_counts().to_dict()),
+            np.transpose(linked),
+            extra.probability[people.are_linked(extra.left, extra.right)].sum(),
+        )
+
+    @property
+    def links(self) -> int:
+        return int(self.links_by_stratum.sum())
+
+    def clusters_among(self, records: int) -> int:
+        """The clusters of so many records, those of one record included."""
+        return records - sum((size - 1) * count for size, count in self.clusters_by_size.items())
+
+
+def _extra_pairs(model: LinkageModel) -> Listed:
+    """The pairs that were compared for the fit alone, each with the matches that it stands for."""
+    graph, beliefs = model.attempt.outcome.graph, model.attempt.outcome.beliefs
+    extra = np.flatnonzero(~graph.is_candidate)
+    left, right = graph.left[extra], graph.right[extra]
+    matches = beliefs.probability[extra] * graph.stands_for[left]
+    return Listed(graph.keys[left], graph.keys[right], matches)
+
+
+def expected_errors(model: LinkageModel, totals: Totals, histogram: Histogram) -> pd.Series:
     # Pairs that were compared for the fit alone show most of what the user's rules lose.
-    is_linked = people.are_linked(
-        graph.keys[graph.left[is_extra]], graph.keys[graph.right[is_extra]]
-    )
-    seen = expit(outcome.beliefs.log_odds[is_extra][~is_linked]).sum()
+    seen = max(_extra_pairs(model).probability.sum() - totals.linked_extra, 0)
+    missed = model.share_missed
     # In a larger cluster, a record is lost only if all of its pairs are.
-    missed, sizes = model.share_missed, people.cluster_sizes.astype(float)
-    unseen = (seen * missed + sizes * (sizes - 1) / 2 @ missed ** (sizes - 1)) / max(
-        1 - missed, 0.1
+    unseen = seen * missed + sum(
+        count * size * (size - 1) / 2 * missed ** (size - 1)
+        for size, count in totals.clusters_by_size.items()
     )
+    found = totals.links - totals.false_links + totals.matches_in_review
     values = {
-        "false_links": decision.false_links,
-        "missed_among_candidates": decision.missed,
-        "lost_to_blocking": seen + unseen,
+        "false_links": totals.false_links,
+        "missed_among_candidates": max(histogram.masses[1].sum() - found, 0.0),
+        "lost_to_blocking": seen + unseen / max(1 - missed, 0.1),
     }
     return pd.Series(values, name="expected pairs")
 
 
 def count_people(
     model: LinkageModel,
-    decision: Decision,
+    totals: Totals,
     doubts: Doubts,
     errors: pd.Series,
     records: int,
     alpha: float,
 ) -> pd.Series:
-    clusters = records - (decision.people.cluster_sizes - 1).sum()
+    clusters = totals.clusters_among(records)
     critical_value(alpha)
     rng, count = np.random.default_rng(0), len(doubts.probability)
     # A sample of the joints shows how the parameters move their total.
     chosen = rng.permutation(count)[:_MOST_JOINTS]
-    variation = Variation(model, doubts.pairs[chosen], doubts.claimed[chosen] > 0.5)
-    totals = np.array([doubts.under(variation.draw(rng), chosen).sum() for _ in range(_DRAWS)])
-    moves = (totals - doubts.probability[chosen].sum()) * count / max(len(chosen), 1)
+    variation = Variation(model, doubts.patterns[chosen], doubts.claimed[chosen] > 0.5)
+    sums = np.array([doubts.under(variation.draw(rng), chosen).sum() for _ in range(_DRAWS)])
+    moves = (sums - doubts.probability[chosen].sum()) * count / max(len(chosen), 1)
     # A lost match is no more than an extrapolation, so its spread is taken to be its size.
-    lost = errors["lost_to_blocking"] * (records - clusters) / max(decision.people.link_count, 1)
+    lost = errors["lost_to_blocking"] * (records - clusters) / max(totals.links, 1)
     variance = doubts.probability @ (1 - doubts.claimed) + lost**2
     merges = (
         doubts.probability.sum() + lost + moves + np.sqrt(variance) * rng.standard_normal(_DRAWS)
@@ -66,15 +132,11 @@ def count_people(
     return pd.Series(values, name="people")
 
 
-def links_by_stratum(people: People) -> Array:
-    return people.pairing.counts(people.members_by_file()).sum(axis=1).astype(int)
-
-
-def by_files(model: LinkageModel, people: People) -> pd.DataFrame:
+def by_files(model: LinkageModel, totals: Totals) -> pd.DataFrame:
     attempt, schema = model.attempt, model.schema
     names = [(schema.file_names[a], schema.file_names[b]) for a, b in schema.pairing.strata]
     table = pd.DataFrame(
-        {"links": links_by_stratum(people)},
+        {"links": totals.links_by_stratum},
         pd.MultiIndex.from_tuples(names, names=["left_file", "right_file"]),
     )
     if not attempt.has_matches or not isinstance(attempt.training.mixture, LearnedMixture):

@@ -31,6 +31,17 @@ def distinct_rows(columns: Iterable[Array], length: int) -> tuple[Array, Array]:
 def places_in(ordered: Array, wanted: Array) -> Array:
     """The place of each wanted number among distinct numbers that are in order, or -1."""
     if not len(ordered):
-        return np.full(len(wanted), -1)
+        return np.full(np.shape(wanted), -1)
     places = np.searchsorted(ordered[:-1], wanted)
     return np.where(ordered[places] == wanted, places, -1)
+
+
+def ranks_of(numbers: Array) -> tuple[Array, Array]:
+    """One place of each distinct number, the least number first; and each number's rank."""
+    # Unlike np.unique, this needs no stable sort, which is several times slower.
+    order = np.argsort(numbers)
+    ordered, is_first = numbers[order], np.ones(len(numbers), dtype=bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    ranks = np.empty(len(numbers), dtype=np.intp)
+    ranks[order] = np.cumsum(is_first) - 1
+    return order[is_first], ranks

@@ -13,8 +13,9 @@ import sys
 import tempfile
 import time
 import warnings
+from importlib import import_module
 
-from tests.benchmarks import linkages, tables
+from tests.benchmarks import linkages, on_spark, tables
 from tests.benchmarks.records import DATASETS, REAL, TWO_FILES
 
 STEPMIX_ONCE = ("StepMix, 1 start", tables.stepmix_fit, "ssn")
@@ -23,7 +24,6 @@ STEPMIX_SCRIPT = (
     "d = pd.read_csv('lcformula/datasets/hospital_ssn.csv');"
     "StepMix(2, measurement='binary').fit(d.iloc[:, :5], sample_weight=d['count'])"
 )
-PANDAS = ("import pandas", linkages.process, "-c", "import pandas")
 
 
 def _classes(name, classes):
@@ -34,14 +34,13 @@ def _classes(name, classes):
     return name, (tables.our_fit, name, "1", classes), *peers
 
 
-def _records(name):
+def _records(name, halved=False):
+    """Times are set against the fast Splink, and accuracy against the better of the two."""
+    peers = [(f"Splink, {s}", linkages.splink, name, s, halved) for s in ("fast", "thorough")]
+    title = f"link, halves of {name}" if halved else name
     return [
-        (
-            f"{name}, Splink's blocking",
-            (linkages.ours, name, False),
-            ("Splink", linkages.splink, name),
-        ),
-        (f"{name}, own blocking", (linkages.ours, name, True), ("Splink", linkages.splink, name)),
+        (f"{title}, Splink's blocking", (linkages.ours, name, False, halved), *peers),
+        (f"{title}, own blocking", (linkages.ours, name, True, halved), peers[0]),
     ]
 
 
@@ -95,23 +94,18 @@ GROUPS = {
         *((f"report, {name}", (tables.our_report, name)) for name in ("ssn", "30 fields")),
     ],
     "real": [
-        *((name, (linkages.ours, name, True), ("Splink", linkages.splink, name)) for name in REAL),
+        *(
+            (name, (linkages.ours, name, True), ("Splink", linkages.splink, name, "given"))
+            for name in REAL
+        ),
         *((f"{name}, one to one", (linkages.ours, name, True, False, True)) for name in TWO_FILES),
     ],
     "records": [
         *(row for name in DATASETS if name not in REAL for row in _records(name)),
-        *(
-            (
-                f"link, halves of {name}",
-                (linkages.ours, name, False, True),
-                ("Splink", linkages.splink, name, True),
-            )
-            for name in ("households_20k", "households_1m")
-        ),
+        *_records("households_20k", halved=True),
+        *_records("households_1m", halved=True),
     ],
     "commands": [
-        ("import lcformula", (linkages.process, "-c", "import lcformula"), PANDAS),
-        ("lcformula --help", (linkages.process, "-m", "lcformula", "--help"), PANDAS),
         (
             "lcformula fit",
             (linkages.process, "-m", "lcformula", "fit", "hospital_ssn"),
@@ -135,7 +129,15 @@ GROUPS = {
             for name in ("febrl3", "households_1m")
         ),
     ],
-    "scale": [(name, (linkages.ours, name, False)) for name in ("households_1m", "households_10m")],
+    "scale": [(name, (linkages.ours, name, True)) for name in ("households_1m", "households_10m")],
+    "spark": [
+        (
+            f"households_1m on Spark, {title} blocking",
+            (on_spark.ours, "households_1m", is_own),
+            ("Splink on Spark", on_spark.splink, "households_1m"),
+        )
+        for title, is_own in {"Splink's": False, "own": True}.items()
+    ],
 }
 
 
@@ -143,7 +145,7 @@ def measure(module, function, *arguments):
     """In the job's own process."""
     warnings.simplefilter("ignore")
     work, times = (
-        getattr({"tables": tables, "linkages": linkages}[module], function)(*arguments),
+        getattr(import_module(f"{__package__}.{module}"), function)(*arguments),
         [],
     )
     while len(times) < 16 and sum(times) < 8:
@@ -182,7 +184,7 @@ def describe(seconds, gigabytes, quality):
 def main(groups):
     print("| work | lcformula | peer | times as fast |\n|---|---|---|---|")
     for title, job, *peers in (row for group in groups for row in GROUPS[group]):
-        if job[0] in (linkages.ours, linkages.our_command):
+        if job[0] in (linkages.ours, linkages.our_command, on_spark.ours):
             run(linkages.store, job[1])
         ours = run(*job)
         for name, *theirs in peers or [[None]]:

@@ -15,13 +15,13 @@ from tests.benchmarks import tables
 from tests.benchmarks.records import DATASETS, REAL, households
 
 
-def _path(name):
+def stored(name):
     return Path(os.environ["BENCHMARK_FOLDER"], name)
 
 
 def store(name):
     """Made in a process of its own, so that making the data counts in no one's memory."""
-    if not _path(name).exists():
+    if not stored(name).exists():
         case = households(10_000_000) if name == "households_10m" else DATASETS[name]()
         if name == "households_10m":
             case = case._replace(
@@ -39,18 +39,18 @@ def store(name):
                 strict=True,
             ):
                 frame.to_csv(path, index=False)
-        _path(name).write_bytes(pickle.dumps(case))
+        stored(name).write_bytes(pickle.dumps(case))
     return lambda: ""
 
 
 def _files(name, two_files):
     return [
-        str(_path(f"{name}{part}.csv")) for part in (["-left", "-right"] if two_files else [""])
+        str(stored(f"{name}{part}.csv")) for part in (["-left", "-right"] if two_files else [""])
     ]
 
 
-def _load(name, halved):
-    with _path(name).open("rb") as file:
+def load(name, halved=False):
+    with stored(name).open("rb") as file:
         case = pickle.load(file)
     return case.halved() if halved else case
 
@@ -64,7 +64,7 @@ def _pairs(case, *groups):
     return (sizes * (sizes - 1) // 2).sum()
 
 
-def _of_clusters(case, clusters):
+def clusters_f1(case, clusters):
     cluster = clusters.set_index(clusters["id"].astype(int))["cluster"].sort_index()
     links, true_links = _pairs(case, cluster), _pairs(case, cluster, case.truth)
     f1 = 2 * true_links / (links + _pairs(case, case.truth))
@@ -81,7 +81,7 @@ def _of_links(case, links):
 
 
 def ours(name, own_blocking, halved=False, one_to_one=False):
-    case = _load(name, halved)
+    case = load(name, halved)
     left, right = [*case.files, None][:2]
     options = {"block": None if own_blocking else case.block, "one_to_one": one_to_one}
     lcf.dedupe(lcf.datasets.people(400), id="id")
@@ -91,22 +91,22 @@ def ours(name, own_blocking, halved=False, one_to_one=False):
         out = lcf.link(left, right, id="id", compare=case.compare, **options)
         clusters, seconds = out.clusters, time.perf_counter() - start
         false, pairs = out.errors["false_links"], out.fit.model.table.blocking.candidates.sum()
-        return f"{_of_clusters(case, clusters)}, {false:,.0f} expected; {pairs:,.0f} pairs", seconds
+        return f"{clusters_f1(case, clusters)}, {false:,.0f} expected; {pairs:,.0f} pairs", seconds
 
     return work
 
 
-def splink(name, halved=False):
+def splink(name, setup, halved=False):
     from tests.benchmarks import splink_peer
 
-    case = _load(name, halved)
+    case = load(name, halved)
     case = splink_peer.cleaned(case) if name in REAL else case
 
     def work():
         start = time.perf_counter()
-        links, clusters = splink_peer.linkage(case, for_speed=name not in REAL)
+        links, clusters = splink_peer.linkage(case, setup)
         seconds = time.perf_counter() - start
-        return f"{_of_clusters(case, clusters)}; {_of_links(case, links)}", seconds
+        return f"{clusters_f1(case, clusters)}; {_of_links(case, links)}", seconds
 
     return work
 
@@ -119,7 +119,7 @@ def process(*arguments):
 
 
 def our_command(name, two_files=False):
-    case, out = _load(name, two_files), _path("out")
+    case, out = load(name, two_files), stored("out")
     options = [
         "--id",
         "id",
@@ -136,7 +136,7 @@ def our_command(name, two_files=False):
 
 
 def splink_script(name, two_files=False):
-    case, out = _load(name, two_files), _path("splink.csv")
+    case, out = load(name, two_files), stored("splink.csv")
     script = f"""
 from types import SimpleNamespace
 import pandas as pd
@@ -144,16 +144,16 @@ from tests.benchmarks import splink_peer
 frames = [pd.read_csv(path, dtype=str) for path in {_files(name, two_files)}]
 case = SimpleNamespace(records=frames[0], files=frames, compare={case.compare},
     block={case.block}, training={case.training}, sure={case.sure}, recall={case.recall})
-links, clusters = splink_peer.linkage(case)
-links.to_csv({str(_path("splink-links.csv"))!r})
+links, clusters = splink_peer.linkage(case, "fast")
+links.to_csv({str(stored("splink-links.csv"))!r})
 clusters.to_csv({str(out)!r})"""
     return _scored(case, out, process("-c", script))
 
 
 def fit_command(name, *options):
-    tables.table(name).to_csv(_path("table.csv"), index=False)
-    options = [option.format(_path("output")) for option in options]
-    return process("-m", "lcformula", "fit", _path("table.csv"), "--counts", "count", *options)
+    tables.table(name).to_csv(stored("table.csv"), index=False)
+    options = [option.format(stored("output")) for option in options]
+    return process("-m", "lcformula", "fit", stored("table.csv"), "--counts", "count", *options)
 
 
 def _scored(case, clusters, run):
@@ -161,6 +161,6 @@ def _scored(case, clusters, run):
         start = time.perf_counter()
         run()
         seconds = time.perf_counter() - start
-        return _of_clusters(case, pd.read_csv(clusters)), seconds
+        return clusters_f1(case, pd.read_csv(clusters)), seconds
 
     return work

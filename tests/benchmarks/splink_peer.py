@@ -1,4 +1,8 @@
-"""Splink on DuckDB, with its library's comparisons and with u and EM sampled for speed."""
+"""Splink, set up in two ways.
+
+The thorough set-up has its library's comparisons for each kind. The fast one has plain thresholds,
+and frequencies on names only. Both sample u, and in large files EM, to a million pairs.
+"""
 
 import logging
 
@@ -9,7 +13,17 @@ from splink import DuckDBAPI, Linker, SettingsCreator, block_on
 SAMPLED_PAIRS = 1e6
 
 
-def _comparison(name, kind, case):
+def _fast_comparison(name, kind, case):
+    if kind in ("given_name", "surname", "address", "text"):
+        return library.JaroWinklerAtThresholds(name, [0.92, 0.8]).configure(
+            term_frequency_adjustments=kind in ("given_name", "surname")
+        )
+    if kind in ("date", "postcode", "phone", "identifier"):
+        return library.LevenshteinAtThresholds(name, 1)
+    return library.ExactMatch(name)
+
+
+def _thorough_comparison(name, kind, case):
     records = case.records
     if kind in ("given_name", "surname"):
         return library.NameComparison(name)
@@ -49,16 +63,18 @@ def cleaned(case):
     return case._replace(records=case.records.assign(**text))
 
 
-def trained(case, keep_levels=True, for_speed=True):
-    frames = case.files
+def trained(case, keep_levels=True, setup="thorough", database=None, frames=None):
+    """``setup`` is "fast", "thorough", or "given": thorough, with frequencies in EM too."""
+    frames = frames or case.files
+    comparison = _fast_comparison if setup == "fast" else _thorough_comparison
     settings = SettingsCreator(
         link_type="dedupe_only" if len(frames) == 1 else "link_only",
         unique_id_column_name="id",
         retain_matching_columns=keep_levels,
-        comparisons=[_comparison(name, kind, case) for name, kind in case.compare.items()],
+        comparisons=[comparison(name, kind, case) for name, kind in case.compare.items()],
         blocking_rules_to_generate_predictions=list(map(_rule, case.block)),
     )
-    database = DuckDBAPI()
+    database = database or DuckDBAPI()
     linker = Linker(
         [database.register(frame) for frame in frames], settings, log_level=logging.ERROR
     )
@@ -68,16 +84,22 @@ def trained(case, keep_levels=True, for_speed=True):
     for keys in case.training:
         sampled = {"max_pairs": SAMPLED_PAIRS} if len(case.records) > 100_000 else {}
         linker.training.estimate_parameters_using_expectation_maximisation(
-            _rule(keys), estimate_without_term_frequencies=for_speed, **sampled
+            _rule(keys), estimate_without_term_frequencies=setup != "given", **sampled
         )
     return linker
 
 
-def linkage(case, for_speed=True):
-    """From records to the links at probability 0.5, and their clusters."""
-    linker = trained(case, keep_levels=False, for_speed=for_speed)
+def predicted(linker):
+    """The links at probability 0.5, and their clusters."""
     predictions = linker.inference.predict(threshold_match_probability=0.5)
-    clusters = linker.clustering.cluster_pairwise_predictions_at_threshold(predictions, 0.5)
+    return predictions, linker.clustering.cluster_pairwise_predictions_at_threshold(
+        predictions, 0.5
+    )
+
+
+def linkage(case, setup):
+    """From records to links and clusters, as pandas DataFrames."""
+    predictions, clusters = predicted(trained(case, keep_levels=False, setup=setup))
     links = predictions.as_duckdbpyrelation().select(
         "id_l as left_id, id_r as right_id, match_weight as score"
     )

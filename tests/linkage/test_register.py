@@ -46,16 +46,16 @@ def test_no_odds_overturn_a_ruling(graph, rulings):
     groups = connected(*ends[:, is_match], 9)
     apart = ends[:, np.not_equal(*groups[ends])]
     known = Known(
-        np.arange(9),
+        np.arange(9, dtype=np.uint64),
         np.zeros(9),
         groups,
         np.where(np.bincount(groups)[groups] > 1, RULED, -np.inf),
         apart,
     )
     blanks = Blanks(np.zeros(9, dtype=int), np.zeros(0))
-    found = cluster(*np.array(list(graph)).T, np.array(list(graph.values())), blanks, known=known)[
-        0
-    ]
+    found = cluster(
+        known.keys, *np.array(list(graph)).T, np.array(list(graph.values())), blanks, known=known
+    )[0]
     assert (found.log_odds(*ends[:, is_match]) > 100).all()
     assert np.equal(*found.cluster[ends[:, is_match]]).all()
     assert np.not_equal(*found.cluster[apart]).all()

@@ -65,6 +65,7 @@ def scored(left, right, log_odds, between):
         Blanks(np.zeros(8, dtype=int), np.zeros(0)),
         np.array(left),
         np.array(right),
+        np.zeros(len(left), dtype=int),
         np.array(log_odds, dtype=float),
         Overlap(0, (UNIQUE, UNIQUE) if between else (1,)),
         caution=1,
@@ -93,7 +94,7 @@ def test_links_are_tallied_without_being_built(graph, between, least):
     right = right + 4 if between else left + 1 + right
     people = scored(left, right, log_odds, between).resolve(0)[0].cut(0).cut(least)
     each = [odds for ends in people.links() for odds in people.clustering.log_odds(*ends)]
-    values, counts = people.link_tally()
+    values, counts = people.link_tally
     assert sorted(each) == np.repeat(values, counts.astype(int)).tolist()
     assert min(each, default=np.inf) > least
 
@@ -101,8 +102,9 @@ def test_links_are_tallied_without_being_built(graph, between, least):
 def clusters(pairs, present=None):
     left, right, log_odds = np.array(pairs).T
     present = np.ones(int(right.max()) + 1, dtype=int) if present is None else np.array(present)
+    keys = np.arange(len(present), dtype=np.uint64)
     found = cluster(
-        left.astype(int), right.astype(int), log_odds, Blanks(present, np.full(2, -8.0))
+        keys, left.astype(int), right.astype(int), log_odds, Blanks(present, np.full(2, -8.0))
     )
     return [list(found[0].cluster).index(label) for label in found[0].cluster], found[0]
 

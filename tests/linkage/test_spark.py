@@ -11,6 +11,11 @@ from tests.benchmarks.registers import three_files
 from tests.support import fit, one_row_each, table_t
 
 
+@pytest.fixture(autouse=True)
+def several_shards(monkeypatch):
+    monkeypatch.setattr("lcformula.linkage.engines.spark.SHARD_RECORDS", (300, 1000))
+
+
 @pytest.fixture(scope="module")
 def people():
     records = lcf.datasets.people(2500, seed=5)

@@ -26,47 +26,40 @@ class Blocks:
     def __init__(self, keys: Array, sides: Array | None):
         self.records = len(keys)
         bits = self.records.bit_length()
-        self.has_key = keys >= 0
-        rows = np.flatnonzero(self.has_key)
-        present = keys[rows]
-        if present.max(initial=0) >> (63 - bits):
-            present = pd.factorize(present)[0]
+        if keys.max(initial=0) >> (63 - bits):
+            keys = np.where(keys < 0, -1, pd.factorize(keys)[0])
         # Sorting key and row as one number is several times faster than an argsort.
-        packed = present << bits | rows
+        packed = np.left_shift(keys, bits, dtype=np.int64)
+        packed |= np.arange(len(keys), dtype=np.int32)
         packed.sort()
-        order = (packed & ((1 << bits) - 1)).astype(np.int32)
+        packed = packed[packed.searchsorted(0) :]
+        self.keyed_records, order = len(packed), packed.astype(np.int32)
         packed >>= bits
-        sizes = np.diff(np.flatnonzero(np.diff(packed, prepend=-1, append=-1)))
-        order, sizes = order[np.repeat(sizes > 1, sizes)], sizes[sizes > 1]
+        continues = np.zeros(len(packed) + 1, dtype=bool)
+        np.equal(packed[1:], packed[:-1], out=continues[1:-1])
+        shared = np.flatnonzero(continues[1:] | continues[:-1])
+        order = order.take(shared) & ((1 << bits) - 1)
+        sizes = np.diff(np.flatnonzero(~continues.take(shared)), append=len(shared))
         self._partners = _later_partners(sizes, None if sides is None else sides[order])
         pairs = np.add.reduceat(self._partners, np.cumsum(sizes) - sizes, dtype=np.int64)
         # Only blocks with pairs are kept.
         if not (kept := pairs > 0).all():
             order, self._partners = (part[kept.repeat(sizes)] for part in (order, self._partners))
         self.order, self.block_pairs, self.sizes = order, pairs[kept], sizes[kept].astype(np.int32)
-        self._starts = np.cumsum(self.sizes, dtype=np.int32) - self.sizes
+        self.starts = np.cumsum(self.sizes, dtype=np.int32) - self.sizes
         self.pairs = int(pairs.sum())
-
-    def largest(self) -> tuple[int, int, int]:
-        """A record of the block with most pairs, that block's records, and its pairs."""
-        block = self.block_pairs.argmax()
-        return (
-            int(self.order[self._starts[block]]),
-            int(self.sizes[block]),
-            int(self.block_pairs[block]),
-        )
 
     @cached_property
     def labels(self) -> Array:
         """For each record, a number that it shares with exactly those in its block."""
         labels = -np.arange(1, self.records + 1, dtype=np.int32)
-        labels[self.order] = np.repeat(self._starts, self.sizes)
+        labels[self.order] = np.repeat(self.starts, self.sizes)
         return labels
 
     @cached_property
     def _runs(self) -> tuple[Array, Array, Array]:
         """Each record with partners after it: itself, its first pair, and their place."""
-        begins = np.repeat(self._starts + self.sizes, self.sizes) - self._partners
+        begins = np.repeat(self.starts + self.sizes, self.sizes) - self._partners
         leads = np.flatnonzero(self._partners)
         firsts = np.append(0, np.cumsum(self._partners[leads], dtype=np.int64))
         return self.order[leads], firsts, begins[leads]
@@ -80,7 +73,7 @@ class Blocks:
         """The two records of the pairs with these numbers."""
         leads, firsts, begins = self._runs
         runs = firsts.searchsorted(numbers, "right") - 1
-        return leads[runs], self.order[begins[runs] + numbers - firsts[runs]]
+        return leads.take(runs), self.order.take(begins.take(runs) + numbers - firsts.take(runs))
 
     def build(self, start: int) -> Pairs:
         """The pairs of the chunk that begins with pair number ``start``."""

@@ -64,7 +64,7 @@ class Costs:
             unseen = (self._scale > 1) * self._scale
             sizes = 2 + (blocks.sizes - 2) / self._share
             kept = np.minimum((self._largest or np.inf) / sizes, 1)
-            lost = (1 - kept) @ blocks.sizes / max(blocks.has_key.sum(), 1)
+            lost = (1 - kept) @ blocks.sizes / max(blocks.keyed_records, 1)
             whole, pairs = (
                 n * self._scale + unseen for n in (blocks.pairs, kept @ blocks.block_pairs)
             )

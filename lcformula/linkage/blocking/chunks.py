@@ -1,26 +1,42 @@
 """A rule's pairs, compared a chunk at a time."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
+from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.compare.pairs import Pairs
 from lcformula.linkage.records.table import Records
 from lcformula.patterns.distinct import places_in
 
+T = TypeVar("T")
+
+
+class ValueCounts:
+    """For each field, how many records of all files have each of some records' values."""
+
+    def __init__(self, by_field: Mapping[str, Array]):
+        self.by_field, self._lock = by_field, threading.Lock()
+        self._derived: dict[Hashable, Any] = {}
+
+    def derived(self, name: Hashable, derive: Callable[[], T]) -> T:
+        """What ``derive`` returns. It is kept until another name is asked for."""
+        with self._lock:
+            if name not in self._derived:
+                self._derived = {name: derive()}
+            return self._derived[name]
+
 
 class Batch(NamedTuple):
-    """Compared pairs of records, each with its place among some distinct ``patterns``.
-
-    ``counts`` has, for each field, how many records of all files have each of its values.
-    """
+    """Compared pairs of records, each with its place among some distinct ``patterns``."""
 
     records: Records
-    counts: Mapping[str, Array]
+    counts: ValueCounts
     left: Array
     right: Array
     places: Array
@@ -50,13 +66,22 @@ class Chunk(NamedTuple):
         counts = np.bincount(self.places[chosen], minlength=len(self.patterns) + 1)
         return self.patterns, counts[:-1]
 
-    def select(self, pairs: Pairs, wanted: Array | None) -> tuple[Array, Array, Array, Array]:
-        """As in a batch, the pairs whose pattern is among the ``wanted``, which are in order."""
+    def tally_among(self, pairs: Pairs, is_active: Array) -> tuple[Array, Array]:
+        """Of the pairs whose records are both active."""
+        return self.tally(np.logical_and(*pairs.ends(is_active[pairs.rows])))
+
+    def select(
+        self, blocks: Blocks, start: int, wanted: Array | None
+    ) -> tuple[Array, Array, Array, Array]:
+        """As in a batch, the pairs whose pattern is among the ``wanted``, which are in order.
+
+        The chunk begins with pair number ``start`` of these blocks.
+        """
         is_wanted = np.ones(len(self.patterns), dtype=bool)
         if wanted is not None:
             is_wanted = places_in(wanted, self.patterns) >= 0
         chosen = np.flatnonzero(np.append(is_wanted, False).take(self.places))
-        return *pairs.take(chosen).ends(pairs.rows), self.places[chosen], self.patterns
+        return *blocks.pairs_at(start + chosen), self.places[chosen], self.patterns
 
 
 def are_apart(pairs: Pairs, labels: Sequence[Array]) -> Array:
@@ -74,6 +99,13 @@ def compare_chunk(kernel: Kernel, pairs: Pairs, earlier: Sequence[Array] = ()) -
     places = np.full(len(pairs.left), len(patterns), dtype=np.min_scalar_type(len(patterns)))
     places[fresh] = found
     return Chunk(patterns.astype(np.int64), places)
+
+
+def listed_batch(kernel: Kernel, counts: ValueCounts, left: Array, right: Array) -> Batch:
+    """Compare any pairs, given the keys of their records."""
+    left, right = map(kernel.records.rows_of, (left, right))
+    patterns, places = compare_chunk(kernel, Pairs.of_rows(left, right))
+    return Batch(kernel.records, counts, left, right, places, patterns)
 
 
 def add_tallies(tallies: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:

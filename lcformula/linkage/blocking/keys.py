@@ -15,7 +15,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_count
 from lcformula.files.columns import Text
 from lcformula.linkage.records.table import Records
-from lcformula.linkage.records.text import each
+from lcformula.linkage.records.text import each, hash_text, mix
 from lcformula.linkage.records.values import Values
 from lcformula.linkage.records.vocabulary import WORD_PARTS
 from lcformula.linkage.schema.columns import Column
@@ -183,3 +183,13 @@ def rule_codes(records: Records, schema: Schema, rule: Sequence[Key]) -> Array:
             size = len(distinct)
     combined[~present] = -1
     return combined
+
+
+def rule_hashes(records: Records, schema: Schema, rule: Rule) -> tuple[Array, Array]:
+    """As :func:`rule_codes`, but the same on every machine; and which records have no blank."""
+    hashes, present = np.zeros(len(records), dtype=np.uint64), np.ones(len(records), dtype=bool)
+    for key in rule:
+        text, codes = key_text(records, schema, key), records.columns[str(key.column)].codes
+        present &= np.asarray(pc.not_equal(text, "")).take(codes)
+        hashes = mix(hashes) + hash_text(text).take(codes)
+    return hashes, present

@@ -1,6 +1,8 @@
 """The pairs that an engine is to compare."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +50,21 @@ class Resting:
 
     def first_steps(self, keys: Array) -> Array:
         """The first step that leaves out each of these records, or ``NEVER``."""
-        return np.append(self.steps, np.int16(NEVER))[places_in(self.keys, keys)]
+        found = np.full(keys.shape, NEVER, dtype=np.int16)
+        if len(self):
+            # Keys are hashes, so their last bits rule out most of them at little cost.
+            suspects = np.nonzero(self._has_ending.take(keys.astype(np.uint16)))
+            steps = np.append(self.steps, np.int16(NEVER))
+            found[suspects] = steps[places_in(self.keys, keys[suspects])]
+        return found
+
+    @cached_property
+    def _has_ending(self) -> Array:
+        return np.bincount(self.keys.astype(np.uint16), minlength=2**16) > 0
+
+    def name(self, step: int = NEVER) -> int:
+        """A number for the set of records that rest in this step."""
+        return int(self.keys[self.steps <= step].sum())
 
     def including(self, keys: Array, step: int) -> "Resting":
         """With further records, which rest from this step on."""
@@ -61,12 +77,6 @@ class Newcomers(NamedTuple):
 
     keys: Array
     sizes: tuple[int, ...]
-
-    def labels(self, records: Records) -> Array:
-        """Numbers that are equal only for two records that the register already has."""
-        return pd.Index(records.keys).isin(self.keys) * np.arange(
-            1, len(records) + 1, dtype=np.int32
-        )
 
 
 class Plan(NamedTuple):
@@ -87,6 +97,23 @@ class Plan(NamedTuple):
         """The rules that make candidates."""
         return [step.rule for step in self.steps if step.makes_candidates]
 
+    def step_name(self, number: int) -> Hashable:
+        """All that a step's blocks depend on."""
+        step = self.steps[number]
+        return step.rule, step.largest and (step.largest, number), self.resting.name(number)
+
+    def active_sizes(self, records: Records) -> Array:
+        """How many of each file's records do not rest."""
+        is_active = self.resting.first_steps(records.keys) == NEVER
+        return np.bincount(records.sources[is_active], minlength=len(records.ids))
+
+    def unpaired(self, records: Records) -> list[Array]:
+        """Labels that are equal only for two records that a register already has."""
+        if self.newcomers is None:
+            return []
+        is_new = pd.Index(records.keys).isin(self.newcomers.keys)
+        return [is_new * np.arange(1, len(records) + 1, dtype=np.int32)]
+
     def unsampled(self, records: Records) -> list[Array]:
         """Labels that keep pairs with the same id in two files out of the random sample.
 
@@ -99,8 +126,3 @@ def deal(hashes: Array, buckets: Array | int, seed: int) -> Array:
     """A random bucket for each record."""
     drawn = mix(hashes + np.uint64(seed % 2**64))
     return (drawn % np.asarray(buckets).astype(np.uint64)).astype(np.int64)
-
-
-def block_part(hashes: Array, sizes: Array, plan: Plan, step: int) -> Array:
-    """The part of its block that each record is dealt into, given the size of that block."""
-    return deal(hashes, -(-sizes // plan.steps[step].largest), plan.seed + 1 + step)

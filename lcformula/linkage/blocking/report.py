@@ -1,11 +1,14 @@
 """What a set of rules will make, counted before any pair is built."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
 
+from lcformula._typing import Array
 from lcformula.exceptions import DataError, LimitError, warn
+from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.keys import Rule, rule_name
 from lcformula.linkage.blocking.plan import Step
 from lcformula.tables.document import Summarised, Summary
@@ -14,12 +17,32 @@ _WASTEFUL_BLOCK = 20_000_000
 
 
 class RuleCount(NamedTuple):
-    """A rule's pairs, and the key, records and pairs of its largest block."""
+    """A rule's pairs, and those of its largest block, with its records and the key of one.
+
+    The block's ``placeholder`` is its value, if that stands for a blank.
+    """
 
     pairs: int
-    largest_key: str = ""
-    largest_records: int = 0
     largest_pairs: int = 0
+    largest_records: int = 0
+    example: int = 0
+    placeholder: str = ""
+
+    @classmethod
+    def of(cls, blocks: Blocks, keys: Array) -> "RuleCount":
+        if not blocks.pairs:
+            return cls(0)
+        block = blocks.block_pairs.argmax()
+        example = keys[blocks.order[blocks.starts[block]]]
+        return cls(
+            blocks.pairs, int(blocks.block_pairs[block]), int(blocks.sizes[block]), int(example)
+        )
+
+    @classmethod
+    def total(cls, parts: Sequence["RuleCount"]) -> "RuleCount":
+        """From the counts of parts that share no block."""
+        largest = max(parts, key=lambda part: part.largest_pairs)
+        return largest._replace(pairs=sum(part.pairs for part in parts))
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,7 +104,7 @@ class BlockingReport(Summarised):
         for name in empty:
             warn(f"The blocking rule {name} makes no pairs.")
         rule, worst = max(zip(self.rules, self.counts, strict=True), key=lambda both: both[1].pairs)
-        key = f" with the placeholder {worst.largest_key!r}" if worst.largest_key else ""
+        key = f" with the placeholder {worst.placeholder!r}" if worst.placeholder else ""
         cause = (
             f"The rule {rule_name(rule)} makes {worst.pairs:,} pairs, {worst.largest_pairs:,} of "
             f"them among the {worst.largest_records:,} records{key or ' of one block'}. Narrow "

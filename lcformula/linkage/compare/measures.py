@@ -21,8 +21,6 @@ Measured = tuple[Array, Array]
 
 # A measurement this close to its limit meets it, however the arithmetic was rounded.
 SLACK = 1e-9
-# Long texts are multiplied in parts that stay in the processor's cache.
-_ENTRIES_AT_ONCE = 1 << 20
 _EARTH_RADIUS = 6371.0
 
 
@@ -83,14 +81,12 @@ def edits(pairs: ValuePairs, condition: Condition) -> Measured:
 def cosine(pairs: ValuePairs, condition: Condition) -> Measured:
     """Of the values' character trigrams, each weighted by its rarity."""
     assert pairs.column.vocabulary is not None
-    vectors, unequal = pairs.values.vectors(pairs.column.vocabulary), np.flatnonzero(pairs.unequal)
-    left, right = pairs.value_codes(unequal)
-    entries = np.add(*pairs.features(np.diff(vectors.indptr), unequal)).sum()
-    similarity = np.zeros(len(unequal), dtype=np.float32)
-    for part in np.array_split(np.arange(len(unequal)), entries // _ENTRIES_AT_ONCE + 1):
-        similarity[part] = vectors[left[part]].multiply(vectors[right[part]]).sum(axis=1)
+    vectors = pairs.values.vectors(pairs.column.vocabulary)
+    may_reach = vectors.may_reach(condition.limit, pairs.codes, pairs.pairs.left, pairs.pairs.right)
+    possible = np.flatnonzero(may_reach & pairs.unequal)
+    similarity = vectors.cosines(*pairs.value_codes(possible))
     near = similarity + SLACK >= condition.limit
-    return unequal[near], similarity[near]
+    return possible[near], similarity[near]
 
 
 def initial(pairs: ValuePairs, condition: Condition) -> Measured:

@@ -30,7 +30,9 @@ class Pairs(NamedTuple):
         return by_row.take(self.left, mode="wrap"), by_row.take(self.right, mode="wrap")
 
     def take(self, chosen: Array) -> "Pairs":
-        return Pairs(self.rows, self.left.take(chosen), self.right.take(chosen))
+        """Some pairs. If they are few, the rows that they do not need are left out."""
+        some = Pairs(self.rows, self.left.take(chosen), self.right.take(chosen))
+        return Pairs.of_rows(*some.ends(self.rows)) if 2 * len(chosen) < len(self.rows) else some
 
 
 class ValuePairs:

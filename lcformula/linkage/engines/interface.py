@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
@@ -12,13 +13,11 @@ from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.table import Records
-from lcformula.linkage.resolve.people import Copies
+from lcformula.linkage.resolve.parts import Parts
+from lcformula.linkage.resolve.people import Copies, Members
 from lcformula.linkage.schema.schema import Schema
 
 T = TypeVar("T")
-
-# Of identical records, so many are compared. They show how the rest would fare, ties included.
-COPIES_COMPARED = 4
 
 
 class Collected(NamedTuple):
@@ -36,6 +35,7 @@ class Engine(Protocol):
     schema: Schema
     sizes: list[int]
     most_pairs: int
+    most_listed_pairs: int
 
     def on_raw_sample(
         self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
@@ -63,13 +63,16 @@ class Engine(Protocol):
     ) -> T:
         """Apply ``function`` to a sample of each file, and the records with these keys."""
 
-    def count(self, plan: Plan) -> tuple[list[RuleCount], int]:
-        """Each step's count, and the number of records with a blank key in every step."""
+    def on_parts(self, function: Callable[[Records], T]) -> list[T]:
+        """Apply ``function`` to the records of each place where they are held."""
+
+    def count(self, plan: Plan) -> list[RuleCount]:
+        """Each step's count."""
 
     def compare(self, plan: Plan) -> Compared: ...
 
-    def clusters(self, keys: Array, labels: Array, probability: Array) -> Any:
-        """Every record's id, cluster and probability, given these for all but the surely alone."""
+    def clusters(self, members: Parts[Members]) -> Any:
+        """Every record's id, cluster and probability, given all members but the surely alone."""
 
     def collect(self, clusters: Any) -> Collected:
         """Such a table in this process."""
@@ -83,8 +86,19 @@ class Engine(Protocol):
     def spellings(self, source: int, keys: Array) -> Array:
         """For some records of a file, a hash of the compared columns as they were given."""
 
-    def sources_of(self, keys: Array) -> Array:
-        """The file of the record that has each key, or -1."""
 
-    def other_records(self, keys: Array) -> tuple[Array, Array]:
-        """The keys and the files of all records but these."""
+def sources_of(engine: Engine, keys: Array) -> Array:
+    """The file of the record that has each key, or -1."""
+    found = engine.on_parts(lambda part: np.append(part.sources, np.int8(-1))[part.rows_of(keys)])
+    return np.max(found, axis=0)
+
+
+def other_records(engine: Engine, keys: Array) -> tuple[Array, Array]:
+    """The keys and the files of all records but these."""
+
+    def others(records: Records) -> tuple[Array, Array]:
+        is_other = ~records.marks(keys)
+        return records.keys[is_other], records.sources[is_other]
+
+    found, sources = map(np.concatenate, zip(*engine.on_parts(others), strict=True))
+    return found, sources

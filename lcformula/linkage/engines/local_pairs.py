@@ -4,7 +4,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Hashable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +14,26 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import CHUNK, Blocks
-from lcformula.linkage.blocking.chunks import Batch, Chunk, add_tallies, are_apart, compare_chunk
+from lcformula.linkage.blocking.chunks import (
+    Batch,
+    Chunk,
+    ValueCounts,
+    are_apart,
+    compare_chunk,
+    listed_batch,
+)
 from lcformula.linkage.blocking.keys import rule_codes
-from lcformula.linkage.blocking.plan import NEVER, Newcomers, Plan, block_part, deal
+from lcformula.linkage.blocking.plan import NEVER, Plan, deal
+from lcformula.linkage.blocking.steps import step_blocks
 from lcformula.linkage.compare.kernel import Kernel, SparseKernel
 from lcformula.linkage.compare.pairs import Pairs
 from lcformula.linkage.engines.interface import T
 from lcformula.linkage.engines.threads import Threads
-from lcformula.linkage.model.frequencies import Frequencies
+from lcformula.linkage.model.frequencies import Frequencies, count_values
 from lcformula.linkage.model.table import PairTable, Tally
-from lcformula.linkage.records.placeholders import compared_codes
 from lcformula.linkage.records.table import Records
+from lcformula.linkage.resolve.decision import Listed
+from lcformula.linkage.resolve.parts import Parts, Rows, Whole, itself, joined
 from lcformula.linkage.schema.schema import Schema
 
 # The patterns of compared pairs take a byte or two each. Past this they go to a temporary file.
@@ -42,16 +51,18 @@ class _Stored(NamedTuple):
     offset: int
     pairs: int
 
+    def build(self) -> Pairs:
+        return self.blocks.build(self.start)
+
 
 class Passes:
     """The blocks and the compared chunks of a plan's steps, which a longer plan uses again."""
 
-    def __init__(
-        self, records: Records, schema: Schema, threads: Threads, newcomers: Newcomers | None
-    ):
+    def __init__(self, records: Records, schema: Schema, threads: Threads, plan: Plan):
         self.records, self.schema, self.threads = records, schema, threads
         self._sides = schema.pairing.sides(records.sources)
-        self._unpaired = [] if newcomers is None else [newcomers.labels(records)]
+        self._unpaired = plan.unpaired(records)
+        newcomers = plan.newcomers
         is_sparse = newcomers is not None and len(newcomers.keys) < _FEW_NEWCOMERS * len(records)
         self.kernel = (SparseKernel if is_sparse else Kernel)(records, schema)
         self._blocks: dict[Hashable, Blocks] = {}
@@ -59,32 +70,20 @@ class Passes:
         self._file = tempfile.SpooledTemporaryFile(MEMORY_FOR_PAIRS)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
-
-    @staticmethod
-    def _name(plan: Plan, number: int) -> Hashable:
-        """All that a step's blocks depend on."""
-        step, resting = plan.steps[number], plan.resting.keys[plan.resting.steps <= number]
-        return step.rule, step.largest and (step.largest, number), int(resting.sum())
+        self._counts: dict[int, ValueCounts] = {}
 
     def blocks(self, plan: Plan) -> list[Blocks]:
-        first_steps = plan.resting.first_steps(self.records.keys)
+        records = self.records
 
         def group(number: int) -> Blocks:
-            step = plan.steps[number]
-            codes = rule_codes(self.records, self.schema, step.rule)
-            codes[first_steps <= number] = -1
-            for labels in self._unpaired:
-                codes[~pd.Index(codes).isin(codes[labels > 0])] = -1
-            if step.largest:
-                rows = np.flatnonzero(codes >= 0)
-                blocks = pd.factorize(codes[rows])[0]
-                parts = block_part(
-                    self.records.hashes[rows], np.bincount(blocks)[blocks], plan, number
-                )
-                codes[rows] = blocks * (parts.max(initial=0) + 1) + parts
-            return Blocks(codes, self._sides)
+            codes = rule_codes(records, self.schema, plan.steps[number].rule)
+            if len(plan.resting):
+                codes[plan.resting.first_steps(records.keys) <= number] = -1
+            return step_blocks(
+                codes, records.keys, records.sources, self.schema.pairing, plan, number
+            )
 
-        names = [self._name(plan, number) for number in range(len(plan.steps))]
+        names = list(map(plan.step_name, range(len(plan.steps))))
         lacking = [number for number, name in enumerate(names) if name not in self._blocks]
         for number, blocks in zip(lacking, self.threads.map(group, lacking), strict=True):
             self._blocks[names[number]] = blocks
@@ -93,7 +92,7 @@ class Passes:
     def steps(self, plan: Plan) -> list[list[_Stored]]:
         """The chunks of each step."""
         every = self.blocks(plan)
-        names = tuple(self._name(plan, number) for number in range(len(every)))
+        names = tuple(map(plan.step_name, range(len(every))))
         labels = [blocks.labels for blocks in every[:-1]]
         self._compare(
             {
@@ -105,12 +104,18 @@ class Passes:
 
     def sample(self, plan: Plan, is_active: Array) -> list[_Stored]:
         """The chunks of the random sample, with the pairs of the steps still among them."""
-        name = plan.buckets, plan.seed, int(plan.resting.keys.sum())
+        name = plan.buckets, plan.seed, plan.resting.name()
         if name not in self._compared:
             buckets = np.where(is_active, deal(self.records.hashes, plan.buckets, plan.seed), -1)
             left_out = self._unpaired + plan.unsampled(self.records)
             self._compare({name: (Blocks(buckets, self._sides), left_out)})
         return self._compared[name]
+
+    def value_counts(self, plan: Plan, is_active: Array) -> ValueCounts:
+        """Among the records that do not rest."""
+        if (name := plan.resting.name()) not in self._counts:
+            self._counts = {name: ValueCounts(count_values(self.records, self.schema, is_active))}
+        return self._counts[name]
 
     def _compare(self, passes: dict[Any, tuple[Blocks, list[Array]]]) -> None:
         found: dict[Hashable, list[_Stored]] = {n: [] for n in passes if n not in self._compared}
@@ -130,13 +135,13 @@ class Passes:
             found[name].append(stored)
         self._compared |= found
 
-    def load(self, stored: _Stored) -> tuple[Chunk, Pairs]:
+    def load(self, stored: _Stored) -> Chunk:
         patterns = stored.tally[0]
         dtype = np.min_scalar_type(len(patterns))
         with self._lock:
             self._file.seek(stored.offset)
             places = self._file.read(dtype.itemsize * stored.pairs)
-        return Chunk(patterns, np.frombuffer(places, dtype)), stored.blocks.build(stored.start)
+        return Chunk(patterns, np.frombuffer(places, dtype))
 
 
 class LocalCompared:
@@ -159,43 +164,31 @@ class LocalCompared:
             else [stored.tally for stored in counted],
             self._sample_tallies() if plan.buckets else [],
         ]
-        sizes = np.bincount(records.sources[self._is_active]).tolist()
-        self.table = PairTable.from_tallies(
-            passes.schema, plan, list(map(add_tallies, tallies)), sizes
-        )
+        sizes = plan.active_sizes(records).tolist()
+        self.table = PairTable.from_tallies(passes.schema, plan, tallies, sizes)
 
     def _active_tally(self, stored: _Stored) -> Tally:
-        chunk, pairs = self._passes.load(stored)
-        return chunk.tally(np.logical_and(*pairs.ends(self._is_active[pairs.rows])))
+        return self._passes.load(stored).tally_among(stored.build(), self._is_active)
 
     def _sample_tallies(self) -> list[Tally]:
         labels = [blocks.labels for blocks in self._passes.blocks(self.plan)]
 
         def uncounted(stored: _Stored) -> Tally:
-            chunk, pairs = self._passes.load(stored)
-            return chunk.tally(are_apart(pairs, labels))
+            return self._passes.load(stored).tally(are_apart(stored.build(), labels))
 
         return list(
             self._passes.threads.map(uncounted, self._passes.sample(self.plan, self._is_active))
         )
 
-    @cached_property
-    def _counts(self) -> dict[str, Array]:
-        records, schema = self._passes.records, self._passes.schema
-        active = np.flatnonzero(self._is_active) if len(self.plan.resting) else slice(None)
-        return {
-            name: np.bincount(
-                compared_codes(records, schema, name, active),
-                minlength=len(records.columns[name].values),
-            )
-            for name in schema.names
-        }
+    @property
+    def _counts(self) -> ValueCounts:
+        return self._passes.value_counts(self.plan, self._is_active)
 
     def frequencies(self, name: str) -> Frequencies:
-        counts = self._counts[name][1:]
-        shared = counts[counts > 1]
-        least = shared.min() if len(shared) else None
-        return Frequencies.of_records(int(counts.sum()), int(counts @ counts), least)
+        return Frequencies.of_records(np.bincount(self._counts.by_field[name][1:]))
+
+    def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> Whole[Rows]:
+        return Whole(joined(self.map(function, wanted)))
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
         if not self._chunks:
@@ -204,8 +197,9 @@ class LocalCompared:
         batch_of = partial(Batch, self._passes.records, self._counts)
 
         def apply(job: tuple[_Stored, bool]) -> T:
-            chunk, pairs = self._passes.load(job[0])
-            return function(batch_of(*chunk.select(pairs, wanted), job[1]))
+            stored, are_candidates = job
+            selected = self._passes.load(stored).select(stored.blocks, stored.start, wanted)
+            return function(batch_of(*selected, are_candidates))
 
         return list(self._passes.threads.with_progress(apply, self._chunks, "Scoring"))
 
@@ -214,35 +208,41 @@ class LocalCompared:
         labels = [blocks.labels for blocks in passes.blocks(self.plan)]
 
         def apply(stored: _Stored) -> T:
-            chunk, pairs = passes.load(stored)
-            apart = np.flatnonzero(are_apart(pairs, labels))
-            chosen = Chunk(chunk.patterns, chunk.places[apart]).select(pairs.take(apart), None)
-            return function(Batch(passes.records, {}, *chosen, False))
+            patterns, places = passes.load(stored)
+            places = np.where(are_apart(stored.build(), labels), places, len(patterns))
+            chosen = Chunk(patterns, places).select(stored.blocks, stored.start, None)
+            return function(Batch(passes.records, ValueCounts({}), *chosen, False))
 
         chunks = passes.sample(self.plan, self._is_active) if self.plan.buckets else []
         return list(passes.threads.map(apply, chunks))
 
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
-        records = self._passes.records
-        batch_of = partial(Batch, records, self._counts)
-        left, right = records.rows_of(left), records.rows_of(right)
+        listed = Listed(left, right, np.zeros(len(left)))
+        return self._on_listed(lambda batch, _: function(batch), listed)
+
+    def _on_listed(self, function: Callable[[Batch, Array], T], listed: Listed) -> list[T]:
+        kernel, counts = self._passes.kernel, self._counts
+        # The index of keys must exist before threads share it.
+        kernel.records.rows_of(listed.left[:1])
 
         def apply(start: int) -> T:
-            pairs = Pairs.of_rows(left[start : start + CHUNK], right[start : start + CHUNK])
-            chunk = compare_chunk(self._passes.kernel, pairs)
-            return function(batch_of(*chunk.select(pairs, None)))
+            left, right, probability = (column[start : start + CHUNK] for column in listed)
+            return function(listed_batch(kernel, counts, left, right), probability)
 
-        return list(
-            self._passes.threads.with_progress(apply, range(0, len(left) or 1, CHUNK), "Scoring")
+        starts = range(0, len(listed.left) or 1, CHUNK)
+        return list(self._passes.threads.with_progress(apply, starts, "Scoring"))
+
+    def candidate_table(self, function: Callable[[Batch], Any]) -> pd.DataFrame:
+        return self._as_frame(
+            self.map(lambda b: function(b.take(np.full(len(b.left), b.are_candidates))))
         )
 
-    def pair_table(
-        self, function: Callable[[Batch], Any], levels: bool, listed: tuple[Array, Array] | None
+    def listed_table(
+        self, function: Callable[[Batch, Array], Any], listed: Parts[Listed]
     ) -> pd.DataFrame:
-        def of_candidates(batch: Batch) -> Any:
-            return function(batch.take(np.full(len(batch.left), batch.are_candidates)))
+        return self._as_frame(self._on_listed(function, joined(listed.gather(itself))))
 
-        tables = self.map(of_candidates) if listed is None else self.map_listed(function, *listed)
+    def _as_frame(self, tables: list[Any]) -> pd.DataFrame:
         table, schema = pa.concat_tables(tables), self._passes.schema
         ends = table.column_names[: table.column_names.index("score")]
         table = table.sort_by([(name, "ascending") for name in ends])

@@ -1,107 +1,100 @@
-"""The Spark engine. Spark groups the records; every comparison is the shared kernel's.
+"""The Spark engine. The records lie in shards, and all work on them is the shared code's.
 
-The driver receives counts, and the keys and patterns of likely pairs. It receives no records.
+The driver receives counts, and a sample of the likely pairs. It receives no records.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.types import LongType, StringType, StructField
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import DoubleType, StringType, StructField
 
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.files.columns import ITEM_MARK, from_arrow
+from lcformula.files.columns import from_arrow
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
-from lcformula.linkage.engines.interface import COPIES_COMPARED, Collected, T
-from lcformula.linkage.engines.partitions import (
-    Prepared,
-    raw_file,
-    sampled_files,
-    sampled_rows,
-    signed,
-    unsigned,
-)
-from lcformula.linkage.engines.spark_calls import (
-    Caches,
-    as_pickles,
-    from_batches,
-    from_groups,
-    mapped,
-    of_numbers,
-)
-from lcformula.linkage.engines.spark_pairs import SparkCompared, by_step, labelled
-from lcformula.linkage.records.placeholders import COMMONEST
+from lcformula.linkage.engines import shards, tallies
+from lcformula.linkage.engines.interface import Collected, T
+from lcformula.linkage.engines.naming import cluster_names, naming_rows
+from lcformula.linkage.engines.shards import Letters, by_owner, of_type, raw_file, to_owners
+from lcformula.linkage.engines.spark_pairs import SparkCompared, SparkPasses, to_own_address
+from lcformula.linkage.engines.spark_parts import Post, SparkParts, tables_of
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.sampling import hash_limit, sample_shares
-from lcformula.linkage.records.table import (
-    Records,
-    hash_rows,
-    keys_of_ids,
-    repeated_id_error,
-)
-from lcformula.linkage.resolve.people import Copies
+from lcformula.linkage.records.sampling import is_within, sample_shares, sampled
+from lcformula.linkage.records.table import Records, hash_rows, keys_of_ids, read_ids
+from lcformula.linkage.records.text import hash_text
+from lcformula.linkage.resolve.parts import Parts, itself, joined, take_rows
+from lcformula.linkage.resolve.people import Copies, Members
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
-from lcformula.patterns.spark import column, own_errors
+from lcformula.patterns.spark import column
 
-
-def _by_source(values: Sequence[Any]) -> Any:
-    """Each row's own of these values, one for each file."""
-    return sql.array(*map(sql.lit, values))[sql.col("source")]
+# A smaller shard would take longer to schedule than to use, and a larger one too much memory.
+SHARD_RECORDS = (20_000, 250_000)
 
 
 class SparkEngine:
-    most_pairs = limits.CANDIDATE_PAIRS_ON_SPARK
+    most_pairs = most_listed_pairs = limits.CANDIDATE_PAIRS_ON_SPARK
 
     schema: Schema
-    rows: DataFrame
+    _shards: SparkParts[Records]
+    _passes: SparkPasses
 
     def __init__(self, files: Sequence[DataFrame], sources: Sequence[Source]):
         self.files, self._sources, self.session = files, sources, files[0].sparkSession
         self._id_types = [self._select(n, []).schema[0].dataType for n in range(len(files))]
-        self._caches, self.sizes = Caches(), [file.count() for file in files]
+        self.sizes = [file.count() for file in files]
+        # Spark Connect has no context, and so does not tell how many cores there are.
+        cores = getattr(getattr(self.session, "sparkContext", None), "defaultParallelism", 1)
+        fewest, most = (math.ceil(sum(self.sizes) / size) for size in SHARD_RECORDS[::-1])
+        self._owners = max(fewest, min(cores, most), 1)
+        self._post = Post(self.session, self._owners)
 
     def _select(self, source: int, headers: Sequence[str]) -> DataFrame:
         """A file's ids and some columns, under plain names, since mapInArrow fails on dots."""
         wanted = [self._sources[source].id, *headers]
         return self.files[source].select(*(column(h).alias(f"c{i}") for i, h in enumerate(wanted)))
 
+    def _tables(self, source: int, headers: Sequence[str]) -> SparkParts[Any]:
+        return tables_of(self._select(source, headers))
+
     def on_raw_sample(
         self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
     ) -> T:
-        parts = (
-            as_pickles(
-                self._select(n, headers[n]), partial(sampled_rows, n, self._sources[n], share)
+        sources = self._sources
+
+        def send(number: int, share: float, table: Any) -> Letters:
+            hashes = read_ids(table.column(0), sources[number])[1]
+            yield (0,), (number, table.filter(is_within(hashes, share)))
+
+        def apply(pieces: list[tuple[int, Any]]) -> T:
+            tables = (
+                pa.concat_tables(table for number, table in pieces if number == source)
+                for source in range(len(sources))
             )
-            for n, share in enumerate(sample_shares(self.sizes))
+            return function(list(map(raw_file, sources, headers, tables)))
+
+        senders = (
+            (self._tables(number, headers[number]), partial(send, number, share))
+            for number, share in enumerate(sample_shares(self.sizes))
         )
-        together = (
-            reduce(lambda a, b: a.union(b), parts).withColumn("all", sql.lit(0)).groupBy("all")
-        )
-        files = partial(sampled_files, self._sources, headers)
-        return from_groups(self.session, together, lambda table: [function(files(table))])[0]
+        return self._post.deliver(*senders).gather(apply)[0]
 
     def tally(
         self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
     ) -> Counter[Any]:
-        file = partial(raw_file, self._sources[source], headers)
-        return sum(from_batches(self._select(source, headers), lambda b: count(file(b))), Counter())
-
-    def _refuse_repeated_ids(self) -> None:
-        ids = [f"id{source}" for source in range(len(self.files))]
-        with own_errors():
-            repeated = self.rows.groupBy("source", *ids).count().where("count > 1").take(1)
-        for row in repeated:
-            raise repeated_id_error(self._sources[row.source], row[1 + row.source])
+        files = self._tables(source, headers).map(partial(raw_file, self._sources[source], headers))
+        return sum(files.gather(count), Counter())
 
     def _refuse_changing_ids(self) -> None:
         """Ids that change at each reading would join the results to the wrong records."""
@@ -117,140 +110,100 @@ class SparkEngine:
                     "them. Write the table with its ids to a file, and read that."
                 )
 
-    @property
-    def _prepared(self) -> Prepared:
-        return Prepared(self.schema)
-
-    def _cleaned(self) -> DataFrame:
-        columns, parts = self.schema.columns, []
-        for number, id_type in enumerate(self._id_types):
-            fields = [StructField(f"id{number}", id_type)]
-            fields += [StructField(name, LongType()) for name in ("hash", "key")]
-            fields += [StructField(f"v{place}", StringType()) for place in range(len(columns))]
-            raw = self._select(number, self.schema.inputs(number, columns))
-            cleaned = mapped(raw, partial(self._prepared.clean, source=number), fields)
-            parts.append(cleaned.withColumn("source", sql.lit(number)))
-        return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
+    def _cleaned(self) -> SparkParts[Records]:
+        no_ids = [
+            read_ids(pa.array([], to_arrow_type(id_type)), source)[0]
+            for id_type, source in zip(self._id_types, self._sources, strict=True)
+        ]
+        senders = (
+            (
+                self._tables(number, self.schema.inputs(number, self.schema.columns)),
+                partial(shards.cleaned, self.schema, no_ids, number, self._owners),
+            )
+            for number in range(len(self.files))
+        )
+        return self._post.deliver(*senders).map(partial(shards.as_shard, self._sources)).kept()
 
     def adopt(self, schema: Schema) -> None:
         known = len(self.schema.columns) if hasattr(self, "schema") else 0
         self.schema = schema
         if len(schema.columns) > known:
-            self.rows = self._caches.keep(self._cleaned())
+            self._shards = self._cleaned()
         if not known:
-            self._refuse_repeated_ids()
             self._refuse_changing_ids()
+        self._passes = SparkPasses(self._shards, schema, self._post)
 
     def commonest(
         self, names: Sequence[str], among: Mapping[str, Sequence[str]]
     ) -> tuple[pd.Series, int]:
-        rows, value_of = self.rows, lambda name: sql.col(self._prepared.value_column(name))
-        for name, listed in among.items():
-            rows = rows.where(value_of(name).isin(list(listed)))
-        for name in names:
-            rows = rows.where(value_of(name) != "")
-        values = rows.select(sql.concat_ws(ITEM_MARK, *map(value_of, names)).alias("value"))
-        # The row of the total has no value, and the greatest count.
-        top: dict[str | None, int] = dict(
-            values.rollup("value").count().sort(sql.desc("count")).take(COMMONEST + 1)
-        )
-        total = top.pop(None, 0)
-        return pd.Series(top, dtype=int), total
+        owners = self._owners
+
+        def send(records: Records) -> Letters:
+            counted = tallies.Combinations.of(records, names, among)
+            texts = counted.texts(slice(None))
+            for owner, places in by_owner(hash_text(texts), owners):
+                yield (owner,), pa.table({"text": texts, "count": counted.counts}).take(places)
+
+        def top(pieces: list[Any]) -> tuple[pd.Series, int]:
+            summed = pa.concat_tables(pieces).group_by("text").aggregate([("count", "sum")])
+            counts = np.asarray(summed["count_sum"])
+            places = tallies.commonest_places(counts)
+            return pd.Series(counts[places], summed["text"].take(places).to_pylist()), counts.sum()
+
+        if among.keys() >= set(names):
+            # Only the listed values are counted, and those need no owners.
+            found = self._shards.gather(
+                lambda records: tallies.Combinations.of(records, names, among).tally()
+            )
+        else:
+            found = self._post.deliver((self._shards, send)).gather(top)
+        counts = pd.concat([counts for counts, _ in found]).groupby(level=0).sum()
+        return counts.iloc[tallies.commonest_places(counts.to_numpy())], sum(n for _, n in found)
 
     def copies(self, names: Sequence[str]) -> Copies:
-        # With the sign bit flipped, Spark orders the keys as unsigned numbers.
-        window = Window.partitionBy("source", *map(self._prepared.value_column, names))
-        window = window.orderBy(sql.col("key").bitwiseXOR(-(2**63)))
-        leaders = (
-            sql.nth_value("key", rank).over(window).alias(f"leader{rank}") for rank in (1, 2)
-        )
-        ranked = self.rows.select("key", *leaders, sql.row_number().over(window).alias("rank"))
-        keys, *found = map(
-            unsigned, ranked.where(f"rank > {COPIES_COMPARED}").drop("rank").toArrow().columns
-        )
-        return Copies(keys, np.array(found))
+        owners = self._owners
 
-    def _with_keys(self, keys: Array) -> DataFrame:
-        return self.rows.join(of_numbers(self.session, {"key": keys}), "key", "semi")
+        def send(records: Records) -> Letters:
+            columns = (records.columns[name] for name in names)
+            contents = tallies.Contents.of(
+                records, (hash_text(v.text)[codes] for codes, v in columns)
+            )
+            return to_owners(contents, contents.hashes, owners)
+
+        found = self._post.deliver((self._shards, send)).gather(
+            lambda parts: joined(parts).copies()
+        )
+        return Copies(*map(np.hstack, zip(*found, strict=True)))
 
     def on_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
     ) -> T:
-        highest = _by_source([hash_limit(share) for share in shares])
-        is_sampled, prepared = sql.shiftrightunsigned("hash", 1) <= highest, self._prepared
-        rows = self.rows.where(is_sampled).unionByName(self._with_keys(keys).where(~is_sampled))
-        together = rows.withColumn("all", sql.lit(0)).groupBy("all")
-        return from_groups(
-            self.session,
-            together,
-            lambda table: [function(prepared.records(table.sort_by("source")))],
-        )[0]
+        sample = self._post.deliver((self._shards, lambda r: [((0,), sampled(r, shares, keys))]))
+        return sample.gather(lambda pieces: function(Records.joined(pieces)[0]))[0]
 
-    def count(self, plan: Plan) -> tuple[list[RuleCount], int]:
-        plan = plan._replace(buckets=0)
-        rows = labelled(self.rows, self._prepared, plan)
-        is_reached = sql.coalesce(*(f"k{i}" for i in range(len(plan.steps)))).isNotNull()
-        # The records of these files are not paired with each other.
-        apart = [n for n, is_paired in enumerate(self.schema.pairing.within) if not is_paired]
-        blocks = (
-            by_step(rows.withColumn("unreached", ~is_reached & (sql.col("rests") > 0)), plan)
-            .groupBy("step", "label")
-            .agg(
-                sql.count("*").alias("size"),
-                *(sql.count_if(sql.col("source") == n).alias(f"size{n}") for n in apart),
-                sql.count_if("unreached").alias("unreached"),
-                sql.min("key").alias("example"),
-            )
-        )
-        pairs = " - ".join(f"size{n} * (size{n} - 1) div 2" for n in ["", *apart])
-        blocks = blocks.withColumn("pairs", sql.expr(f"if(label is null, 0, {pairs})"))
-        totals = (
-            sql.sum("pairs"),
-            sql.expr("max(struct(pairs, size, example))"),
-            sql.sum("unreached"),
-        )
-        found = blocks.groupBy("step").agg(*totals).sort("step").collect()
-        counts = [
-            RuleCount(total, self._key_text(plan, step, most), most.size, most.pairs)
-            if total
-            else RuleCount(0)
-            for step, total, most, _ in found
-        ]
-        return counts, found[0][3]
+    def on_parts(self, function: Callable[[Records], T]) -> list[T]:
+        return self._shards.gather(function)
 
-    def _key_text(self, plan: Plan, number: int, block: Any) -> str:
-        """The key of a block, if it could be a placeholder."""
-        step, prepared = plan.steps[number], self._prepared
-        columns = (self.schema.columns[str(key.column)] for key in step.rule)
-        if len(step.rule) != 1 or not next(columns).placeholders:
-            return ""
-        example = self.rows.where(sql.col("key") == block.example)
-        texts = from_batches(
-            example,
-            lambda batch: prepared.key_texts(prepared.records(batch), step.rule).to_pylist(),
-        )
-        return next(text for part in texts for text in part)
+    def count(self, plan: Plan) -> list[RuleCount]:
+        return self._passes.count(plan)
 
     def compare(self, plan: Plan) -> SparkCompared:
-        return SparkCompared(self.rows, self._prepared, plan, self._caches)
+        return SparkCompared(self._passes, plan, self._id_types, self.sizes)
 
-    def clusters(self, keys: Array, labels: Array, probability: Array) -> DataFrame:
-        """A cluster is named after its least id, in the first file where it has any."""
-        found = of_numbers(self.session, {"key": keys, "label": labels, "probability": probability})
-        rows = self.rows.join(found, "key", "left").fillna(1.0, "probability")
-        cluster = Window.partitionBy(sql.col("label").isNull(), sql.coalesce("label", "key"))
-        ids = [sql.col(f"id{number}") for number in range(len(self.files))]
-        names, files = [sql.min(column).over(cluster) for column in ids], []
-        if self.schema.has_file_column:
-            files = [_by_source(self.schema.file_names).alias("file")]
-            names = [
-                sql.concat(sql.lit(prefix), name.cast("string"))
-                for prefix, name in zip(self.schema.cluster_prefixes, names, strict=True)
-            ]
-        if len(set(self._id_types)) > 1:
-            ids = [column.cast("string") for column in ids]
-        named = sql.coalesce(*ids).alias("id"), sql.coalesce(*names).alias("cluster")
-        return self._caches.held_by(rows.select(*files, *named, "probability"))
+    def clusters(self, members: Parts[Members]) -> DataFrame:
+        schema, owners = self.schema, self._owners
+        with_ids = self._post.deliver(
+            (self._shards, lambda r: to_own_address(owners, Records(r.ids, r.hashes, {}))),
+            (members, lambda part: to_owners(part, part.keys, owners)),
+        )
+        clusters = self._post.deliver((with_ids, partial(_to_clusters, owners)))
+        id_type = self._id_types[0] if len(set(self._id_types)) == 1 else StringType()
+        fields = [StructField("file", StringType())] * schema.has_file_column + [
+            StructField("id", id_type),
+            StructField("cluster", StringType() if schema.has_file_column else id_type),
+            StructField("probability", DoubleType()),
+        ]
+        return clusters.map(partial(_cluster_table, schema)).table(fields)
 
     def collect(self, clusters: DataFrame) -> Collected:
         frame = from_arrow(clusters.toArrow())
@@ -261,30 +214,47 @@ class SparkEngine:
     def distribute(self, frame: pd.DataFrame) -> DataFrame:
         return self.session.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
 
-    def _as_given(self, source: int, keys: Array, headers: Sequence[str]) -> DataFrame:
-        """Some records of a file: their keys, and their ids and these columns as given."""
-        given = self._select(source, headers)
-        chosen = self._with_keys(keys).selectExpr("key", f"id{source} as c0")
-        return chosen.join(given, "c0").select("key", *given.columns)
+    def _as_given(
+        self, source: int, keys: Array, headers: Sequence[str], function: Callable[[Any], T]
+    ) -> tuple[list[T], Array]:
+        """``function`` of the rows with these keys as given, and the order that the keys have."""
+
+        def apply(table: Any) -> tuple[T, Array]:
+            found = keys_of_ids(table.column(0), source)
+            is_wanted = pd.Index(found).isin(keys)
+            return function(table.filter(is_wanted)), found[is_wanted]
+
+        results, found = zip(*self._tables(source, headers).gather(apply), strict=True)
+        return list(results), pd.Index(np.concatenate(found)).get_indexer(keys)
 
     def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
-        frame = from_arrow(self._as_given(source, keys, headers).toArrow())
-        headers = [self._sources[source].id, *headers]
-        return frame.set_index("key").loc[signed(keys)].set_axis(headers, axis=1)
+        tables, order = self._as_given(source, keys, headers, itself)
+        frame = from_arrow(pa.concat_tables(tables).take(order))
+        return frame.set_axis([self._sources[source].id, *headers], axis=1)
 
     def spellings(self, source: int, keys: Array) -> Array:
-        parts = from_batches(
-            self._as_given(source, keys, self.schema.inputs(source, self.schema.compared)),
-            lambda batch: pd.Series(hash_rows(batch.columns[2:]), np.asarray(batch["key"])),
-        )
-        return pd.concat(parts).loc[signed(keys)].to_numpy()
+        headers = self.schema.inputs(source, self.schema.compared)
+        hashes, order = self._as_given(source, keys, headers, lambda t: hash_rows(t.columns[1:]))
+        return np.concatenate(hashes)[order]
 
-    def sources_of(self, keys: Array) -> Array:
-        known, sources = self._with_keys(keys).select("key", "source").toArrow().columns
-        places = pd.Index(unsigned(known)).get_indexer(keys)
-        return np.append(sources, -1).astype(np.int8)[places]
 
-    def other_records(self, keys: Array) -> tuple[Array, Array]:
-        others = self.rows.join(of_numbers(self.session, {"key": keys}), "key", "anti")
-        found, sources = others.select("key", "source").toArrow().columns
-        return unsigned(found), np.asarray(sources).astype(np.int8)
+def _to_clusters(owners: int, pieces: Sequence[Any]) -> Letters:
+    """Send each record to the owner of its cluster. One that is alone is a cluster of its own."""
+    (records,) = of_type(Records, pieces)
+    members = Members(records.keys, records.keys.copy(), np.ones(len(records)))
+    for part in of_type(Members, pieces):
+        rows = records.rows_of(part.keys)
+        members.clusters[rows], members.probability[rows] = part.clusters, part.probability
+    for owner, rows in by_owner(members.clusters, owners):
+        yield (owner,), (records.take(rows), take_rows(members, rows))
+
+
+def _cluster_table(schema: Schema, pieces: Sequence[tuple[Records, Members]]) -> dict[str, Any]:
+    parts, members = zip(*pieces, strict=True)
+    records = Records.joined(parts)[0]
+    namers, chances = naming_rows(records, joined(members))
+    files, names = {}, records.all_ids
+    if schema.has_file_column:
+        files = {"file": pa.array(schema.file_names).take(records.sources)}
+        names = cluster_names(records, schema)
+    return files | {"id": records.all_ids, "cluster": names.take(namers), "probability": chances}

@@ -1,189 +1,176 @@
-"""The pairs of the Spark engine. They are never stored: each pass compares them again."""
+"""The pairs of the Spark engine. Each step is compared once, and its patterns are cached."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as sql
-from pyspark.sql.types import DoubleType, IntegerType, LongType, StringType, StructField, StructType
+from pyspark.sql.types import DataType, DoubleType, StringType, StructField
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.chunks import Batch, add_tallies
-from lcformula.linkage.blocking.plan import NEVER, Plan, Step
+from lcformula.linkage.blocking.chunks import Batch
+from lcformula.linkage.blocking.plan import Plan
+from lcformula.linkage.blocking.report import RuleCount
+from lcformula.linkage.engines import shards
+from lcformula.linkage.engines.groups import Group, Grouping
 from lcformula.linkage.engines.interface import T
-from lcformula.linkage.engines.partitions import WHOLE, Group, Prepared, with_split_blocks
-from lcformula.linkage.engines.spark_calls import (
-    Caches,
-    arrow_schema,
-    from_groups,
-    mapped,
-    of_numbers,
-)
+from lcformula.linkage.engines.shards import Answer, Letters
+from lcformula.linkage.engines.spark_components import by_component
+from lcformula.linkage.engines.spark_parts import Post, SparkParts
 from lcformula.linkage.model.frequencies import Frequencies
-from lcformula.linkage.model.table import PairTable
+from lcformula.linkage.model.table import PairTable, Tally
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.resolve.decision import Listed
+from lcformula.linkage.resolve.parts import Parts, Rows, Whole, joined
+from lcformula.linkage.schema.schema import Schema
+from lcformula.patterns.distinct import places_in
 
-# A block with more records is cut into parts, and each two parts make a task.
+# A tile of two such parts has 9 million pairs, which keep a core busy for a few seconds.
 TILE_RECORDS = 3000
-_GROUP_RECORDS = 200_000
+# People are resolved in parts of at most about this many pairs, which take up to a gigabyte.
+PART_PAIRS = 3_000_000
+# So many pairs are worth a task of their own, however few their records are.
+_TASK_PAIRS = 10_000_000
 
 
-def _passes(plan: Plan) -> list[str]:
-    return [f"k{number}" for number in range(len(plan.steps) + bool(plan.buckets))]
+def to_own_address(owners: int, records: Records) -> Letters:
+    yield (shards.number_of(records, owners),), records
 
 
-def labelled(rows: DataFrame, prepared: Prepared, plan: Plan) -> DataFrame:
-    """The records with a label for their block in each step and in the sample: null if in none."""
-    fields = [*rows.schema.fields, StructField("rests", IntegerType())]
-    fields += [StructField(name, LongType()) for name in _passes(plan)]
-    rows = whole = mapped(rows, partial(prepared.with_labels, plan=plan), fields)
-    for number, step in enumerate(plan.steps):
-        if step.largest:
-            sizes = whole.groupBy(f"k{number}").agg(sql.count("*").alias("size"))
-            sized = rows.join(sizes.where(f"size > {step.largest}"), f"k{number}", "left")
-            ordered = sized.select(*rows.columns, "size")
-            rows = mapped(ordered, partial(with_split_blocks, plan=plan, number=number), fields)
-    return rows
+class SparkPasses:
+    """What is known of the shards' values, blocks and pairs, which a longer plan uses again."""
+
+    def __init__(self, records: SparkParts[Records], schema: Schema, post: Post):
+        self.records, self.schema, self.post = records, schema, post
+        self._answers: dict[Hashable, SparkParts[Answer]] = {}
+        self._summaries: dict[Hashable, list[Any]] = defaultdict(list)
+        self._groups: dict[Hashable, SparkParts[Group]] = {}
+        self._tallies: dict[Hashable, list[tuple[Tally, Tally]]] = defaultdict(list)
+
+    def _ask(self, ask: Callable[[Records], Letters], answer: Callable[[Any], Answer]) -> None:
+        answers = self.post.deliver((self.records, ask)).map(answer).kept()
+        for topic, summary in answers.gather(lambda answer: answer[:2]):
+            self._answers[topic] = answers
+            self._summaries[topic].append(summary)
+
+    def count(self, plan: Plan) -> list[RuleCount]:
+        topics = list(map(plan.step_name, range(len(plan.steps))))
+        lacking = [topics.index(t) for t in dict.fromkeys(topics) if t not in self._answers]
+        if lacking:
+            self._ask(
+                partial(shards.ask_for_blocks, self.schema, plan, lacking, self.post.partitions),
+                partial(shards.answer_for_blocks, self.schema, plan, self.post.partitions),
+            )
+        return [RuleCount.total(self._summaries[topic]) for topic in topics]
+
+    def frequencies(self, name: str, plan: Plan) -> Frequencies:
+        if (topic := shards.value_topic(name, plan)) not in self._answers:
+            self._ask(
+                partial(shards.ask_for_values, self.schema, plan, self.post.partitions),
+                partial(shards.answer_for_values, self.post.partitions),
+            )
+        values = pd.concat(self._summaries[topic])
+        return Frequencies.of_records(np.bincount(values.index, values))
+
+    def with_replies(self, plan: Plan, steps: int, *further: Any) -> SparkParts[list[Any]]:
+        """Each shard with the replies on its values and its first steps, and any further mail."""
+        self.frequencies(self.schema.names[0], plan)
+        topics = [shards.value_topic(name, plan) for name in self.schema.names]
+        topics += map(plan.step_name, range(steps))
+        answers = _together([self._answers[topic] for topic in topics])
+        return self.post.deliver(
+            (self.records, partial(to_own_address, self.post.partitions)),
+            (answers, lambda answer: answer.letters(topics)),
+            *further,
+        )
+
+    def compare(self, grouping: Grouping) -> list[Hashable]:
+        """The names of the plan's steps and then of any sample, all of which are now compared."""
+        plan = grouping.plan
+        counts = self.count(plan)
+        steps = tuple(map(plan.step_name, range(len(plan.steps))))
+        steps += ((plan.buckets, plan.seed),) * bool(plan.buckets)
+        names: list[Hashable] = [(steps[: n + 1], plan.resting.name()) for n in range(len(steps))]
+        if lacking := [number for number, name in enumerate(names) if name not in self._groups]:
+            informed = self.with_replies(plan, len(plan.steps))
+            pairs = sum(count.pairs for step, count in enumerate(counts) if step in lacking)
+            post = self.post.with_at_least(pairs // _TASK_PAIRS)
+            groups = post.deliver((informed, partial(grouping.send, lacking)))
+            kept = groups.map(partial(grouping.compare, names)).kept()
+            for name, tallies in kept.gather(lambda group: (group.name, group.tallies)):
+                self._groups[name] = kept
+                self._tallies[name].append(tallies)
+        return names
+
+    def tallies(self, names: Sequence[Hashable], active: bool) -> list[Tally]:
+        return [both[active] for name in names for both in self._tallies[name]]
+
+    def groups(self, names: Sequence[Hashable]) -> SparkParts[Group]:
+        stored = _together([self._groups[name] for name in names])
+        return stored.expand(lambda group: [group] * (group.name in names))
 
 
-def by_step(rows: DataFrame, plan: Plan) -> DataFrame:
-    """A row for each labelled record and each ``step``, with its ``label`` there."""
-    return rows.select("*", sql.posexplode(sql.array(*_passes(plan))).alias("step", "label"))
+def _together(parts: Sequence[SparkParts[T]]) -> SparkParts[T]:
+    return reduce(SparkParts.beside, dict.fromkeys(parts))
 
 
 class SparkCompared:
-    """The compared pairs of a plan."""
+    """The compared pairs of a plan, among files with ids of these types and with these sizes."""
 
-    def __init__(self, rows: DataFrame, prepared: Prepared, plan: Plan, caches: Caches):
-        self._session, self._caches = rows.sparkSession, Caches(caches)
-        self.plan, self._prepared, self._schema = plan, prepared, prepared.schema
-        self._labelled = self._caches.keep(labelled(rows, prepared, plan))
-        self._active = self._labelled.where(f"rests = {NEVER}")
-        sizes: dict[int, int] = dict(self._active.groupBy("source").count().collect())
-        self._groups_each = max(math.ceil(sum(sizes.values()) / _GROUP_RECORDS), 2)
-        group = partial(Group, prepared=prepared, plan=plan)
-        found = from_groups(
-            self._session,
-            self._blocks(self._labelled, plan),
-            lambda table: [group(table).tallies()],
-        )
-        makes_candidates = [*(step.makes_candidates for step in plan.steps), False]
+    def __init__(
+        self, passes: SparkPasses, plan: Plan, id_types: Sequence[DataType], sizes: list[int]
+    ):
+        self._passes, self.plan, self._id_types = passes, plan, id_types
+        self._grouping = Grouping(passes.schema, plan, passes.post.partitions, TILE_RECORDS)
+        names = passes.compare(self._grouping)
+        self._steps, self._sample = names[: len(plan.steps)], names[len(plan.steps) :]
+        candidates = [n for n, s in zip(self._steps, plan.steps, strict=True) if s.makes_candidates]
         tallies = [
-            add_tallies(every for step, every, _ in found if makes_candidates[step]),
-            add_tallies(active for step, _, active in found if step < len(plan.steps)),
-            add_tallies(active for step, _, active in found if step == len(plan.steps)),
+            passes.tallies(candidates, active=False),
+            passes.tallies(self._steps, active=True),
+            passes.tallies(self._sample, active=True),
         ]
-        self.table = PairTable.from_tallies(
-            self._schema, plan, tallies, [sizes[i] for i in sorted(sizes)]
-        )
-
-    def _blocks(self, rows: DataFrame, plan: Plan, first_step: int = 0) -> Any:
-        """Small blocks share a group. A record of a large block goes to each tile of its part."""
-        sizes = (
-            by_step(self._labelled, plan)
-            .where("label is not null")
-            .groupBy("step", "label")
-            .count()
-        )
-        large = sizes.where(f"count > {TILE_RECORDS}").selectExpr(
-            "step", "label", f"int(ceil(count / {TILE_RECORDS})) as parts"
-        )
-        rows = by_step(rows, plan).where(f"label is not null and step >= {first_step}")
-        rows = rows.join(sql.broadcast(large), ["step", "label"], "left")
-        rows = rows.withColumn("part", sql.expr(f"coalesce(int(pmod(hash, parts)), {WHOLE})"))
-        others = sql.expr(f"if(parts is null, array({WHOLE}), sequence(0, parts - 1))")
-        is_first = "source = 0" if self._schema.pairing.between else "part <= other"
-        tiles = {
-            "group": sql.expr(f"if(parts is null, pmod(label, {self._groups_each}), label)"),
-            "row": sql.expr(f"if({is_first}, part, other)"),
-            "column": sql.expr(f"if({is_first}, other, part)"),
-        }
-        return (
-            rows.withColumn("other", sql.explode(others)).withColumns(tiles).groupBy("step", *tiles)
-        )
-
-    @cached_property
-    def _value_counts(self) -> DataFrame:
-        names = self._schema.names
-        values = sql.array(*map(self._compared_value, names))
-        stacked = self._active.select(sql.posexplode(values).alias("place", "value"))
-        return self._caches.keep(
-            stacked.where("value is not null").groupBy("place", "value").count()
-        )
-
-    def _compared_value(self, name: str) -> Any:
-        """A column's value, or null for a blank or a placeholder."""
-        column, value = self._schema.columns[name], sql.col(self._prepared.value_column(name))
-        is_blank = value.isin(["", *column.placeholders])
-        for own, other, its_value in column.paired_placeholders:
-            is_blank |= (value == own) & (sql.col(self._prepared.value_column(other)) == its_value)
-        return sql.when(~is_blank, value)
-
-    @cached_property
-    def _frequencies(self) -> dict[str, Frequencies]:
-        count = sql.col("count")
-        totals = sql.sum(count), sql.sum(count * count), sql.min(sql.when(count > 1, count))
-        rows = self._value_counts.groupBy("place").agg(*totals).collect()
-        return {self._schema.names[place]: Frequencies.of_records(*sums) for place, *sums in rows}
+        if len(plan.resting):
+            sizes = np.sum(passes.records.gather(plan.active_sizes), axis=0).tolist()
+        self.table = PairTable.from_tallies(passes.schema, plan, tallies, sizes)
 
     def frequencies(self, name: str) -> Frequencies:
-        return self._frequencies.get(name) or Frequencies.of_records(0, 0, None)
+        return self._passes.frequencies(name, self.plan)
 
-    @cached_property
-    def _counted(self) -> DataFrame:
-        """The labelled records, with the count of each of their values."""
-        rows = self._labelled
-        for place, name in enumerate(self._schema.names):
-            value = self._prepared.value_column(name)
-            counts = self._value_counts.where(f"place = {place}")
-            counts = counts.selectExpr(f"value as {value}", f"count as n{place}")
-            rows = rows.join(counts, value, "left").fillna(0, f"n{place}")
-        return self._caches.keep(rows)
-
-    def _grouped(self, listed: tuple[Array, Array] | None) -> tuple[Any, Callable[[Any], Group]]:
-        """The steps' blocks, or a block for each listed pair; and what turns them into groups."""
-        if listed is None:
-            plan = self.plan._replace(buckets=0)
-            return self._blocks(self._counted, plan), partial(
-                Group, prepared=self._prepared, plan=plan
-            )
-        numbers = np.tile(np.arange(len(listed[0])), 2)
-        ends = of_numbers(self._session, {"key": np.concatenate(listed), "k0": numbers})
-        rows = self._counted.drop(*_passes(self.plan)).join(ends, "key")
-        rows = rows.withColumns(dict.fromkeys(["step", "row", "column", "part"], sql.lit(0)))
-        grouped = rows.groupBy(sql.expr(f"k0 div {_GROUP_RECORDS}"))
-        return grouped, partial(Group, prepared=self._prepared, plan=Plan((Step(()),)))
+    def _batches(self, names: Sequence[Hashable], wanted: Array | None = None) -> SparkParts[Batch]:
+        return self._passes.groups(names).expand(
+            partial(Group.batches, plan=self.plan, wanted=wanted)
+        )
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
-        grouped, group = self._grouped(None)
-        return from_groups(
-            self._session, grouped, lambda table: map(function, group(table).batches(wanted))
-        )
+        return self._batches(self._steps, wanted).gather(function)
 
     def map_sample(self, function: Callable[[Batch], T]) -> list[T]:
-        if not self.plan.buckets:
-            return []
-        group = partial(Group, prepared=self._prepared, plan=self.plan)
-        grouped = self._blocks(self._counted, self.plan, first_step=len(self.plan.steps))
-        return from_groups(
-            self._session, grouped, lambda table: map(function, group(table).batches(None))
+        return self._batches(self._sample).gather(function) if self._sample else []
+
+    def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> SparkParts[Rows]:
+        plan, table = self.plan, self.table
+        pairs = self._passes.groups(self._steps).map(
+            lambda group: joined(list(map(function, group.batches(plan, wanted))))
         )
+        most = np.maximum(table.counted, table.candidates) @ (places_in(wanted, table.numbers) >= 0)
+        return by_component(pairs, self._passes.post, math.ceil((most + 1) / PART_PAIRS)).kept()
+
+    def _listed(self, listed: Parts[Listed]) -> SparkParts[tuple[Batch, Array]]:
+        informed = self._passes.with_replies(self.plan, 0, (listed, self._grouping.ask_for_listed))
+        brought = self._passes.post.deliver((informed, self._grouping.send_listed))
+        return brought.expand(self._grouping.listed_batches)
 
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
-        grouped, group = self._grouped((left, right))
-        return from_groups(
-            self._session, grouped, lambda table: map(function, group(table).batches(None))
-        )
+        listed = Whole(Listed(left, right, np.zeros(len(left))))
+        return self._listed(listed).gather(lambda found: function(found[0]))
 
-    def pair_table(
-        self, function: Callable[[Batch], Any], levels: bool, listed: tuple[Array, Array] | None
-    ) -> DataFrame:
-        grouped, group = self._grouped(listed)
-        schema = self._schema
-        ids = [self._labelled.schema[f"id{n}"].dataType for n in range(len(schema.sources))]
+    def _fields(self, levels: Sequence[str]) -> list[StructField]:
+        schema, ids = self._passes.schema, self._id_types
         if schema.has_file_names and len(set(ids)) > 1:
             ids = [StringType()]
         fields = []
@@ -191,13 +178,13 @@ class SparkCompared:
             fields += [StructField(f"{side}_file", StringType())] * schema.has_file_names
             fields.append(StructField(f"{side}_id", id_type))
         fields += [StructField(name, DoubleType()) for name in ("score", "probability")]
-        fields += [StructField(name, StringType()) for name in self._schema.names if levels]
-        arrow = arrow_schema(self._session, fields)
+        return fields + [StructField(name, StringType()) for name in levels]
 
-        def run(table):  # type: ignore[no-untyped-def]  # Spark would act on the annotations.
-            batches = (batch for batch in group(table).batches(None) if batch.are_candidates)
-            return pa.concat_tables(
-                [arrow.empty_table(), *(function(b).cast(arrow) for b in batches)]
-            )
+    def candidate_table(self, function: Callable[[Batch], Any]) -> DataFrame:
+        batches = self._batches(self._steps).expand(lambda batch: [batch] * batch.are_candidates)
+        return batches.map(function).table(self._fields(self._passes.schema.names))
 
-        return self._caches.held_by(grouped.applyInArrow(run, StructType(fields)))
+    def listed_table(
+        self, function: Callable[[Batch, Array], Any], listed: Parts[Listed]
+    ) -> DataFrame:
+        return self._listed(listed).map(lambda found: function(*found)).table(self._fields([]))

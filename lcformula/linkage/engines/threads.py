@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import joblib
 from tqdm.auto import tqdm
 
+from lcformula.blas import one_blas_thread
 from lcformula.exceptions import check_count
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ class Threads:
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """Few items are in hand at once, so that an interrupt acts quickly."""
         items = iter(items)
-        with ThreadPoolExecutor(self.count) as pool:
+        with one_blas_thread(), ThreadPoolExecutor(self.count) as pool:
             while batch := list(islice(items, 32 * self.count)):
                 yield from pool.map(function, batch)
 

@@ -2,19 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import rel_entr
 
 from lcformula._typing import Array
+from lcformula.linkage.blocking.plan import Resting
 from lcformula.linkage.model import checks
 from lcformula.linkage.model.evidence import Evidence
-from lcformula.linkage.model.expectation import LEAST_LOG_ODDS
+from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, own_log_odds
 from lcformula.linkage.model.fitted_mixture import CarriedMixture
-from lcformula.linkage.model.scoring import Margins, Weigher
+from lcformula.linkage.model.graph import Graph, LikelyPairs
+from lcformula.linkage.model.scoring import Margins, Scorer, Weigher
 from lcformula.linkage.model.training import GRAPH_MARGIN, MOST_ITERATIONS, Outcome, Training
 from lcformula.linkage.resolve.clustering import Blanks
+from lcformula.linkage.resolve.competition import Overlap
 from lcformula.linkage.resolve.decision import ScoredPairs
+from lcformula.linkage.resolve.parts import take_rows
 from lcformula.linkage.resolve.people import People
 from lcformula.linkage.schema.comparisons import Role
 from lcformula.linkage.schema.roles import has_households
@@ -58,8 +63,19 @@ class Attempt:
 
     @cached_property
     def people(self) -> People:
-        """The clusters of all the compared pairs, at even odds."""
-        return self.scored_pairs().resolve(0)[0].cut(0)
+        """The clusters of the graph, at even odds."""
+        return self.odds.of_graph(self.outcome.graph).resolve(0)[0].cut(0)
+
+    @property
+    def stands_for(self) -> Array:
+        """How many records each of those people's stands for, where the graph is a sample."""
+        graph = self.outcome.graph
+        return graph.stands_for[graph.keys.searchsorted(self.people.keys)]
+
+    @property
+    def link_count(self) -> int:
+        """The links among all records, as far as the graph shows."""
+        return round(self.people.link_count * self.stands_for.sum() / max(len(self.people.keys), 1))
 
     @property
     def weigher(self) -> Weigher:
@@ -95,22 +111,39 @@ class Attempt:
     @property
     def unlikely_candidates(self) -> tuple[Array, Array]:
         """By pattern, the log odds and the number of candidates that the graph leaves out."""
-        graph, candidates = self.outcome.graph, self.evidence.table.candidates
-        counts = candidates - np.bincount(graph.places, graph.is_candidate, len(candidates))
+        counts = self.evidence.table.candidates - self.outcome.likely.candidates
         log_odds = self.outcome.scorer.log_ratios() + self.training.overlap.log_odds
         return np.minimum(log_odds, LEAST_LOG_ODDS - GRAPH_MARGIN)[counts > 0], counts[counts > 0]
 
-    def scored_pairs(self, candidates_only: bool = False) -> ScoredPairs:
-        graph = self.outcome.graph
-        used = graph.is_candidate if candidates_only else slice(None)
+    @cached_property
+    def odds(self) -> "Odds":
+        scorer, overlap = self.outcome.scorer, self.training.overlap
+        return Odds(scorer, overlap, self.margins.disagreement, self.caution)
+
+
+class Odds(NamedTuple):
+    """What gives likely pairs their odds. It can travel to other machines."""
+
+    scorer: Scorer
+    overlap: Overlap
+    disagreement: Array
+    caution: float
+
+    def of_graph(self, graph: Graph) -> ScoredPairs:
         return ScoredPairs(
-            self.schema.pairing,
+            self.scorer.schema.pairing,
             graph.keys,
             graph.sources,
-            Blanks(graph.present, self.margins.disagreement),
-            graph.left[used],
-            graph.right[used],
-            self.outcome.beliefs.own_log_odds[used],
-            self.training.overlap,
+            Blanks(graph.present, self.disagreement),
+            graph.left,
+            graph.right,
+            graph.places,
+            own_log_odds(graph, self.scorer, self.overlap),
+            self.overlap,
             self.caution,
         )
+
+    def of_candidates(self, pairs: LikelyPairs) -> ScoredPairs:
+        if not pairs.is_candidate.all():
+            pairs = take_rows(pairs, np.flatnonzero(pairs.is_candidate))
+        return self.of_graph(Graph.of(pairs, self.scorer.schema.pairing, Resting()))

@@ -31,7 +31,7 @@ def decisiveness(outcome: Outcome) -> float:
     """
     probability, weights = (
         outcome.beliefs.probability,
-        outcome.beliefs.weights * outcome.graph.is_fitted,
+        outcome.beliefs.weights * outcome.graph.counts,
     )
     links = weights * (probability > 0.5)
     return (

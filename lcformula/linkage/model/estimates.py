@@ -38,14 +38,16 @@ def pattern_table(
     variance = labelled[0] + table.weight * (table.weight - 1) * table.sampled
     variance = np.minimum(variance, table.weight * labelled[0]) + labelled[1]
     if outcome is not None:
-        graph, probability = outcome.graph, outcome.beliefs.probability * outcome.graph.is_fitted
+        graph, probability = outcome.graph, outcome.beliefs.probability
         scale = max(outcome.matches / max(labelled[1].sum(), 1e-9), 1)
         variance += (scale**2 - 1) * labelled[1]
         labelled[1] *= scale
         joint = np.array([outcome.scorer.against.sum(axis=0), np.ones(len(unlabelled))])
         joint *= labelled.sum(axis=1, keepdims=True) + 1e-9
         posterior = np.maximum(joint / joint.sum(axis=0), 1e-100)
-        doubt = np.bincount(graph.places, probability * (1 - probability), len(unlabelled))
+        doubt = np.bincount(
+            graph.places, graph.counts * probability * (1 - probability), len(unlabelled)
+        )
         unlabelled = np.minimum(doubt / posterior.prod(axis=0), (labelled / posterior).min(axis=0))
         labelled = np.maximum(labelled - unlabelled * posterior, 0)
 

@@ -1,14 +1,15 @@
 """The E-step: which pairs are matches, given their scores and each other."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from lcformula._typing import Array
-from lcformula.linkage.model.evidence import Graph
+from lcformula.linkage.model.graph import Graph
 from lcformula.linkage.model.scoring import Scorer
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.resolve.clustering import Blanks, cluster
@@ -22,7 +23,8 @@ MOST_LOG_ODDS = 60.0
 STRONG = math.log(100)
 
 
-class Beliefs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Beliefs:
     """About each pair of a graph.
 
     Attributes
@@ -40,13 +42,13 @@ class Beliefs(NamedTuple):
     log_odds: Array
     weights: Array
 
-    @property
+    @cached_property
     def probability(self) -> Array:
-        return expit(self.log_odds)
+        return 1 / (1 + np.exp(np.minimum(-self.log_odds, 700)))
 
 
 def own_log_odds(graph: Graph, scorer: Scorer, overlap: Overlap) -> Array:
-    scores = scorer.log_ratios(graph.places, graph.pair_rarities)
+    scores = scorer.log_ratios(graph.places, graph.rarities)
     return np.clip(scores + overlap.log_odds, -MOST_LOG_ODDS, MOST_LOG_ODDS)
 
 
@@ -72,7 +74,9 @@ def in_clusters(
     near = np.flatnonzero(log_odds > LEAST_LOG_ODDS)
     left, right = graph.left[near], graph.right[near]
     blanks = Blanks(graph.present, disagreement).with_files(graph.sources, overlap.unique)
-    clustering, log_odds[near] = cluster(left, right, log_odds[near], blanks, is_wary=is_wary)
+    clustering, log_odds[near] = cluster(
+        graph.keys, left, right, log_odds[near], blanks, is_wary=is_wary
+    )
     clusters = clustering.cluster
     sizes = np.maximum(np.bincount(clusters, ~graph.rests, len(clusters)), 1)
     of_left, of_right = clusters[left], clusters[right]
@@ -97,7 +101,7 @@ def expected_counts(
     table: PairTable, graph: Graph, beliefs: Beliefs, scorer: Scorer, overlap: Overlap
 ) -> Array:
     """The (components, patterns) expected pairs, with the matches last and weighted."""
-    size, probability = len(table.numbers), beliefs.probability * graph.is_fitted
+    size, probability = len(table.numbers), beliefs.probability * graph.counts
     matches = np.bincount(graph.places, probability, size)
     weighted = np.bincount(graph.places, probability * beliefs.weights, size)
     against = scorer.against.sum(axis=0)

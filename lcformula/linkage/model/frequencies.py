@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice
 from lcformula.files.columns import Text
+from lcformula.linkage.records.placeholders import compared_codes
 from lcformula.linkage.records.raw import RawFile
+from lcformula.linkage.records.table import Records
 from lcformula.linkage.schema.columns import Cell, Column, DateStyle
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
@@ -36,19 +38,33 @@ class Frequencies(NamedTuple):
     counts: Array | None = None
 
     @classmethod
-    def of_records(cls, total: int, squares: int, least_shared: int | None) -> "Frequencies":
-        return cls(squares / total if total else 1.0, float(least_shared or 1))
+    def of_records(cls, values_by_count: Array) -> "Frequencies":
+        """From how many values are had by no record, by one, by two and so on."""
+        counts = np.flatnonzero(values_by_count)
+        records, shared = counts * values_by_count[counts].astype(float), counts[counts > 1]
+        typical = records @ counts / records.sum() if records.any() else 1.0
+        return cls(float(typical), float(shared[0]) if len(shared) else 1.0)
 
-    def log_relative(self, values: Text, codes: Array, counts: Array) -> Array:
-        """The log of p(value) over the sum of p squared, for the values with these codes.
+    def log_relative(self, values: Text, counts: Array) -> Array:
+        """The log of p(value) over the sum of p squared, given the values' counts.
 
         A value that an outside table lacks is as rare as its rarest.
         """
-        found = counts[codes]
         if self.values is not None and self.counts is not None:
-            places = pc.index_in(values.take(codes), self.values).fill_null(len(self.values))
-            found = np.append(self.counts, self.least)[np.asarray(places)]
-        return np.log(np.maximum(found, self.least) / self.typical)
+            places = pc.index_in(values, self.values).fill_null(len(self.values))
+            counts = np.append(self.counts, self.least)[np.asarray(places)]
+        return np.log(np.maximum(counts, self.least) / self.typical)
+
+
+def count_values(records: Records, schema: Schema, is_active: Array) -> dict[str, Array]:
+    """For each field, how many of the active records have each value. Placeholders are blanks."""
+    rows = slice(None) if is_active.all() else np.flatnonzero(is_active)
+    return {
+        name: np.bincount(
+            compared_codes(records, schema, name, rows), minlength=len(records.columns[name].values)
+        )
+        for name in schema.names
+    }
 
 
 def read_frequencies(

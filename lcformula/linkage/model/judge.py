@@ -30,30 +30,36 @@ class Judge(NamedTuple):
         log_ratios = self.weigher.score(batch)
         return log_ratios / math.log(2), self.decision.probability(*batch.keys, log_ratios)
 
-    def rows(self, batch: Batch, least: float = 0.0, levels: bool = False) -> Any:
-        """An Arrow table of the pairs with at least this probability, perhaps with their levels."""
+    def rows(self, batch: Batch, least: float) -> Any:
+        """An Arrow table of the pairs with at least this probability, with their levels."""
         bits, probability = self.weigh(batch)
         batch, chosen = batch.take(probability >= least), probability >= least
-        columns = self._ends(batch) | {"score": bits[chosen], "probability": probability[chosen]}
-        if levels:
-            codes = self.schema.levels_of(batch.patterns)[batch.places]
-            columns |= {
-                str(name): pa.array(found)
-                for name, found in decode_patterns(self.schema.fields, codes).items()
-            }
-        return pa.table(columns)
+        codes = self.schema.levels_of(batch.patterns)[batch.places]
+        levels = decode_patterns(self.schema.fields, codes).items()
+        return pa.table(
+            _ends(self.schema, batch)
+            | {"score": bits[chosen], "probability": probability[chosen]}
+            | {str(name): pa.array(found) for name, found in levels}
+        )
 
-    def _ends(self, batch: Batch) -> dict[str, Any]:
-        """The ids and any files of the pairs, with the earlier file and then the lesser id left."""
-        records, left, right = batch.records, batch.left, batch.right
-        if self.schema.pairing.between and not self.schema.has_file_names:
-            return {"left_id": records.ids_of(left, 0), "right_id": records.ids_of(right, 1)}
-        ids, sources = records.all_ids, records.sources
-        is_lesser = np.asarray(pc.less(ids.take(left), ids.take(right)))
-        is_in_order = np.where(sources[left] == sources[right], is_lesser, left < right)
-        ends, columns = np.where(is_in_order, [left, right], [right, left]), {}
-        for side, rows in zip(("left", "right"), ends, strict=True):
-            if self.schema.has_file_names:
-                columns[f"{side}_file"] = pa.array(self.schema.file_names).take(sources[rows])
-            columns[f"{side}_id"] = ids.take(rows)
-        return columns
+
+def listed_rows(weigher: Weigher, batch: Batch, probability: Array) -> Any:
+    """An Arrow table of pairs whose probabilities are known."""
+    bits = weigher.score(batch) / math.log(2)
+    return pa.table(_ends(weigher.schema, batch) | {"score": bits, "probability": probability})
+
+
+def _ends(schema: Schema, batch: Batch) -> dict[str, Any]:
+    """The ids and any files of the pairs, with the earlier file and then the lesser id left."""
+    records, left, right = batch.records, batch.left, batch.right
+    if schema.pairing.between and not schema.has_file_names:
+        return {"left_id": records.ids_of(left, 0), "right_id": records.ids_of(right, 1)}
+    ids, sources = records.all_ids, records.sources
+    is_lesser = np.asarray(pc.less(ids.take(left), ids.take(right)))
+    is_in_order = np.where(sources[left] == sources[right], is_lesser, left < right)
+    ends, columns = np.where(is_in_order, [left, right], [right, left]), {}
+    for side, rows in zip(("left", "right"), ends, strict=True):
+        if schema.has_file_names:
+            columns[f"{side}_file"] = pa.array(schema.file_names).take(sources[rows])
+        columns[f"{side}_id"] = ids.take(rows)
+    return columns

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from lcformula.blas import one_blas_thread
 from lcformula.estimation.search import Optimum
 from lcformula.exceptions import BoundaryWarning
 from lcformula.inference.checks import Choice
@@ -48,6 +49,7 @@ class LinkageModel:
         return self.attempt.schema
 
     @cached_property
+    @one_blas_thread()
     def fit(self) -> LatentClassResults:
         """With standard errors. It is built on first use, since links do not need it."""
         if self.register_fit is not None:

@@ -5,14 +5,19 @@ A fit would take that for the way of strangers, so such rows must be known befor
 """
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.chunks import Batch
+from lcformula.linkage.blocking.plan import NEVER, Resting
 from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
+from lcformula.linkage.resolve.known import connected
+from lcformula.patterns.distinct import ranks_of
 
 # Any number of people can agree on these kinds of field.
 _COARSE = ("category", "sex", "number", "year", "initial", "middle_name", "suffix")
@@ -20,13 +25,43 @@ _COARSE = ("category", "sex", "number", "year", "initial", "middle_name", "suffi
 _AGREEMENTS = 3
 
 
-def _ends(batch: Batch) -> tuple[Array, Array]:
-    rows = np.array([batch.left, batch.right])
-    return batch.records.keys[rows], batch.records.sources[rows]
+class Surplus(NamedTuple):
+    """The keys of the records that may rest, and ``among`` how many they were found."""
+
+    keys: Array
+    among: float
+
+    @classmethod
+    def of(
+        cls, keys: Array, persons: Array, sources: Array, resting: Resting, among: float
+    ) -> "Surplus":
+        """Of each person's records in a file, whose keys are in order, those past the first few."""
+        is_open = np.bincount(persons)[persons] > COMPARED_IN_FULL
+        is_open[is_open] = resting.first_steps(keys[is_open]) == NEVER
+        ranks = pd.Series(keys[is_open]).groupby([persons[is_open], sources[is_open]]).cumcount()
+        return cls(keys[is_open][ranks >= COMPARED_IN_FULL], among)
 
 
-def near_copies(compared: Compared, names: Sequence[int] = ()) -> tuple[Array, Array, Array]:
-    """The keys of records in order, a number for each one's set of near copies, and its file.
+class _Ends(NamedTuple):
+    keys: Array
+    sources: Array
+
+
+def _ends(batch: Batch) -> _Ends:
+    rows = np.column_stack([batch.left, batch.right])
+    return _Ends(batch.records.keys[rows], batch.records.sources[rows])
+
+
+def _surplus(resting: Resting, pairs: _Ends) -> Surplus:
+    first, ends = ranks_of(pairs.keys.ravel())
+    keys, sources = (by_end.ravel()[first] for by_end in pairs)
+    return Surplus.of(
+        keys, connected(ends[::2], ends[1::2], len(keys)), sources, resting, len(keys)
+    )
+
+
+def near_copies(compared: Compared, names: Sequence[int] = ()) -> Surplus:
+    """The surplus of the large sets of near copies, among all the records that have any.
 
     Given the fields that hold ``names``, records are near copies if they agree on those.
     """
@@ -37,7 +72,5 @@ def near_copies(compared: Compared, names: Sequence[int] = ()) -> tuple[Array, A
     wanted = table.numbers[agreements >= np.clip(is_fine.sum(), 2, _AGREEMENTS)]
     if names:
         wanted = table.numbers[(codes >= sizes - 2)[:, names].all(axis=1)]
-    keys, sources = (np.hstack(part) for part in zip(*compared.map(_ends, wanted), strict=True))
-    distinct, first, ends = np.unique(keys, return_index=True, return_inverse=True)
-    links = sparse.coo_array((np.ones(keys.shape[1]), ends.reshape(2, -1)), (len(distinct),) * 2)
-    return distinct, connected_components(links, directed=False)[1], sources.ravel()[first]
+    found = compared.connected(_ends, wanted).gather(partial(_surplus, compared.plan.resting))
+    return Surplus(np.concatenate([part.keys for part in found]), sum(part.among for part in found))

@@ -1,18 +1,27 @@
 """The M-step for the prior: how many matches the files have, and how many duplicates."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp
 
 from lcformula._typing import Array
-from lcformula.linkage.model.evidence import Graph
 from lcformula.linkage.model.expectation import MOST_LOG_ODDS, STRONG, Beliefs
+from lcformula.linkage.model.graph import Graph
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.resolve.competition import UNIQUE, Overlap, mean_availability, repeat_weight
 
 # The prior share of matches never falls to nothing, so a lone duplicate can still be found.
 _LEAST_MATCHES = 0.05
+
+
+class _Crossing(NamedTuple):
+    """The pairs between one file and others: their records there, and the matches they count."""
+
+    seekers: Array
+    own_log_odds: Array
+    counted: Array
 
 
 def learn_overlap(
@@ -58,36 +67,35 @@ def _repeat(
 
     The file has ``matches`` with so many ``others``.
     """
-    is_left = graph.sources[graph.left] == file
-    crossing = np.flatnonzero((is_left != (graph.sources[graph.right] == file)) & graph.is_fitted)
-    seekers = np.where(is_left, graph.right, graph.left)[crossing]
-    beliefs = Beliefs(*(part[crossing] for part in beliefs))
-    further = _further_partners(seekers, beliefs, others, matches)
-    believed = np.minimum(np.bincount(seekers, beliefs.probability), 3)
-    surplus = (np.maximum(believed - 1, 0).sum() + 0.5) / (np.minimum(believed, 1).sum() + 1)
+    crossing, seekers = graph.partners_in(file)
+    crossing, seekers = (places[graph.is_fitted[crossing]] for places in (crossing, seekers))
+    probability, stands_for = beliefs.probability[crossing], graph.stands_for
+    counted = probability * beliefs.weights[crossing] * graph.counts[crossing]
+    pairs = _Crossing(seekers, beliefs.own_log_odds[crossing], counted)
+    further = _further_partners(pairs, stands_for, others, matches)
+    believed = np.minimum(np.bincount(seekers, probability, len(stands_for)), 3)
+    first_partners = np.minimum(believed, 1) @ stands_for
+    surplus = (believed @ stands_for - first_partners + 0.5) / (first_partners + 1)
     weight = repeat_weight(matches / (others + 1), further)
     return min(weight, overlap.repeats[file] * further / surplus), further
 
 
-def _further_partners(seekers: Array, beliefs: Beliefs, size: int, matches: float) -> float:
+def _further_partners(pairs: _Crossing, stands_for: Array, size: int, matches: float) -> float:
     """How many more partners a record with one has, judged by the strong pairs alone.
 
     Duplicates are as strong as other matches, whereas look-alikes crowd the weak end.
     """
-    counted = beliefs.probability * beliefs.weights
-    likely = counted > 0.01
-    median = (
-        np.quantile(
-            beliefs.own_log_odds[likely], 0.5, weights=counted[likely], method="inverted_cdf"
-        )
-        if likely.any()
-        else 0
-    )
-    strong = beliefs.own_log_odds >= max(median, STRONG)
+    seekers, log_odds, counted = pairs
+    likely = np.flatnonzero(counted > 0.01)
+    likely = likely[np.argsort(log_odds[likely])]
+    running, least = np.cumsum(counted[likely]), STRONG
+    if len(likely):
+        least = max(log_odds[likely[running.searchsorted(running[-1] / 2)]], STRONG)
+    strong = np.flatnonzero(log_odds >= least)
     # A person with many records shows no more about the file than one with three.
-    partners = np.minimum(np.bincount(seekers[strong]), 3)
-    linked = np.count_nonzero(partners)
-    by_chance = expit(-beliefs.own_log_odds[strong]).sum() * linked / size
+    partners = np.minimum(np.bincount(seekers[strong], minlength=len(stands_for)), 3)
+    linked = (partners > 0) @ stands_for
+    by_chance = expit(-log_odds[strong]) @ stands_for[seekers[strong]] * linked / size
     strong_share = counted[strong].sum() / matches
-    further = max(partners.sum() - linked - by_chance, 0) + 0.5
+    further = max(partners @ stands_for - linked - by_chance, 0) + 0.5
     return float(further / (linked + 1) / np.clip(strong_share, 0.2, 1))

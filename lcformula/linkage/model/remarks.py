@@ -134,11 +134,11 @@ def _on_duplicates(attempt: Attempt, declared_unique: tuple[bool, ...]) -> Itera
         yield Remark(f"Declared free of duplicates: {listing(names, len(sources))}.")
     graph, probability = attempt.outcome.graph, attempt.outcome.beliefs.probability
     found = []
-    for file in np.flatnonzero(np.logical_not(declared_unique)):
-        is_left = graph.sources[graph.left] == file
-        crossing = probability * (is_left != (graph.sources[graph.right] == file))
-        partners = np.bincount(np.where(is_left, graph.right, graph.left), crossing)
-        share = np.maximum(partners - 1, 0).sum() / max(crossing.sum(), 1e-9)
+    for file in np.flatnonzero(np.logical_not(declared_unique)).tolist():
+        crossing, seekers = graph.partners_in(file)
+        partners = np.bincount(seekers, probability[crossing], len(graph.keys))
+        matches = max(partners @ graph.stands_for, 1e-9)
+        share = np.maximum(partners - 1, 0) @ graph.stands_for / matches
         amount = "hardly any" if share < _HARDLY_ANY else f"about {share:.0%}"
         found.append(f"in {sources[file].title} give {amount} of its matches")
     yield Remark(

@@ -43,15 +43,16 @@ def may_be_too_narrow(usual: Attempt) -> bool:
         return not schema.with_role(Role.NAME)
     is_known = schema.with_role(Role.NAME, Role.TITLE)
     names = [whole_name(schema)] if is_known else [[j] for j in naming_fields(schema)]
-    sharing = (len(near_copies(usual.evidence.compared, name)[0]) for name in names)
+    sharing = (near_copies(usual.evidence.compared, name).among for name in names)
     return any(records > usual.evidence.table.sizes[0] / 2 for records in sharing)
 
 
 def is_broad_better(usual: Attempt, broad: Attempt) -> bool:
     if broad.schema.pairing.files > 1:
         return _merit(broad) > _merit(usual)
-    sizes = broad.people.cluster_sizes
-    is_borne_out = sizes[sizes > 2].sum() > sum(broad.evidence.table.sizes) / 2
+    clusters = broad.people.clustering.cluster
+    in_large_clusters = broad.stands_for[np.bincount(clusters)[clusters] > 2].sum()
+    is_borne_out = in_large_clusters > sum(broad.evidence.table.sizes) / 2
     return is_borne_out and _merit(broad) > max(_merit(usual), (True, DOUBTFUL))
 
 
@@ -110,8 +111,8 @@ def _surest_matches(attempt: Attempt, astray: list[int]) -> Array:
         attempt.outcome.beliefs,
         attempt.evidence.table.patterns,
     )
-    is_sure = (beliefs.own_log_odds > SURE) & (beliefs.log_odds > 0) & graph.is_fitted
-    counts = np.bincount(graph.places, is_sure * beliefs.weights, len(patterns))
+    is_sure = (beliefs.own_log_odds > SURE) & (beliefs.log_odds > 0)
+    counts = np.bincount(graph.places, is_sure * beliefs.weights * graph.counts, len(patterns))
     return counts * (2 * patterns.in_upper_half[:, astray].sum(axis=1) >= len(astray))
 
 

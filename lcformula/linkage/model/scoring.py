@@ -74,6 +74,27 @@ def _novelty(mixture: Mixture, patterns: Patterns) -> Array:
     return np.ascontiguousarray(novelty.T)
 
 
+class Rarities(NamedTuple):
+    """How rare records' values are.
+
+    Attributes
+    ----------
+    by_record : (records, fields) array
+        The log relative frequency of each value, and 0 for a blank.
+    present : array
+        For each record, a bit for each field that is not blank.
+    """
+
+    by_record: Array
+    present: Array
+
+    def of_pairs(self, batch: Batch) -> Array:
+        """Those of the commoner of each pair's two values."""
+        return np.maximum(
+            *(self.by_record.take(rows, axis=0) for rows in (batch.left, batch.right))
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Scorer:
     """All that scoring needs from a mixture: plain arrays, which can travel to other machines.
@@ -120,27 +141,34 @@ class Scorer:
         novelty = novelty * np.isin(schema.names, list(frequencies))
         return cls(schema, numbers, against, novelty, mixture.by_chance, frequencies)
 
-    def rarities(self, batch: Batch, rows: Array) -> Array:
-        """The (rows, fields) log relative frequencies of records' values, and NaN for blanks."""
-        found = np.zeros((len(rows), len(self.schema.names)), dtype=np.float32)
-        for j, name in enumerate(self.schema.names):
-            codes = compared_codes(batch.records, self.schema, name, rows)
-            if name in self.frequencies:
-                text = batch.records.columns[name].values.text
-                found[:, j] = self.frequencies[name].log_relative(text, codes, batch.counts[name])
-            found[codes == 0, j] = np.nan
-        return found
+    def of_records(self, batch: Batch) -> Rarities:
+        """For all the records that a batch is among."""
+        weighing = tuple((name, *known[:2]) for name, known in self.frequencies.items())
+        return batch.counts.derived(weighing, lambda: self._rarities(batch))
 
-    def log_ratios(
-        self, places: Array | slice = slice(None), rarities: Array | None = None
-    ) -> Array:
+    def _rarities(self, batch: Batch) -> Rarities:
+        records, names = batch.records, self.schema.names
+        by_field = np.zeros((len(names), len(records)), dtype=np.float32)
+        present = np.zeros(len(records), dtype=np.int32)
+        for j, name in enumerate(names):
+            codes = compared_codes(records, self.schema, name)
+            present |= (codes > 0) << np.int32(j)
+            if name in self.frequencies:
+                values, counts = records.columns[name].values.text, batch.counts.by_field[name]
+                by_value = self.frequencies[name].log_relative(values, counts).astype(np.float32)
+                by_value[0] = 0
+                by_field[j] = by_value.take(codes)
+        return Rarities(np.ascontiguousarray(by_field.T), present)
+
+    def log_ratios(self, places: Array | None = None, rarities: Array | None = None) -> Array:
         """The log likelihood ratios of patterns, given the rarities of their values."""
-        against = self.against[:, places]
+        if places is None:
+            return -np.log(self.against.sum(axis=0))
+        against = self.against.take(places, axis=1)
         if rarities is not None and self.frequencies:
-            weighted = self.novelty[places] * rarities
-            for component in np.flatnonzero(self.by_chance.any(axis=1)):
-                shift = weighted @ self.by_chance[component].astype(np.float32)
-                against[component] *= np.exp(shift, dtype=float)
+            weighted = self.novelty.take(places, axis=0)
+            weighted *= rarities
+            against *= np.exp(self.by_chance.astype(np.float32) @ weighted.T, dtype=float)
         return -np.log(against.sum(axis=0))
 
     def places(self, batch: Batch) -> Array:
@@ -149,9 +177,7 @@ class Scorer:
 
     def score(self, batch: Batch) -> Array:
         """The log likelihood ratio of each pair."""
-        rows, inverse = np.unique([batch.left, batch.right], return_inverse=True)
-        rarities = np.nan_to_num(self.rarities(batch, rows))[inverse.reshape(2, -1)]
-        return self.log_ratios(self.places(batch), np.maximum(*rarities))
+        return self.log_ratios(self.places(batch), self.of_records(batch).of_pairs(batch))
 
     def highest(self) -> Array:
         """The log likelihood ratio that each pattern would have with the rarest values."""

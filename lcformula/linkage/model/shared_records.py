@@ -58,11 +58,8 @@ def pair_scores(attempt: Attempt, estimate: Estimate, places: Array, label: int)
 
 def meat(attempt: Attempt, estimate: Estimate) -> Array:
     """The variance of the summed scores."""
-    table, compared, (graph, _, beliefs, expected) = (
-        attempt.evidence.table,
-        attempt.evidence.compared,
-        attempt.outcome,
-    )
+    table, compared = attempt.evidence.table, attempt.evidence.compared
+    graph, beliefs, expected = attempt.outcome.graph, *attempt.outcome[2:]
     shares, size = sample_shares(table.sizes), len(table.numbers)
     # Every pair first counts as a non-match. Those of the graph then move to the matches.
     moved = beliefs.probability * graph.is_fitted
@@ -105,7 +102,7 @@ def meat(attempt: Attempt, estimate: Estimate) -> Array:
         for amounts, scores in ((matched, of_match), (-moved, of_non_match[likely])):
             entries = (amounts * scale)[rows >= 0], (rows[rows >= 0], in_likely[rows >= 0])
             sums += sparse.csr_array(entries, (len(sampled), len(likely))) @ scores
-    own = squares(table.counted + table.weight**2 * table.sampled, np.ones(len(moved)))
+    own = squares(table.counted + table.weight**2 * table.sampled, graph.counts)
     products = sums.T @ sums - squares(np.bincount(places, weights**2, size), in_sample)
     return _at_least_half(own + np.diag(estimate.objective.precisions), products)
 

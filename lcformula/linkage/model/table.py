@@ -1,11 +1,13 @@
 """The patterns of a plan's pairs, with the counts that a model is fitted to."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.linkage.blocking.chunks import add_tallies
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.model.trees import Patterns
 from lcformula.linkage.schema.schema import Schema
@@ -47,9 +49,10 @@ class PairTable:
 
     @classmethod
     def from_tallies(
-        cls, schema: Schema, plan: Plan, tallies: list[Tally], sizes: list[int]
+        cls, schema: Schema, plan: Plan, parts: Sequence[Iterable[Tally]], sizes: list[int]
     ) -> "PairTable":
         """From the tallies of the candidates, the counted pairs and the sampled ones."""
+        tallies = list(map(add_tallies, parts))
         numbers = np.unique(np.concatenate([patterns for patterns, _ in tallies]))
         candidates, counted, sampled = (
             np.bincount(numbers.searchsorted(patterns), counts, len(numbers)).astype(float)

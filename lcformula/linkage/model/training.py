@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.blas import one_blas_thread
 from lcformula.linkage.model import expectation
-from lcformula.linkage.model.evidence import Evidence, Graph
+from lcformula.linkage.model.evidence import Evidence
 from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, Beliefs
+from lcformula.linkage.model.graph import Graph, Likely
 from lcformula.linkage.model.mixture import Mixture
 from lcformula.linkage.model.overlap import learn_overlap
 from lcformula.linkage.model.scoring import Margins, Scorer
@@ -33,15 +35,19 @@ GRAPH_MARGIN = 1.5
 class Outcome(NamedTuple):
     """Where a fit stands. The beliefs and counts follow from the scorer and the overlap."""
 
-    graph: Graph
+    likely: Likely
     scorer: Scorer
     beliefs: Beliefs
     expected: Array
 
     @property
+    def graph(self) -> Graph:
+        return self.likely.graph
+
+    @property
     def matches(self) -> float:
         """The expected matches among the fitted records, with every pair counting once."""
-        return float(max(self.beliefs.probability @ self.graph.is_fitted, self.expected[-1].sum()))
+        return float(max(self.beliefs.probability @ self.graph.counts, self.expected[-1].sum()))
 
 
 class _Pace:
@@ -102,14 +108,15 @@ class Training:
         repeats = tuple(UNIQUE if is_unique else 1.0 for is_unique in unique)
         return cls(mixture, Overlap(log_odds, repeats), unique)
 
+    @one_blas_thread()
     def run(self, evidence: Evidence, most: int = MOST_ITERATIONS) -> Outcome:
         """Iterate until the expected matches and the terms stay as they are."""
         table, outcome, calm, pace = evidence.table, self.outcome(evidence), 0, _Pace()
-        graph, expected = outcome.graph, outcome.expected
+        likely, expected = outcome.likely, outcome.expected
         fetched_at = self._pattern_odds(outcome.scorer)
         for iteration in range(most):
             learned = learn_overlap(
-                table, graph, outcome.beliefs, expected, self.overlap, self.unique
+                table, likely.graph, outcome.beliefs, expected, self.overlap, self.unique
             )
             self.overlap = self.overlap.toward(learned, pace.step)
             changed = None
@@ -119,8 +126,8 @@ class Training:
             self.mixture.update(table, expected)
             scorer = evidence.scorer(self.mixture, self.overlap.leads)
             if is_stale := self._is_stale(outcome, scorer, fetched_at, table):
-                graph, fetched_at = self._graph(evidence, scorer), self._pattern_odds(scorer)
-            outcome = self._expect(table, graph, scorer)
+                likely, fetched_at = self._likely(evidence, scorer), self._pattern_odds(scorer)
+            outcome = self._expect(table, likely, scorer)
             self.iterations += 1
 
             move = outcome.expected[-1] - expected[-1]
@@ -138,20 +145,19 @@ class Training:
     def outcome(self, evidence: Evidence) -> Outcome:
         """Where the fit stands, without any iteration."""
         scorer = evidence.scorer(self.mixture, self.overlap.leads)
-        return self._expect(evidence.table, self._graph(evidence, scorer), scorer)
+        return self._expect(evidence.table, self._likely(evidence, scorer), scorer)
 
     def _pattern_odds(self, scorer: Scorer) -> Array:
         return scorer.log_ratios() + self.overlap.log_odds
 
-    def _graph(self, evidence: Evidence, scorer: Scorer) -> Graph:
-        return evidence.graph(scorer, LEAST_LOG_ODDS - GRAPH_MARGIN - self.overlap.log_odds)
+    def _likely(self, evidence: Evidence, scorer: Scorer) -> Likely:
+        return evidence.likely(scorer, LEAST_LOG_ODDS - GRAPH_MARGIN - self.overlap.log_odds)
 
     def _is_stale(
         self, outcome: Outcome, scorer: Scorer, fetched_at: Array, table: PairTable
     ) -> bool:
         """Whether pairs that the graph left out may by now hold a noticeable share of matches."""
-        graph, now = outcome.graph, self._pattern_odds(scorer)
-        left_out = table.counted - np.bincount(graph.places, graph.is_fitted, len(now))
+        now, left_out = self._pattern_odds(scorer), table.counted - outcome.likely.counted
         highest = np.minimum(
             LEAST_LOG_ODDS - GRAPH_MARGIN + now - fetched_at,
             scorer.highest() + self.overlap.log_odds,
@@ -159,7 +165,8 @@ class Training:
         hidden = left_out @ (np.exp(np.minimum(highest, 0)) * (highest > LEAST_LOG_ODDS))
         return bool(hidden > 0.002 * outcome.expected[-1].sum() + 0.1)
 
-    def _expect(self, table: PairTable, graph: Graph, scorer: Scorer) -> Outcome:
+    def _expect(self, table: PairTable, likely: Likely, scorer: Scorer) -> Outcome:
+        graph = likely.graph
         own = expectation.own_log_odds(graph, scorer, self.overlap)
         if table.schema.pairing.between:
             beliefs = expectation.between_files(graph, own, self.overlap)
@@ -171,4 +178,4 @@ class Training:
         expected = expectation.expected_counts(table, graph, beliefs, scorer, self.overlap)
         if self.reviewed is not None:
             expected = expectation.with_labels(expected, self.reviewed)
-        return Outcome(graph, scorer, beliefs, expected)
+        return Outcome(likely, scorer, beliefs, expected)

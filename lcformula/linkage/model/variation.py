@@ -12,19 +12,17 @@ class Variation:
 
     Parameters
     ----------
-    pairs : array
-        Places among the candidates of the model's graph, or -1 for a pair whose odds are given.
+    patterns : array
+        The place of each one's pattern in the model's table, or -1 if its odds are given.
     is_likely : bool array
         Whether the rarer outcome of each is a non-match.
     """
 
-    def __init__(self, model: LinkageModel, pairs: Array, is_likely: Array):
-        attempt, graph = model.attempt, model.attempt.outcome.graph
-        places, rows = np.unique(
-            graph.places[graph.is_candidate][pairs[pairs >= 0]], return_inverse=True
-        )
-        self._rows, self._is_likely = np.full(len(pairs), len(places)), is_likely
-        self._rows[pairs >= 0] = rows
+    def __init__(self, model: LinkageModel, patterns: Array, is_likely: Array):
+        attempt = model.attempt
+        places, rows = np.unique(patterns[patterns >= 0], return_inverse=True)
+        self._rows, self._is_likely = np.full(len(patterns), len(places)), is_likely
+        self._rows[patterns >= 0] = rows
         self._loadings = np.zeros((len(places) + 1, 1))
         if len(places) and attempt.has_matches and model.register_fit is None:
             fit = model.fit

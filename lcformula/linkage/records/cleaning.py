@@ -24,6 +24,7 @@ from lcformula.linkage.records.text import (
 
 # Only the accents of alphabets go. In Indic scripts, Thai and kana the marks are part of a letter.
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+_OTHER_DIGITS = re.compile(r"[^\D0-9]")
 _PLAIN_LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe", "\u0131": "i"}
 )
@@ -54,7 +55,7 @@ _STREET_WORDS = {
 
 def _fold_one(value: str) -> str:
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", value).casefold())
-    digits = "".join(str(unicodedata.decimal(character, character)) for character in bare)
+    digits = _OTHER_DIGITS.sub(lambda digit: str(unicodedata.decimal(digit[0])), bare)
     return unicodedata.normalize("NFC", digits).translate(_PLAIN_LETTERS)
 
 

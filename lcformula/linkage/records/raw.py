@@ -54,9 +54,13 @@ class Raw(NamedTuple):
         limits.enforce(longest, limits.VALUE_LENGTH, f"Characters in a value of {name!r}")
         return cls(np.asarray(encoded.indices), values)
 
-    def take(self, rows: Array) -> "Raw":
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Raw(codes, self.values.take(used))
+    def take(self, rows: Array, keeps_first: bool = False) -> "Raw":
+        """Some records with the values that they have, and perhaps the first value too."""
+        codes, is_used = self.codes.take(rows), np.zeros(len(self.values), dtype=bool)
+        is_used[:1], is_used[codes] = keeps_first, True
+        used, recoding = np.flatnonzero(is_used), np.empty(len(is_used), dtype=np.int32)
+        recoding[used] = np.arange(len(used))
+        return Raw(recoding.take(codes), self.values.take(used))
 
     def changed(self, change: Callable[[Text], Text]) -> "Raw":
         return Raw(self.codes, change(self.values))

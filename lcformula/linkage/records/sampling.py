@@ -30,9 +30,21 @@ def is_within(hashes: Array, share: float) -> Array:
     return hashes >> 1 <= np.uint64(hash_limit(share))
 
 
+def lots_of(keys: Array, sources: Array) -> Array:
+    """For each record, the least share of its file at which it is sampled."""
+    return ((keys - sources.astype(np.uint64)) >> 1).view(np.int64) / 2**63
+
+
 def is_sampled(records: Records, shares: Sequence[float]) -> Array:
     limits = np.array(list(map(hash_limit, shares)), dtype=np.uint64)
     return records.hashes >> 1 <= limits[records.sources]
+
+
+def sampled(records: Records, shares: Sequence[float], keys: Array) -> Records:
+    """These shares of the files, and the records with these keys."""
+    if min(shares) >= 1:
+        return records
+    return records.take(np.flatnonzero(is_sampled(records, shares) | records.marks(keys)))
 
 
 def columns_with_vocabularies(schema: Schema) -> list[str]:

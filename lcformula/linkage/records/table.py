@@ -25,6 +25,11 @@ class Coded(NamedTuple):
     codes: Array
     values: Values
 
+    def take(self, rows: Array) -> "Coded":
+        """Some records, with only the values that they have."""
+        codes, text = Raw(self.codes, self.values.text).take(rows, keeps_first=True)
+        return Coded(codes, Values(text))
+
 
 def combine(parts: Sequence[Raw]) -> Coded:
     """Cleaned columns of the files as a single column, with one code for equal values."""
@@ -78,6 +83,15 @@ def repeated_id_error(source: Source, value: object) -> DataError:
     )
 
 
+def refuse_repeated_ids(ids: Any, hashes: Array, source: Source) -> None:
+    ordered = np.sort(hashes)
+    if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        return
+    for entry in pc.value_counts(ids.filter(np.isin(hashes, repeated))):
+        if entry["counts"].as_py() > 1:
+            raise repeated_id_error(source, entry["values"].as_py())
+
+
 @dataclass
 class Records:
     """Records in the order of their files.
@@ -96,6 +110,9 @@ class Records:
     hashes: Array
     columns: dict[str, Coded]
     derived: dict[Any, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Records, (self.ids, self.hashes, self.columns)
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -122,6 +139,10 @@ class Records:
         """The row that has each key, or -1."""
         return self._key_index.get_indexer(keys) if len(keys) else np.zeros(0, dtype=int)
 
+    def marks(self, keys: Array) -> Array:
+        """Which records have one of these keys."""
+        return self._key_index.isin(keys)
+
     def ids_of(self, rows: Array, source: int) -> Any:
         """The ids of some records of one file."""
         return self.ids[source].take(rows - sum(self.sizes[:source]))
@@ -136,8 +157,19 @@ class Records:
     def take(self, rows: Array) -> "Records":
         """Some records, whose rows are in order."""
         ids = [self.ids_of(rows[self.sources[rows] == i], i) for i in range(len(self.ids))]
-        columns = {
-            name: combine([Raw(codes, values.text).take(rows)])
-            for name, (codes, values) in self.columns.items()
-        }
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
         return Records(ids, self.hashes[rows], columns)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Records"]) -> tuple["Records", Array]:
+        """Several as one; and for each of its rows, the place that it has among the parts'."""
+        order = np.argsort(np.concatenate([part.sources for part in parts]), kind="stable")
+        ids = map(pa.concat_arrays, zip(*(part.ids for part in parts), strict=True))
+        columns = {}
+        for name in parts[0].columns:
+            coded = (part.columns[name] for part in parts)
+            codes, values = combine([Raw(codes, values.text) for codes, values in coded])
+            columns[name] = Coded(codes[order], values)
+        return cls(
+            list(ids), np.concatenate([part.hashes for part in parts])[order], columns
+        ), order

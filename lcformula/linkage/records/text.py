@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from lcformula._typing import Array
 from lcformula.files.columns import Text
 
+_SPACE_FOR_SIGNS = bytes(b if b > 127 or chr(b).isalnum() else ord(" ") for b in range(256))
+
 
 def replace_where(text: Text, chosen: Any, change: Callable[[Text], Text]) -> Text:
     """Apply a slow ``change`` only to the values that need it."""
@@ -47,6 +49,23 @@ def extract(text: Text, pattern: str) -> Text:
 def translate(text: Text, table: Mapping[str, str]) -> Text:
     found = pc.index_in(text, pa.array(list(table), pa.large_string()))
     return pc.coalesce(pa.array(list(table.values()), pa.large_string()).take(found), text)
+
+
+def spaced(text: Text) -> Text:
+    """With one space for each run of punctuation and spaces."""
+
+    def in_any_script(odd: Text) -> Text:
+        return pc.replace_substring_regex(odd, r"[^\pL\pM\pN ]+", " ")
+
+    def single_spaces(odd: Text) -> Text:
+        # A table of bytes does for ASCII in a tenth of the time of a regular expression.
+        validity, offsets, data = odd.buffers()
+        buffers = [validity, offsets, pa.py_buffer(data.to_pybytes().translate(_SPACE_FOR_SIGNS))]
+        odd = pa.Array.from_buffers(odd.type, len(odd), buffers, offset=odd.offset)
+        odd = replace_where(odd, pc.invert(pc.string_is_ascii(odd)), in_any_script)
+        return pc.binary_join(pc.ascii_split_whitespace(pc.ascii_trim(odd, " ")), large(" "))
+
+    return replace_where(text, pc.invert(pc.ascii_is_alnum(text)), single_spaces)
 
 
 def characters(text: Text) -> Iterator[tuple[Any, Array]]:

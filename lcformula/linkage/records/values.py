@@ -14,7 +14,8 @@ from lcformula._typing import Array
 from lcformula.files.columns import ITEM_MARK, Text
 from lcformula.linkage.records.nicknames import with_formal_names
 from lcformula.linkage.records.text import characters, each, replace_where, text_numbers
-from lcformula.linkage.records.vocabulary import rare_words, trigram_vectors
+from lcformula.linkage.records.trigrams import Vectors
+from lcformula.linkage.records.vocabulary import rare_words
 from lcformula.linkage.schema.columns import Vocabulary
 
 
@@ -57,10 +58,14 @@ class Values:
     def __init__(self, text: Text):
         self.text = text
         self._starts: dict[int, Array] = {}
-        self._vectors: Any = None
+        self._vectors: Vectors | None = None
         self._formal_names: Items | None = None
         self._rare_words: list[Text] = []
+        self._strings_made = 0
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[Text]]:
+        return Values, (self.text,)
 
     def __len__(self) -> int:
         return len(self.text)
@@ -140,10 +145,10 @@ class Values:
             )
         return self._formal_names
 
-    def vectors(self, vocabulary: Vocabulary) -> Any:
+    def vectors(self, vocabulary: Vocabulary) -> Vectors:
         with self._lock:
             if self._vectors is None:
-                self._vectors = trigram_vectors(self.text, vocabulary)
+                self._vectors = Vectors(self.text, vocabulary.trigram_weights)
         return self._vectors
 
     def rare_words(self, vocabulary: Vocabulary) -> list[Text]:
@@ -152,4 +157,13 @@ class Values:
         return self._rare_words
 
     def strings(self, codes: Array) -> Array:
+        """Some values as Python's strings."""
+        # Once as many have been asked for as there are, it is cheaper to make them all.
+        self._strings_made += len(codes)
+        if self._strings_made > len(self):
+            return self._all_strings.take(codes)
         return self.text.take(codes).to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def _all_strings(self) -> Array:
+        return self.text.to_numpy(zero_copy_only=False)

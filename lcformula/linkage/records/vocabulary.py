@@ -1,66 +1,29 @@
-"""The rare parts of text: character trigrams for comparing, and words for blocking."""
+"""How rare the parts of text are: trigrams for comparing, and words for blocking."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from lcformula._typing import Array
 from lcformula.files.columns import Text
-from lcformula.linkage.records.text import hash_text, replace_where
+from lcformula.linkage.records.text import hash_text, spaced
+from lcformula.linkage.records.trigrams import BUCKET_BITS, trigrams
 from lcformula.linkage.schema.columns import Vocabulary
 from lcformula.patterns.distinct import places_in
 
 # Words are dealt into this many parts, and a value's rarest word in each part is a blocking key.
 WORD_PARTS = 8
-_BUCKET_BITS = 18
 # A word that more values than this have would make a costly block, and says little.
 _COMMON_WORD = 150
 _UNUSABLE = -1
 
 
-def _spaced(text: Text) -> Text:
-    """With one space for each run of punctuation and spaces."""
-    return replace_where(
-        text,
-        pc.invert(pc.ascii_is_alnum(text)),
-        lambda odd: pc.utf8_trim(pc.replace_substring_regex(odd, r"[^\pL\pM\pN]+", " "), " "),
-    )
-
-
-def _trigrams(text: Text) -> Any:
-    """A sparse (values, buckets) matrix with an entry for each trigram that a value has."""
-    text = _spaced(text)
-    lengths = np.asarray(pc.utf8_length(text))
-    # A space on each side gives the first and the last letter trigrams of their own.
-    joined = " " + " ".join(text.to_pylist()) + "  "
-    points = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
-    hashes = points[:-2] * np.uint32(0x9E3779B1) ^ points[1:-1] * np.uint32(0x85EBCA77)
-    hashes = (hashes + points[2:]) * np.uint32(0xC2B2AE3D) >> np.uint32(32 - _BUCKET_BITS)
-    buckets = np.delete(hashes[: lengths.sum() + len(text)], np.cumsum(lengths + 1) - 1)
-    offsets = np.append(0, np.cumsum(lengths))
-    entries = np.ones(len(buckets), np.float32), buckets.astype(np.int32), offsets
-    matrix = sparse.csr_array(entries, shape=(len(text), 1 << _BUCKET_BITS))
-    matrix.sum_duplicates()
-    return matrix
-
-
-def trigram_vectors(text: Text, vocabulary: Vocabulary) -> Any:
-    """A sparse row of length 1 for each value, so that the product of two is their cosine."""
-    matrix = _trigrams(text)
-    sizes, weights = np.diff(matrix.indptr), vocabulary.trigram_weights.take(matrix.indices)
-    rows = np.repeat(np.arange(len(text), dtype=np.int32), sizes)
-    norms = np.sqrt(np.bincount(rows, weights**2, len(text)))
-    matrix.data = weights / np.repeat(norms.astype(np.float32), sizes)
-    return matrix
-
-
 def _words(text: Text) -> tuple[Text, Array, Array]:
     """The distinct words; and for each word of each value, the value's place and the word's."""
-    split = pc.split_pattern(_spaced(text), " ")
+    split = pc.split_pattern(spaced(text), " ")
     encoded = split.flatten().dictionary_encode()
     owners = np.asarray(pc.list_parent_indices(split))
     return encoded.dictionary, owners, np.asarray(encoded.indices)
@@ -97,11 +60,11 @@ def learn_vocabulary(
     between : bool
         Whether a word must occur in every file to bring two records together.
     """
-    documents = np.bincount(_trigrams(text).indices, minlength=1 << _BUCKET_BITS)
+    documents = np.bincount(trigrams(text).indices, minlength=1 << BUCKET_BITS)
     weights = 1 + np.log(len(text) / (1 + documents))
     words, owners, places = _words(text)
     # A word counts once for a value, however often it stands there.
-    places, owners = np.divmod(np.unique(places.astype(np.int64) * len(text) + owners), len(text))
+    places, owners = np.divmod(pd.unique(places.astype(np.int64) * len(text) + owners), len(text))
     counts = np.bincount(places)
     usable = counts <= max(_COMMON_WORD * min(shares), 3)
     is_whole = [share >= 1 for share in shares]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from lcformula._typing import Array
 from lcformula.linkage.records.text import mix
@@ -43,14 +42,16 @@ class Blanks(NamedTuple):
         """Being of a file without duplicates is a field on which any two records disagree."""
         if len(unique) == 1:
             return self
-        present = self.present << len(unique) | 1 << sources.astype(int)
+        present = self.present.astype(int) << len(unique) | 1 << sources.astype(int)
         return Blanks(present, np.append(_IMPOSSIBLE * unique, self.disagreement))
 
     def discount(self, fields: Array) -> Array:
         """The factor for disagreeing on each of these sets of fields."""
-        places, distinct = pd.factorize(fields)
+        factors, some = np.ones(len(fields)), np.flatnonzero(fields)
+        places, distinct = pd.factorize(fields[some], size_hint=256)
         bits = distinct[:, None] >> np.arange(len(self.disagreement)) & 1
-        return np.exp(bits @ self.disagreement)[places]
+        factors[some] = np.exp(bits @ self.disagreement)[places]
+        return factors
 
 
 class Clustering(NamedTuple):
@@ -100,6 +101,7 @@ class _Groups(NamedTuple):
 
 
 def cluster(
+    keys: Array,
     left: Array,
     right: Array,
     log_odds: Array,
@@ -110,6 +112,7 @@ def cluster(
 ) -> tuple[Clustering, Array]:
     """Merge groups while their log odds pass ``least``, the best first.
 
+    The ``keys`` of the records draw the lots that decide ties.
     If it ``is_wary``, a pair between two clusters is only as likely as its less willing record.
     What is ``known`` of the records holds whatever the odds.
 
@@ -120,7 +123,7 @@ def cluster(
         Of each pair, given all the others.
     """
     odds, count = np.exp(log_odds), len(blanks.present)
-    groups = _merge(left, right, odds, blanks, least, known)
+    groups = _merge(keys, left, right, odds, blanks, least, known)
     roots, joints, ancestors = _roots(groups.parents), groups.joints, groups.parents
     pieces = _roots(np.where(joints < SURE, np.arange(count), groups.parents))
     while (ancestors != roots).any():
@@ -180,7 +183,13 @@ def _roots(parents: Array) -> Array:
 
 
 def _merge(
-    left: Array, right: Array, odds: Array, blanks: Blanks, least: float, known: Known | None
+    keys: Array,
+    left: Array,
+    right: Array,
+    odds: Array,
+    blanks: Blanks,
+    least: float,
+    known: Known | None,
 ) -> _Groups:
     count = len(blanks.present)
     groups = _Groups(
@@ -188,41 +197,54 @@ def _merge(
     )
     parents, joints, sizes, present = groups
     must_wait = np.zeros(count, dtype=bool)
+    # For each group of the last round, the group that it is now in.
+    successors = np.arange(count)
 
     def join(joiners: Array, hosts: Array) -> tuple[Array, Array, Array]:
         """Make these merges, and return the pairs of the groups that are left."""
-        parents[joiners] = hosts
-        roots, compared = _roots(parents), present[left] & present[right]
-        np.add.at(sizes, roots[joiners], sizes[joiners])
-        np.bitwise_or.at(present, roots[joiners], present[joiners])
-        is_open = roots[left] != roots[right]
-        if known is not None:
+        parents[joiners] = successors[joiners] = hosts
+        while (hosts != (further := successors[hosts])).any():
+            successors[joiners] = hosts = further
+        first, second = successors[left], successors[right]
+        is_open = first != second
+        if known is not None and known.apart.size:
+            roots = _roots(parents)
             is_open &= ~known.are_barred(roots, roots, left, right)
             must_wait[roots[known.apart]] = True
-        first, second = roots[left[is_open]], roots[right[is_open]]
+        has_grown = np.zeros(count, dtype=bool)
+        has_grown[hosts] = True
+        is_changed = has_grown[first] | has_grown[second]
+        same, changed = np.flatnonzero(is_open & ~is_changed), np.flatnonzero(is_open & is_changed)
+        compared = present[left[changed]] & present[right[changed]]
+        np.add.at(sizes, hosts, sizes[joiners])
+        np.bitwise_or.at(present, hosts, present[joiners])
+        first, second = first[changed], second[changed]
         # Where two groups both have a field and only pairs without it are alike, it tells them
         # apart. So a sparse record cannot join two people.
-        kept = odds[is_open] * blanks.discount(
-            present[first] & present[second] & ~compared[is_open]
+        kept = odds[changed] * blanks.discount(present[first] & present[second] & ~compared)
+        places, both = pd.factorize(np.minimum(first, second) << 32 | np.maximum(first, second))
+        return (
+            np.append(left[same], both >> 32),
+            np.append(right[same], both & 0xFFFFFFFF),
+            np.append(odds[same], np.bincount(places, kept)),
         )
-        ordered = np.minimum(first, second), np.maximum(first, second)
-        summed = sparse.csr_array((kept, ordered), (count, count)).tocoo()
-        return summed.row.astype(np.intp), summed.col.astype(np.intp), summed.data
 
     if known is not None:
         members = np.flatnonzero(known.groups != parents)
         left, right, odds = join(members, known.groups[members])
     while len(left):
-        merged_odds = groups.merged_odds(left, right, odds)
-        margin = np.where(np.minimum(sizes[left], sizes[right]) > 1, _MERGE_MARGIN, 1)
-        margin[np.maximum(sizes[left], sizes[right]) > COMPARED_IN_FULL] = 1
-        able = np.flatnonzero(merged_odds > margin * np.exp(least))
+        # No merge has higher odds than its pairs have together.
+        able = np.flatnonzero(odds > np.exp(least))
+        joiners, hosts = left[able], right[able]
+        joiners, hosts = np.where(sizes[joiners] > sizes[hosts], [hosts, joiners], [joiners, hosts])
+        merged_odds = odds[able] / sizes[joiners]
+        has_margin = (sizes[joiners] > 1) & (sizes[hosts] <= COMPARED_IN_FULL)
+        able = np.flatnonzero(merged_odds > np.where(has_margin, _MERGE_MARGIN, 1) * np.exp(least))
         if not len(able):
             break
-        ends = left[able], right[able]
-        joiners, hosts = np.where(sizes[ends[0]] > sizes[ends[1]], ends[::-1], ends)
-        strength = np.log(merged_odds[able])
-        joins = _ready(joiners, hosts, strength, groups, must_wait)
+        joiners, hosts, strength = joiners[able], hosts[able], np.log(merged_odds[able])
+        lots = mix(keys[joiners] + 3 * keys[hosts]) >> 24
+        joins = np.flatnonzero(_ready(joiners, hosts, strength, lots, groups, must_wait))
         joiners, hosts = joiners[joins], hosts[joins]
         joints[joiners] = np.where(sizes[joiners] > 1, strength[joins], np.inf)
         left, right, odds = join(joiners, hosts)
@@ -230,18 +252,16 @@ def _merge(
 
 
 def _ready(
-    joiners: Array, hosts: Array, strength: Array, groups: _Groups, must_wait: Array
+    joiners: Array, hosts: Array, strength: Array, lots: Array, groups: _Groups, must_wait: Array
 ) -> Array:
     """Which merges to make in this round: the mutual best, and those that need not wait.
 
     A group that is ruled apart from some other ``must_wait``, or both could join one host.
     """
     sizes, present = groups.sizes, groups.present
-    lots = mix(joiners.astype(np.uint64) << 32 | hosts.astype(np.uint64)) >> 24
     # Merits that differ by rounding alone are ties, and lots decide those.
-    rank = np.round((strength - np.log(sizes[hosts])) * 1024).astype(np.int64) << 40 | lots.astype(
-        np.int64
-    )
+    rank = np.round((strength - np.log(sizes[hosts])) * 1024).astype(np.int64) << 40
+    rank |= lots.view(np.int64)
     best = np.full(len(sizes), rank.min())
     np.maximum.at(best, joiners, rank)
     np.maximum.at(best, hosts, rank)

@@ -1,23 +1,16 @@
-"""From scored pairs to people, a queue for review, and the errors to expect."""
+"""From scored pairs to people, and a queue for review."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
+from lcformula import limits
 from lcformula._typing import Array
-from lcformula.decision.thresholds import (
-    TIE,
-    Targets,
-    Thresholds,
-    choose_thresholds,
-    stated_thresholds,
-)
-from lcformula.exceptions import DecisionError
 from lcformula.linkage.resolve.clustering import Blanks, cluster
 from lcformula.linkage.resolve.competition import Overlap
 from lcformula.linkage.resolve.known import RULED, Known
@@ -26,7 +19,7 @@ from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import places_in
 
 # A pair that would be linked but for its rivals goes to review if it keeps this probability.
-_CONTENDER = logit(0.1)
+CONTENDER = logit(0.1)
 # A pair that is already decided keeps these log odds, so that it is nobody's rival.
 _DECIDED = -100.0
 # These log odds settle a tie, and change no probability noticeably.
@@ -41,6 +34,8 @@ class ScoredPairs:
     ----------
     left, right : arrays
         The places of each pair's records.
+    patterns : array
+        The place of each pair's pattern in the model's table.
     own_log_odds : array
         From each pair's score and the prior alone.
     caution : float
@@ -55,13 +50,14 @@ class ScoredPairs:
     blanks: Blanks
     left: Array
     right: Array
+    patterns: Array
     own_log_odds: Array
     overlap: Overlap
     caution: float
     known: Known | None = None
 
     def tempered(self, log_odds: Array) -> Array:
-        return np.minimum(log_odds, log_odds / self.caution)
+        return tempered(log_odds, self.caution)
 
     def probability(self, log_odds: Array) -> Array:
         return expit(self.tempered(log_odds))
@@ -101,24 +97,29 @@ class ScoredPairs:
             known=known,
         )
 
-    def with_ties_broken(self, spellings: Callable[[int, Array], Array]) -> "ScoredPairs":
+    @cached_property
+    def _tied(self) -> Array:
+        """The places of the pairs that their rivals bring to about even odds."""
+        is_close = np.abs(self._after_competition) < -CONTENDER
+        return np.flatnonzero(is_close & (self.own_log_odds > self._after_competition + 1))
+
+    def tied_records(self) -> tuple[Array, Array]:
+        """The keys and the files of those pairs' records."""
+        places = np.union1d(self.left[self._tied], self.right[self._tied])
+        return self.keys[places], self.sources[places]
+
+    def with_ties_broken(self, spellings: pd.Series) -> "ScoredPairs":
         """Of rivals that tie, a record that was written exactly like its partner wins.
 
-        ``spellings`` numbers records of a file by their values before cleaning, given their keys.
+        ``spellings`` numbers the tied records by their values before cleaning, by key.
         """
-        if not self.overlap.unique.any():
+        left, right = (
+            spellings.loc[self.keys[side[self._tied]]] for side in (self.left, self.right)
+        )
+        if not len(alike := self._tied[left.to_numpy() == right.to_numpy()]):
             return self
-        is_close = np.abs(self._after_competition) < -_CONTENDER
-        tied = np.flatnonzero(is_close & (self.own_log_odds > self._after_competition + 1))
-        if not len(tied):
-            return self
-        ends = np.array([self.left[tied], self.right[tied]])
-        written = np.zeros(ends.shape, dtype=np.uint64)
-        for source in np.unique(self.sources[ends]).tolist():
-            is_its = self.sources[ends] == source
-            written[is_its] = spellings(source, self.keys[ends[is_its]])
         log_odds = self.own_log_odds.copy()
-        log_odds[tied[written[0] == written[1]]] += _TIE_BREAK
+        log_odds[alike] += _TIE_BREAK
         return replace(self, own_log_odds=log_odds)
 
     def resolve(self, least: float) -> tuple[People, Array]:
@@ -128,16 +129,23 @@ class ScoredPairs:
         used = np.flatnonzero(log_odds > least) if self.pairing.between else slice(None)
         blanks = self.blanks.with_files(self.sources, self.overlap.unique)
         clustering, log_odds[used] = cluster(
-            self.left[used], self.right[used], log_odds[used], blanks, least, known=self.known
+            self.keys,
+            self.left[used],
+            self.right[used],
+            log_odds[used],
+            blanks,
+            least,
+            known=self.known,
         )
         return People(self.keys, self.sources, clustering, self.pairing), log_odds
 
 
-class Histogram(NamedTuple):
-    """Scores in bits after competition, and the (2, scores) non-matches and matches expected."""
+class Listed(NamedTuple):
+    """Pairs by the keys of their records, with their probabilities."""
 
-    bits: Array
-    masses: Array
+    left: Array
+    right: Array
+    probability: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,16 +156,59 @@ class Decision:
     ----------
     log_odds : array
         Of each of the scored pairs, given all the others.
-    review : array
-        The places of the scored pairs that are left to a person.
+    lower, upper : float
+        The log odds from which a pair is reviewed, and from which it is linked.
     """
 
     pairs: ScoredPairs
     log_odds: Array
     people: People
-    review: Array
-    thresholds: Thresholds
-    histogram: Histogram
+    lower: float
+    upper: float
+
+    @classmethod
+    def merged_at(cls, least: float, copies: Copies, pairs: ScoredPairs) -> "Decision":
+        groups, log_odds = pairs.resolve(least)
+        return cls(pairs, log_odds, groups.cut(least).with_copies(copies), least, least)
+
+    def between(self, lower: float, upper: float) -> "Decision":
+        """With these thresholds, of which the upper is no lower than it was."""
+        people = self.people.cut(upper) if upper > self.upper else self.people
+        return replace(self, people=people, lower=lower, upper=upper)
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        """The places of the pairs' records among the people's, or -1."""
+        places = places_in(self.people.keys, self.pairs.keys)
+        return places[self.pairs.left], places[self.pairs.right]
+
+    @cached_property
+    def review(self) -> Array:
+        """The places of the scored pairs that are left to a person."""
+        is_undecided = (self.pairs.own_log_odds > self.upper) & (self.log_odds > CONTENDER)
+        is_undecided &= np.minimum(*self._ends) < 0
+        is_doubtful = (self.log_odds > self.lower) | is_undecided
+        return np.flatnonzero(is_doubtful & ~self.people.are_together(*self._ends))
+
+    def listed_review(self) -> Listed:
+        left, right = (
+            self.pairs.keys[side[self.review]] for side in (self.pairs.left, self.pairs.right)
+        )
+        return Listed(left, right, self.probability(left, right, np.zeros(len(left))))
+
+    def listed_links(self) -> Listed:
+        none, people = np.zeros(0, dtype=int), self.people
+        limit = limits.PAIRS_IN_ONE_FRAME
+        limits.enforce(people.link_count, limit, "Links in one table", "Use clusters.")
+        left, right = map(np.concatenate, zip((none, none), *people.links(), strict=True))
+        probability = self.pairs.probability(people.clustering.log_odds(left, right))
+        return Listed(people.keys[left], people.keys[right], probability)
+
+    def tally(self) -> tuple[Array, Array]:
+        """The log odds of the links and of the other scored pairs, and how many have each."""
+        log_odds, counts = self.people.link_tally
+        apart = self.log_odds[~self.people.are_together(*self._ends)]
+        return np.append(log_odds, apart), np.append(counts, np.ones(len(apart)))
 
     @cached_property
     def _numbers(self) -> Array:
@@ -186,77 +237,19 @@ class Decision:
         return (is_match | is_barred) & (np.minimum(left, right) >= 0)
 
     def probability_of_score(self, bits: float) -> float:
-        """For a pair whose records have no others."""
-        return float(
-            self.pairs.probability(np.array(bits * math.log(2) + self.pairs.overlap.log_odds))
-        )
-
-    @cached_property
-    def false_links(self) -> float:
-        log_odds, counts = self.people.link_tally()
-        return float(counts @ expit(-self.pairs.tempered(log_odds)))
+        return probability_of_score(self.pairs.overlap.log_odds, self.pairs.caution, bits)
 
     @property
-    def missed(self) -> float:
-        """The matches expected among the candidates that are neither linked nor up for review."""
-        found = (
-            self.people.link_count
-            - self.false_links
-            + self.pairs.probability(self.log_odds[self.review]).sum()
-        )
-        return max(float(self.histogram.masses[1].sum() - found), 0.0)
+    def false_links(self) -> float:
+        log_odds, counts = self.people.link_tally
+        return float(counts @ expit(-self.pairs.tempered(log_odds)))
 
 
-def decide(
-    pairs: ScoredPairs, others: tuple[Array, Array], copies: Copies, targets: Targets | None
-) -> Decision:
-    """Link by these targets, or with None link nothing.
-
-    ``others`` has the log odds of the candidates that are not among the pairs, and their counts.
-    """
-    if targets is not None and targets.randomize:
-        raise DecisionError("Records are not linked by lot. Leave out randomize.")
-    prior_bits = pairs.overlap.log_odds / math.log(2)
-
-    def least(bits: float) -> float:
-        """A threshold is met on reaching it, but the two sides of a tie are no links."""
-        log_odds = (bits + prior_bits) * math.log(2)
-        return TIE if abs(log_odds) < 10 * TIE else min(log_odds - TIE, RULED / 2)
-
-    def merged_at(log_odds: float) -> tuple[People, Array, Histogram]:
-        groups, posterior = pairs.resolve(log_odds)
-        people = groups.cut(log_odds).with_copies(copies)
-        apart = ~people.are_together(*_places(pairs, people))
-        tallies = people.link_tally(), (posterior[apart], np.ones(apart.sum())), others
-        values, counts = map(np.concatenate, zip(*tallies, strict=True))
-        masses = counts * expit(np.outer([-1, 1], pairs.tempered(values)))
-        return people, posterior, Histogram(values / math.log(2) - prior_bits, masses)
-
-    people, log_odds, histogram = merged_at(TIE)
-    thresholds = Thresholds(np.inf, np.inf)
-    if targets is not None:
-        chosen = stated_thresholds(targets, prior_bits) or choose_thresholds(
-            *histogram, targets, prior_bits
-        )
-        ends = np.array(chosen[:2])
-        if targets.probability is not None:
-            ends = np.maximum(ends, (ends + prior_bits) * pairs.caution - prior_bits)
-        thresholds = Thresholds(*ends.tolist())
-    lower, upper = least(thresholds.lower), least(thresholds.upper)
-    if upper < TIE:
-        people, log_odds, histogram = merged_at(upper)
-    elif upper > TIE:
-        people = people.cut(upper)
-
-    left, right = _places(pairs, people)
-    is_undecided = (
-        (pairs.own_log_odds > upper) & (log_odds > _CONTENDER) & (np.minimum(left, right) < 0)
-    )
-    review = np.flatnonzero(((log_odds > lower) | is_undecided) & ~people.are_together(left, right))
-    return Decision(pairs, log_odds, people, review, thresholds, histogram)
+def tempered(log_odds: Array, caution: float) -> Array:
+    """Log odds in favour of a match, divided by the ``caution``."""
+    return np.minimum(log_odds, log_odds / caution)
 
 
-def _places(pairs: ScoredPairs, people: People) -> tuple[Array, Array]:
-    """The places of the pairs' records among the people's, or -1."""
-    places = places_in(people.keys, pairs.keys)
-    return places[pairs.left], places[pairs.right]
+def probability_of_score(prior: float, caution: float, bits: float) -> float:
+    """For a pair whose records have no others."""
+    return float(expit(tempered(np.array(bits * math.log(2) + prior), caution)))

@@ -10,7 +10,7 @@ from lcformula._typing import Array
 from lcformula.linkage.resolve.clustering import SURE, Blanks, cluster
 from lcformula.linkage.resolve.decision import Decision
 from lcformula.linkage.resolve.known import RULED, Known, leaders
-from lcformula.linkage.resolve.people import Copies, People
+from lcformula.linkage.resolve.people import Copies, Members, People
 from lcformula.patterns.distinct import places_in
 
 # A pair that is less probable than this changes no draw and no count noticeably.
@@ -29,8 +29,8 @@ class Doubts:
         For each of the decision's scored records, one record of its cluster and one of its unit.
     left, right, probability, is_made : arrays
         Each joint's two records, how probable it is, and whether the links have it.
-    pairs : array
-        The place of the scored pair that speaks most for each joint, or -1 for a register's.
+    patterns : array
+        The pattern of the scored pair that speaks most for each joint, or -1 for a register's.
     """
 
     def __init__(self, decision: Decision):
@@ -67,10 +67,10 @@ class Doubts:
             np.full(count, -1),
         )
         best[self.units[[pairs.left[inside], pairs.right[inside]]].T.ravel()] = inside.repeat(2)
-        self.pairs = np.append(best[joiners], outside)
+        self.patterns = np.append(pairs.patterns, -1)[np.append(best[joiners], outside)]
         self.is_made = np.arange(len(self.left)) < len(joiners)
 
-    def with_copies(self, copies: Copies) -> tuple[Array, Array, Array]:
+    def with_copies(self, copies: Copies) -> Members:
         """The records' keys and clusters, and how probable it is that each belongs there.
 
         For a record that is alone, that is the probability that it has no partner.
@@ -80,11 +80,8 @@ class Doubts:
         chances = np.where(
             self._weakest > -np.inf, self._pairs.probability(self._weakest), 1 - elsewhere
         )
-        first, second = (places_in(keys, leaders) for leaders in copies.leaders)
-        clusters = np.append(self.clusters, -1)
-        follows = (clusters[first] == clusters[second]) & (first >= 0)
-        like = np.append(np.arange(len(keys)), first[follows])
-        return np.append(keys, copies.keys[follows]), self.clusters[like], chances[like]
+        keys, like = copies.beside(keys, self.clusters)
+        return Members(keys, keys[self.clusters[like]], chances[like])
 
     def most_doubtful(self, most: int) -> tuple[Array, Array]:
         """The keys of the joints that are nearest to even odds."""
@@ -153,7 +150,9 @@ class Doubts:
             made = self.draw_joints(self.under(factors(rng)), rng)
             # The odds lie far above any margin, and the likelier joints go first.
             log_odds = 3 * SURE + self.probability[made]
-            clustering = cluster(self.left[made], self.right[made], log_odds, files, known=known)[0]
+            clustering = cluster(
+                pairs.keys, self.left[made], self.right[made], log_odds, files, known=known
+            )[0]
             yield (
                 People(pairs.keys, pairs.sources, clustering, pairs.pairing)
                 .cut(0)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -71,10 +72,21 @@ class Known(NamedTuple):
         return np.isin(first[left].astype(np.int64) << 32 | second[right], barred)
 
 
+def _components(left: Array, right: Array, count: int) -> Array:
+    links = sparse.coo_array((np.ones(len(left)), (left, right)), (count, count))
+    return connected_components(links, directed=False)[1]
+
+
 def connected(left: Array, right: Array, count: int) -> Array:
     """For each of so many records, the first of those that these pairs connect it with."""
-    links = sparse.coo_array((np.ones(len(left)), (left, right)), (count, count))
-    return leaders(connected_components(links, directed=False)[1])
+    return leaders(_components(left, right, count))
+
+
+def components_of_keys(keys: Array) -> tuple[Array, Array]:
+    """From (pairs, 2) keys, each pair's connected component, and each component's records."""
+    ends, distinct = pd.factorize(keys.ravel(), size_hint=keys.size)
+    components = _components(ends[::2], ends[1::2], len(distinct))
+    return components[ends[::2]], np.bincount(components)
 
 
 def leaders(labels: Array) -> Array:

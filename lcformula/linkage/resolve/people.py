@@ -32,6 +32,24 @@ class Copies(NamedTuple):
     def take(self, chosen: Array) -> "Copies":
         return Copies(self.keys[chosen], self.leaders[:, chosen])
 
+    def beside(self, keys: Array, clusters: Array) -> tuple[Array, Array]:
+        """These ordered keys, then those of the copies whose leaders share one of the clusters.
+
+        Each comes with the place of the record that it is like.
+        """
+        first, second = places_in(keys, self.leaders)
+        clusters = np.append(clusters, -1)
+        follows = (clusters[first] == clusters[second]) & (first >= 0)
+        return np.append(keys, self.keys[follows]), np.append(np.arange(len(keys)), first[follows])
+
+
+class Members(NamedTuple):
+    """Records by their keys, a number for each one's cluster, and how surely it is there."""
+
+    keys: Array
+    clusters: Array
+    probability: Array
+
 
 @dataclass(frozen=True, eq=False)
 class People:
@@ -58,11 +76,11 @@ class People:
 
     def with_copies(self, copies: Copies) -> "People":
         """Copies join the cluster of their leaders, if those prove to be of one person."""
-        first, second = (places_in(self.keys, leaders) for leaders in copies.leaders)
-        follows = self.are_together(first, second)
-        keys = np.append(self.keys, copies.keys[follows])
+        if not len(copies.keys):
+            return self
+        keys, like = copies.beside(self.keys, self.clustering.cluster)
         order = np.argsort(keys)
-        like = np.append(np.arange(len(self.keys)), first[follows])[order]
+        like = like[order]
         clustering = Clustering(*(part[like] for part in self.clustering))
         return People(keys[order], self.sources[like], clustering, self.pairing)
 
@@ -106,6 +124,7 @@ class People:
         for pairs in map(self._blocks.build, self._blocks.chunks):
             yield pairs.ends(self._by_source[pairs.rows])
 
+    @cached_property
     def link_tally(self) -> tuple[Array, Array]:
         """The distinct log odds of the links, and how many have each. No link is built."""
         cluster, piece, belonging, joint = self.clustering

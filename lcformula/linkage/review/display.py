@@ -9,7 +9,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError, column_advice
 from lcformula.files.columns import ITEM_MARK, as_arrow, as_text
 from lcformula.formula.expansion import find_column
-from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.engines.interface import Engine, sources_of
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Sides
 
@@ -52,7 +52,7 @@ def _lines(schema: Schema, further: Sequence[str]) -> dict[str, Sides]:
 
 def written_values(engine: Engine, keys: Array, further: Sequence[str] = ()) -> pd.DataFrame:
     """A row of text for each of these records, with the compared and any further columns."""
-    lines, sources = _lines(engine.schema, further), engine.sources_of(keys)
+    lines, sources = _lines(engine.schema, further), sources_of(engine, keys)
     values = pd.DataFrame("", range(len(keys)), list(lines), dtype=object)
     for source in np.unique(sources).tolist():
         places = np.flatnonzero(sources == source)

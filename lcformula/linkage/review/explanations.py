@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.engines.interface import Engine, sources_of
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.review.display import written_values
@@ -113,7 +113,7 @@ def _steps(judge: Judge, batch: Batch) -> tuple[int, Array]:
     hidden = [math.prod(radices[shown:]) for shown in range(len(radices) + 1)]
     numbers, places = np.unique([pattern - pattern % size for size in hidden], return_inverse=True)
     scorer = judge.weigher.scorer(numbers)
-    rarities = np.nan_to_num(scorer.rarities(batch, np.append(batch.left, batch.right))).max(axis=0)
+    rarities = scorer.of_records(batch).of_pairs(batch)[0]
     masks = (np.tri(len(hidden), len(radices), lag, dtype=np.float32) for lag in (-2, -1))
     return pattern, np.array(
         [scorer.log_ratios(places, mask * rarities) for mask in masks]
@@ -125,7 +125,7 @@ def explain_pair(
 ) -> PairExplanation:
     """From the key of each record."""
     schema, (left, right) = judge.schema, in_order(engine, left, right)
-    first, second = engine.sources_of(np.append(left, right))
+    first, second = sources_of(engine, np.append(left, right))
     if left[0] == right[0]:
         raise DataError("These are the same record.")
     if first == second and not schema.pairing.within[first]:
@@ -177,7 +177,7 @@ def explain_cluster(
     """From the cluster's rows of ``clusters``, and their keys."""
     values = written_values(engine, keys)
     records = pd.concat([members.drop(columns="cluster").reset_index(drop=True), values], axis=1)
-    sources, ends = engine.sources_of(keys), np.arange(len(keys))
+    sources, ends = sources_of(engine, keys), np.arange(len(keys))
     rank = pd.Series(sources).groupby(sources).cumcount().to_numpy()
     is_hub = rank <= _MOST_PAIRS // len(keys)
     left, right = (side.ravel() for side in np.meshgrid(ends[is_hub], ends))

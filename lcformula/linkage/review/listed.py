@@ -13,7 +13,7 @@ from lcformula.exceptions import DataError, check_choice
 from lcformula.files.columns import as_arrow, as_text, from_arrow
 from lcformula.files.reading import as_frame, is_spark
 from lcformula.files.writing import without_guards
-from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.engines.interface import Engine, sources_of
 from lcformula.linkage.records.table import keys_of_ids
 from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.table import column_of
@@ -54,7 +54,7 @@ def pair_keys(table: pd.DataFrame, schema: Schema) -> tuple[Array, Array]:
 
 def known_sources(keys: Array, ids: Any, engine: Engine, where: str) -> Array:
     """The files of records that must all exist. ``ids`` is the column that they were read from."""
-    sources = engine.sources_of(keys)
+    sources = sources_of(engine, keys)
     if (unknown := np.flatnonzero(sources < 0)).size:
         more = f", nor are {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
         raise DataError(
@@ -75,7 +75,7 @@ def named_pair(left: Any, right: Any, engine: Engine) -> tuple[Array, Array]:
         row[f"{side}_id"] = record
     keys = pair_keys(pd.DataFrame([row]), engine.schema)
     for side, key in zip(SIDES, keys, strict=True):
-        if engine.sources_of(key)[0] < 0:
+        if sources_of(engine, key)[0] < 0:
             raise DataError(f"The id {row[f'{side}_id']} is not among the records.")
     return keys
 
@@ -94,7 +94,7 @@ def pair_ids(engine: Engine, left: Array, right: Array) -> pd.DataFrame:
     """The ids and any files of pairs, as in ``links``."""
     columns, schema = {}, engine.schema
     for side, keys in zip(SIDES, (left, right), strict=True):
-        sources = engine.sources_of(keys)
+        sources = sources_of(engine, keys)
         if schema.has_file_names:
             columns[f"{side}_file"] = np.array(schema.file_names, dtype=object)[sources]
         columns[f"{side}_id"] = fetch_ids(engine, keys, sources)
@@ -103,5 +103,5 @@ def pair_ids(engine: Engine, left: Array, right: Array) -> pd.DataFrame:
 
 def in_order(engine: Engine, left: Array, right: Array) -> tuple[Array, Array]:
     """The keys of pairs, with the earlier file on the left."""
-    is_turned = engine.sources_of(left) > engine.sources_of(right)
+    is_turned = sources_of(engine, left) > sources_of(engine, right)
     return np.where(is_turned, right, left), np.where(is_turned, left, right)

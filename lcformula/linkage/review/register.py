@@ -13,7 +13,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.files.columns import as_arrow, as_text
 from lcformula.linkage.blocking.plan import Newcomers
-from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.engines.interface import Engine, other_records
 from lcformula.linkage.model.expectation import MOST_LOG_ODDS
 from lcformula.linkage.records.table import keys_of_ids
 from lcformula.linkage.resolve.known import Known, leaders
@@ -50,7 +50,7 @@ class Register(NamedTuple):
     def newcomers(self, engine: Engine) -> Newcomers | None:
         if not self.is_settled.any():
             return None
-        keys, sources = engine.other_records(self.keys[self.is_settled])
+        keys, sources = other_records(engine, self.keys[self.is_settled])
         sizes = np.bincount(sources, minlength=len(engine.sizes))
         return Newcomers(np.sort(keys), tuple(sizes.tolist()))
 

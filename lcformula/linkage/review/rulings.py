@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.engines.interface import Engine, sources_of
 from lcformula.linkage.records.table import pair_numbers
 from lcformula.linkage.resolve.known import RULED, Known, connected
 from lcformula.linkage.review import labels
@@ -65,7 +65,7 @@ def read_rulings(tables: Sequence[Any], engine: Engine, unique: Sequence[bool]) 
     ends = ends.reshape(2, -1)
     groups = connected(ends[0, is_match], ends[1, is_match], len(keys))
     belonging = np.where(np.bincount(groups)[groups] > 1, RULED, -np.inf)
-    known = Known(keys, engine.sources_of(keys), groups, belonging, ends[:, ~is_match])
+    known = Known(keys, sources_of(engine, keys), groups, belonging, ends[:, ~is_match])
     _refuse_contradictions(known, ends[:, is_match], engine, unique)
     first = np.sort(np.unique(pair_numbers(left, right), return_index=True)[1])
     return Rulings(left[first], right[first], is_match[first], known)

@@ -11,7 +11,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.engines.interface import Engine, sources_of
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.records.table import keys_of_ids, pair_numbers
 from lcformula.linkage.resolve.people import People
@@ -119,7 +119,7 @@ def against_truth(
     given: Any, engine: Engine, compared: Compared, people: People
 ) -> TruthEvaluation:
     truth = _read_truth(given, engine.schema)
-    if (engine.sources_of(truth.keys) < 0).any():
+    if (sources_of(engine, truth.keys) < 0).any():
         raise DataError("The truth names an id that is not among the records.")
     true_pairs, true_links = truth.tally(people)
     unlinked = sum(compared.map(partial(_true_but_unlinked, truth, people)))

@@ -1,0 +1,76 @@
+"""Connected components of pairs that lie on several machines.
+
+Each owner sees all links of its own records, and points every record that it sees to the least
+one that it knows to be connected. This is repeated until no link changes. The rounds grow with the
+logarithm of a component's size.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lcformula._typing import Array
+from lcformula.linkage.engines.shards import Letters, of_type, to_owners
+from lcformula.linkage.engines.spark_parts import Post, SparkParts
+from lcformula.linkage.resolve.known import connected
+from lcformula.linkage.resolve.parts import Rows, joined
+from lcformula.patterns.distinct import places_in, ranks_of
+
+
+class _Links(NamedTuple):
+    """(links, 2) keys."""
+
+    keys: Array
+
+
+class _Stars(NamedTuple):
+    """Records in the order of their keys, each with the least key that it is connected with."""
+
+    keys: Array
+    least: Array
+    is_unchanged: bool
+
+
+def by_component(pairs: SparkParts[Rows], post: Post, parts: int) -> SparkParts[Rows]:
+    """Regroup pairs into about so many parts that share no record."""
+    if parts == 1:
+        return post.deliver((pairs, lambda rows: [((0,), rows)])).map(joined)
+    pairs, owners = pairs.kept(), post.partitions
+    stars = pairs.map(lambda rows: _stars([_Links(rows[0])]))
+    while True:
+        stars = post.deliver((stars, partial(_to_both_owners, owners))).map(_stars).kept()
+        if all(stars.gather(lambda part: part.is_unchanged)):
+            break
+    labelled = post.deliver(
+        (pairs, lambda rows: to_owners(rows, rows[0][:, 0], owners)),
+        (stars, lambda part: to_owners(_links(part), _links(part).keys[:, 0], owners)),
+    )
+    return post.with_at_least(parts).deliver((labelled, partial(_to_components, parts))).map(joined)
+
+
+def _stars(pieces: Sequence[_Links]) -> _Stars:
+    ends = joined(pieces).keys.ravel()
+    first, ranks = ranks_of(ends)
+    keys, least = ends[first], connected(ranks[::2], ranks[1::2], len(first))
+    return _Stars(keys, keys[least], bool((least[ranks[::2]] == ranks[1::2]).all()))
+
+
+def _links(stars: _Stars) -> _Links:
+    return _Links(np.column_stack(stars[:2])[stars.keys != stars.least])
+
+
+def _to_both_owners(owners: int, stars: _Stars) -> Letters:
+    links = _links(stars)
+    for ends in links.keys.T:
+        yield from to_owners(links, ends, owners)
+
+
+def _to_components(parts: int, pieces: Sequence[Any]) -> Letters:
+    stars = _stars([_Links(np.zeros((0, 2), dtype=np.uint64)), *of_type(_Links, pieces)])
+    for rows in (piece for piece in pieces if not isinstance(piece, _Links)):
+        labels = rows[0][:, 0].copy()
+        places = places_in(stars.keys, labels)
+        labels[places >= 0] = stars.least[places[places >= 0]]
+        yield from to_owners(rows, labels, parts)

@@ -1,0 +1,81 @@
+"""What both engines count among the records that they hold in one place."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from lcformula._typing import Array
+from lcformula.files.columns import ITEM_MARK, Text
+from lcformula.linkage.records.placeholders import COMMONEST, rows_with
+from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.text import large, mix
+from lcformula.linkage.resolve.people import Copies
+
+# Of identical records, so many are compared. They show how the rest would fare, ties included.
+COPIES_COMPARED = 4
+
+
+class Combinations(NamedTuple):
+    """Combinations of some columns' ``values`` without a blank, as numbers, and their counts."""
+
+    values: list[Text]
+    numbers: Array
+    counts: Array
+
+    @classmethod
+    def of(
+        cls, records: Records, names: Sequence[str], among: Mapping[str, Sequence[str]]
+    ) -> "Combinations":
+        """In the records that have one of the values listed for each column of ``among``."""
+        rows: Array | slice = slice(None)
+        if among:
+            listed = [rows_with(records, name, values) for name, values in among.items()]
+            rows = np.flatnonzero(np.all(listed, axis=0))
+        columns = [records.columns[name] for name in names]
+        numbers, is_filled = np.zeros(1, dtype=np.int64), np.ones(1, dtype=bool)
+        for codes, values in columns:
+            numbers, is_filled = numbers * len(values) + codes[rows], is_filled & (codes[rows] > 0)
+        counted = np.unique(numbers[is_filled], return_counts=True)
+        return cls([column.values.text for column in columns], *counted)
+
+    def texts(self, places: Array | slice) -> Text:
+        """Some combinations, each joined as items."""
+        codes = np.unravel_index(self.numbers[places], list(map(len, self.values)))
+        parts = (values.take(chosen) for values, chosen in zip(self.values, codes, strict=True))
+        return pc.binary_join_element_wise(*parts, large(ITEM_MARK))
+
+    def tally(self, places: Array | slice = slice(None)) -> tuple[pd.Series, int]:
+        """The counts of some combinations by their text, and the count of all."""
+        return pd.Series(self.counts[places], self.texts(places).to_pylist()), self.counts.sum()
+
+
+def commonest_places(counts: Array) -> Array:
+    least = np.partition(counts, -COMMONEST)[-COMMONEST] if len(counts) > COMMONEST else 0
+    return np.append(np.flatnonzero(counts > least), np.flatnonzero(counts == least))[:COMMONEST]
+
+
+class Contents(NamedTuple):
+    """Records by their keys, each with a hash of its file and its values."""
+
+    hashes: Array
+    keys: Array
+
+    @classmethod
+    def of(cls, records: Records, columns: Iterable[Array]) -> "Contents":
+        """Each of the ``columns`` has a number for each record's value."""
+        hashes = records.sources.astype(np.uint64)
+        for column in columns:
+            hashes = mix(hashes + np.uint64(1)) + column.astype(np.uint64)
+        return cls(hashes, records.keys)
+
+    def copies(self) -> Copies:
+        ordered = np.sort(self.hashes)
+        common = ordered[COPIES_COMPARED:][ordered[COPIES_COMPARED:] == ordered[:-COPIES_COMPARED]]
+        rows = np.flatnonzero(pd.Series(self.hashes).isin(common))
+        rows = rows[np.lexsort((self.keys[rows], self.hashes[rows]))]
+        keys, first = self.keys[rows], self.hashes[rows].searchsorted(self.hashes[rows])
+        follows = np.arange(len(rows)) - first >= COPIES_COMPARED
+        return Copies(keys[follows], np.array([keys[first[follows]], keys[first[follows] + 1]]))

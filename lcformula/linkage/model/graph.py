@@ -1,0 +1,178 @@
+"""The pairs that could be matches, and the sample of them that a fit iterates on."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lcformula._typing import Array
+from lcformula.linkage.blocking.plan import NEVER, Resting
+from lcformula.linkage.model.table import PairTable
+from lcformula.linkage.records.sampling import lots_of, sample_shares
+from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
+from lcformula.linkage.resolve.known import components_of_keys
+from lcformula.linkage.resolve.parts import Parts, itself, joined, take_rows
+from lcformula.linkage.schema.pairing import Pairing
+from lcformula.patterns.distinct import ranks_of
+
+# A fit takes all likely pairs up to this number. Of more, it takes every rare pattern whole and
+# thins the common ones, to about a third as many.
+WHOLE_GRAPH = 120_000
+# No pattern is thinned to fewer pairs. Its share of matches then has an error below 0.1.
+_LEAST_OF_A_PATTERN = 25
+
+
+class LikelyPairs(NamedTuple):
+    """Pairs that could be matches, in no order.
+
+    Attributes
+    ----------
+    keys, sources, present : (pairs, 2) arrays
+        Of both records. ``present`` has a bit for each field that is not blank.
+    rarities : (pairs, fields) array
+        The log relative frequency of the commoner of the two values.
+    places : array
+        The place of each pair's pattern in the table.
+    is_candidate : bool array
+    """
+
+    keys: Array
+    sources: Array
+    present: Array
+    rarities: Array
+    places: Array
+    is_candidate: Array
+
+    def are_fitted(self, resting: Resting) -> Array:
+        """Which pairs the table has counted, since neither record rests."""
+        first, second = resting.first_steps(self.keys).T
+        return np.minimum(first, second) == NEVER
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Likely pairs in order, among records that are in the order of their keys.
+
+    Attributes
+    ----------
+    keys, sources, present, rests : arrays
+        Of each record.
+    left, right, rarities, places, is_candidate : arrays
+        Of each pair: the places of its records, and the rest as in ``LikelyPairs``.
+    stands_for : array
+        For each record, how many it stands for: 1, unless the graph is a sample.
+    counts : array
+        For each pair, how many of the table's counted pairs it stands for.
+    """
+
+    keys: Array
+    sources: Array
+    present: Array
+    rests: Array
+    left: Array
+    right: Array
+    rarities: Array
+    places: Array
+    is_candidate: Array
+    stands_for: Array
+    counts: Array
+
+    @classmethod
+    def of(
+        cls, pairs: LikelyPairs, pairing: Pairing, resting: Resting, weights: Array | float = 1.0
+    ) -> "Graph":
+        """``weights`` has how many pairs each stands for."""
+        first, ends = ranks_of(pairs.keys.ravel())
+        keys, sources, present = (by_end.ravel().take(first) for by_end in pairs[:3])
+        left, right = pairing.in_order(ends[::2], ends[1::2], sources)
+        order = np.argsort(left << 32 | right)
+        left, right, weights = left[order], right[order], np.broadcast_to(weights, order.shape)
+        rests = resting.first_steps(keys) != NEVER
+        return cls(
+            keys,
+            sources,
+            present,
+            rests,
+            left,
+            right,
+            pairs.rarities.take(order, axis=0),
+            pairs.places[order],
+            pairs.is_candidate[order],
+            stands_for=weights[first // 2],
+            counts=weights[order] * ~(rests[left] | rests[right]),
+        )
+
+    @cached_property
+    def is_fitted(self) -> Array:
+        """Whether each pair is among those that the table has counted."""
+        return self.counts > 0
+
+    def partners_in(self, file: int) -> tuple[Array, Array]:
+        """The places of the pairs between this file and another, and their records there."""
+        is_left = self.sources[self.left] == file
+        crossing = np.flatnonzero(is_left != (self.sources[self.right] == file))
+        return crossing, np.where(is_left, self.right, self.left)[crossing]
+
+
+class Likely(NamedTuple):
+    """All likely pairs, in parts that share no record, and what a fit needs of them.
+
+    Attributes
+    ----------
+    counted, candidates : arrays
+        By pattern, how many of the table's counted pairs and candidates are likely.
+    graph : Graph
+        All of the pairs, or a sample of their connected components.
+    """
+
+    parts: Parts[LikelyPairs]
+    counted: Array
+    candidates: Array
+    graph: Graph
+
+    @classmethod
+    def of(cls, parts: Parts[LikelyPairs], table: PairTable, resting: Resting) -> "Likely":
+        size, pairing = len(table.numbers), table.schema.pairing
+        every, counted, candidates = np.sum(parts.gather(partial(_tally, resting, size)), axis=0)
+        if every.sum() <= WHOLE_GRAPH:
+            whole = Graph.of(joined(parts.gather(itself)), pairing, resting)
+            return cls(parts, counted, candidates, whole)
+        # Standard errors need every pair of the records that are sampled for them.
+        rates = np.maximum(_thinning(every), max(sample_shares(table.sizes)))
+        samples, weights = zip(*parts.gather(partial(_sample, rates)), strict=True)
+        graph = Graph.of(joined(samples), pairing, resting, np.concatenate(weights))
+        # Each pattern's pairs then add up to their known number.
+        estimated = np.bincount(graph.places, graph.counts, size)
+        graph.counts[:] *= (counted / np.maximum(estimated, 1))[graph.places]
+        return cls(parts, counted, candidates, graph)
+
+
+def _tally(resting: Resting, size: int, pairs: LikelyPairs) -> list[Array]:
+    kinds = None, pairs.are_fitted(resting), pairs.is_candidate
+    return [np.bincount(pairs.places, chosen, size) for chosen in kinds]
+
+
+def _thinning(counts: Array) -> Array:
+    """The share to keep of each pattern: the same number of each, or all of a rarer one."""
+    ordered = np.sort(counts)
+    kept = np.cumsum(ordered) + ordered * np.arange(len(ordered))[::-1]
+    most = max(np.interp(WHOLE_GRAPH / 3, kept, ordered), _LEAST_OF_A_PATTERN)
+    return most / np.maximum(counts, most)
+
+
+def _sample(rates: Array, pairs: LikelyPairs) -> tuple[LikelyPairs, Array]:
+    """Some connected components, and how many pairs each of their pairs stands for.
+
+    Records compete only within a component, so each is judged as it would be in the whole. It is
+    taken if any of its records draws a lot below the rate of its rarest pattern.
+    """
+    of_pair, sizes = components_of_keys(pairs.keys)
+    rate, lot = np.zeros(len(sizes)), np.ones(len(sizes))
+    np.maximum.at(rate, of_pair, rates[pairs.places])
+    np.minimum.at(lot, of_pair, np.minimum(*lots_of(pairs.keys, pairs.sources).T))
+    # The records of people who have very many must all be seen, so that the surplus can rest.
+    rate[sizes > COMPARED_IN_FULL] = 1
+    chosen = np.flatnonzero((lot <= rate)[of_pair])
+    components = of_pair[chosen]
+    return take_rows(pairs, chosen), 1 / (1 - (1 - rate[components]) ** sizes[components])

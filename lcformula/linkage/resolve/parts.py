@@ -1,0 +1,56 @@
+"""Work in parts, which may lie on other machines."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from lcformula._typing import Array
+
+T = TypeVar("T")
+U = TypeVar("U")
+Rows = TypeVar("Rows", bound=Any)
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Parts(ABC, Generic[T_co]):
+    """Objects that stay where they were made, until something of them is gathered."""
+
+    @abstractmethod
+    def map(self, function: Callable[[T_co], U]) -> "Parts[U]":
+        """Apply ``function`` to each part, and leave the results in its place."""
+
+    @abstractmethod
+    def gather(self, function: Callable[[T_co], U]) -> list[U]:
+        """Apply ``function`` to each part, and bring the results to this process."""
+
+
+@dataclass(frozen=True, eq=False)
+class Whole(Parts[T]):
+    """A single part, in this process."""
+
+    part: T
+
+    def map(self, function: Callable[[T], U]) -> "Whole[U]":
+        return Whole(function(self.part))
+
+    def gather(self, function: Callable[[T], U]) -> list[U]:
+        return [function(self.part)]
+
+
+def itself(part: T) -> T:
+    return part
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """Named tuples of arrays with a row for each item, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def take_rows(rows: Rows, chosen: Array) -> Rows:
+    """Some items of such a tuple."""
+    return type(rows)(*(column.take(chosen, axis=0) for column in rows))
