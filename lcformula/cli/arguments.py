@@ -1,6 +1,8 @@
 """The command line's options and its handling of errors. It imports nothing heavy."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -272,6 +274,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A console that lacks a field's letters shows their codes.
         sys.stdout.reconfigure(errors="backslashreplace")
     options = parser().parse_args(argv)
+    if argv is None:
+        # The process is ours. Its imports make no garbage, and collecting would add a fifth.
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
     try:
         from lcformula.cli import commands
 

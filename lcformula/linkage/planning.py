@@ -43,7 +43,7 @@ class _Request(NamedTuple):
     remaining: float
 
     def costs(self, records: Records, largest: int = 0) -> Costs:
-        is_active = self.plan.resting.first_steps(records.keys) == NEVER
+        is_active = self.plan.resting.of_records(records) == NEVER
         return Costs(
             records, self.schema, is_sampled(records, self.shares) & is_active, self.shares, largest
         )

@@ -185,6 +185,8 @@ class LinkageResults(Summarised):
 
         The score is the pair's own evidence, in bits. The probability allows for other pairs too.
         """
+        limit = self._engine.most_listed_pairs
+        limits.enforce(self._totals.links, limit, "Links in one table", "Use clusters.")
         return self._listed(Decision.listed_links)
 
     @cached_property

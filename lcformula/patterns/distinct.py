@@ -7,6 +7,9 @@ import pandas as pd
 
 from lcformula._typing import Array
 
+# Among more numbers than this, a search is quicker if what it looks for is sorted first.
+_IN_CACHE = 20_000
+
 
 def distinct_rows(columns: Iterable[Array], length: int) -> tuple[Array, Array]:
     """The first row of each distinct combination, in order of appearance, and each row's own.
@@ -32,8 +35,22 @@ def places_in(ordered: Array, wanted: Array) -> Array:
     """The place of each wanted number among distinct numbers that are in order, or -1."""
     if not len(ordered):
         return np.full(np.shape(wanted), -1)
+    if len(ordered) > _IN_CACHE and np.ndim(wanted) == 1 and (wanted[1:] < wanted[:-1]).any():
+        order, places = np.argsort(wanted), np.empty(len(wanted), dtype=np.intp)
+        places[order] = places_in(ordered, wanted[order])
+        return places
     places = np.searchsorted(ordered[:-1], wanted)
     return np.where(ordered[places] == wanted, places, -1)
+
+
+def places_of_hashes(ordered: Array, wanted: Array) -> Array:
+    """As :func:`places_in`, where few are found. The last bits rule out most of the others."""
+    has_ending, places = np.zeros(2**16, dtype=bool), np.full(wanted.shape, -1, dtype=np.int32)
+    if len(ordered):
+        has_ending[ordered.astype(np.uint16)] = True
+        suspects = np.nonzero(has_ending.take(wanted.astype(np.uint16)))
+        places[suspects] = places_in(ordered, wanted[suspects])
+    return places
 
 
 def ranks_of(numbers: Array) -> tuple[Array, Array]:

@@ -66,6 +66,10 @@ class Chunk(NamedTuple):
         counts = np.bincount(self.places[chosen], minlength=len(self.patterns) + 1)
         return self.patterns, counts[:-1]
 
+    def only(self, is_kept: Array) -> "Chunk":
+        """As if the other pairs belonged to an earlier rule."""
+        return Chunk(self.patterns, np.where(is_kept, self.places, len(self.patterns)))
+
     def tally_among(self, pairs: Pairs, is_active: Array) -> tuple[Array, Array]:
         """Of the pairs whose records are both active."""
         return self.tally(np.logical_and(*pairs.ends(is_active[pairs.rows])))

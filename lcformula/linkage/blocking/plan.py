@@ -2,17 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import Rule
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.records.text import mix
-from lcformula.patterns.distinct import places_in
+from lcformula.patterns.distinct import places_of_hashes
 
 NEVER = np.iinfo(np.int16).max
 
@@ -50,17 +48,15 @@ class Resting:
 
     def first_steps(self, keys: Array) -> Array:
         """The first step that leaves out each of these records, or ``NEVER``."""
-        found = np.full(keys.shape, NEVER, dtype=np.int16)
-        if len(self):
-            # Keys are hashes, so their last bits rule out most of them at little cost.
-            suspects = np.nonzero(self._has_ending.take(keys.astype(np.uint16)))
-            steps = np.append(self.steps, np.int16(NEVER))
-            found[suspects] = steps[places_in(self.keys, keys[suspects])]
-        return found
+        if not len(self):
+            return np.full(keys.shape, NEVER, dtype=np.int16)
+        return np.append(self.steps, np.int16(NEVER)).take(places_of_hashes(self.keys, keys))
 
-    @cached_property
-    def _has_ending(self) -> Array:
-        return np.bincount(self.keys.astype(np.uint16), minlength=2**16) > 0
+    def of_records(self, records: Records) -> Array:
+        """The same for all of some records, which remember it."""
+        if records.derived.get(Resting, (None,))[0] is not self:
+            records.derived[Resting] = self, self.first_steps(records.keys)
+        return records.derived[Resting][1]
 
     def name(self, step: int = NEVER) -> int:
         """A number for the set of records that rest in this step."""
@@ -104,14 +100,14 @@ class Plan(NamedTuple):
 
     def active_sizes(self, records: Records) -> Array:
         """How many of each file's records do not rest."""
-        is_active = self.resting.first_steps(records.keys) == NEVER
+        is_active = self.resting.of_records(records) == NEVER
         return np.bincount(records.sources[is_active], minlength=len(records.ids))
 
     def unpaired(self, records: Records) -> list[Array]:
         """Labels that are equal only for two records that a register already has."""
         if self.newcomers is None:
             return []
-        is_new = pd.Index(records.keys).isin(self.newcomers.keys)
+        is_new = records.marks(self.newcomers.keys)
         return [is_new * np.arange(1, len(records) + 1, dtype=np.int32)]
 
     def unsampled(self, records: Records) -> list[Array]:

@@ -10,6 +10,7 @@ from lcformula.linkage.blocking.plan import Plan, deal
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.linkage.schema.schema import Schema
+from lcformula.patterns.distinct import places_of_hashes
 
 
 def step_blocks(
@@ -17,7 +18,7 @@ def step_blocks(
 ) -> Blocks:
     """From the records' codes under a step's rule, with -1 for none. The codes are overwritten."""
     if plan.newcomers is not None:
-        is_new = pd.Index(keys).isin(plan.newcomers.keys)
+        is_new = places_of_hashes(plan.newcomers.keys, keys) >= 0
         codes[~pd.Index(codes).isin(codes[is_new])] = -1
     if largest := plan.steps[number].largest:
         rows = np.flatnonzero(codes >= 0)
@@ -29,7 +30,7 @@ def step_blocks(
 
 def count_unreachable(schema: Schema, plan: Plan, records: Records) -> int:
     """The records with a blank key in every step. Those that rest from the start need none."""
-    first_steps = plan.resting.first_steps(records.keys)
+    first_steps = plan.resting.of_records(records)
     is_reached = first_steps == 0
     for number, step in enumerate(plan.steps):
         has_key = first_steps > number

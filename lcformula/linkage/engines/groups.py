@@ -22,7 +22,6 @@ from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.engines.shards import (
     Letters,
     Reply,
-    by_owner,
     of_type,
     to_owners,
     value_topic,
@@ -31,7 +30,7 @@ from lcformula.linkage.model.table import Tally
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.records.text import mix
 from lcformula.linkage.resolve.decision import Listed
-from lcformula.linkage.resolve.parts import joined
+from lcformula.linkage.resolve.parts import by_owner, joined
 from lcformula.linkage.schema.schema import Schema
 
 
@@ -134,7 +133,7 @@ class Grouping(NamedTuple):
             for reply in _replies(pieces, plan.step_name(step)):
                 labels[reply.places, step], sizes[reply.places, step] = reply.labels, reply.counts
         if plan.buckets:
-            is_active = plan.resting.first_steps(records.keys) == NEVER
+            is_active = plan.resting.of_records(records) == NEVER
             labels[:, -1] = (deal(records.hashes, plan.buckets, plan.seed) + 1) * is_active
         for step in steps:
             known, is_large = (
@@ -175,7 +174,7 @@ class Grouping(NamedTuple):
             earlier.append(records.hashes % np.uint64(parts))
         kernel, is_active = (
             Kernel(records, self.schema),
-            plan.resting.first_steps(records.keys) == NEVER,
+            plan.resting.of_records(records) == NEVER,
         )
         chunks, active = [], []
         for pairs in map(blocks.build, blocks.chunks):

@@ -28,18 +28,21 @@ from lcformula.linkage.blocking.steps import step_blocks
 from lcformula.linkage.compare.kernel import Kernel, SparseKernel
 from lcformula.linkage.compare.pairs import Pairs
 from lcformula.linkage.engines.interface import T
-from lcformula.linkage.engines.threads import Threads
+from lcformula.linkage.engines.threads import ThreadParts, Threads
 from lcformula.linkage.model.frequencies import Frequencies, count_values
 from lcformula.linkage.model.table import PairTable, Tally
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.resolve.decision import Listed
-from lcformula.linkage.resolve.parts import Parts, Rows, Whole, itself, joined
+from lcformula.linkage.resolve.known import connected
+from lcformula.linkage.resolve.parts import Parts, Rows, Whole, by_owner, itself, joined, take_rows
 from lcformula.linkage.schema.schema import Schema
 
 # The patterns of compared pairs take a byte or two each. Past this they go to a temporary file.
 MEMORY_FOR_PAIRS = 256 * 2**20
 # A batch below this share of the records meets only few of their values.
 _FEW_NEWCOMERS = 0.03
+# People are resolved in parts of about this many pairs, whose arrays fit in the processor's cache.
+PART_PAIRS = 100_000
 
 
 class _Stored(NamedTuple):
@@ -70,6 +73,7 @@ class Passes:
         self._file = tempfile.SpooledTemporaryFile(MEMORY_FOR_PAIRS)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
+        self._sample: tuple[tuple[Hashable, ...], list[tuple[_Stored, Chunk]]] = (), []
         self._counts: dict[int, ValueCounts] = {}
 
     def blocks(self, plan: Plan) -> list[Blocks]:
@@ -78,7 +82,7 @@ class Passes:
         def group(number: int) -> Blocks:
             codes = rule_codes(records, self.schema, plan.steps[number].rule)
             if len(plan.resting):
-                codes[plan.resting.first_steps(records.keys) <= number] = -1
+                codes[plan.resting.of_records(records) <= number] = -1
             return step_blocks(
                 codes, records.keys, records.sources, self.schema.pairing, plan, number
             )
@@ -93,7 +97,7 @@ class Passes:
         """The chunks of each step."""
         every = self.blocks(plan)
         names = tuple(map(plan.step_name, range(len(every))))
-        labels = [blocks.labels for blocks in every[:-1]]
+        labels = list(self.threads.map(lambda blocks: blocks.labels, every))
         self._compare(
             {
                 names[: i + 1]: (blocks, self._unpaired + labels[:i])
@@ -102,14 +106,27 @@ class Passes:
         )
         return [self._compared[names[: i + 1]] for i in range(len(every))]
 
-    def sample(self, plan: Plan, is_active: Array) -> list[_Stored]:
-        """The chunks of the random sample, with the pairs of the steps still among them."""
+    def sample(self, plan: Plan) -> list[tuple[_Stored, Chunk]]:
+        """The chunks of the random sample, without the pairs that are in some step."""
         name = plan.buckets, plan.seed, plan.resting.name()
         if name not in self._compared:
+            is_active = plan.resting.of_records(self.records) == NEVER
             buckets = np.where(is_active, deal(self.records.hashes, plan.buckets, plan.seed), -1)
             left_out = self._unpaired + plan.unsampled(self.records)
             self._compare({name: (Blocks(buckets, self._sides), left_out)})
-        return self._compared[name]
+        names = name, *map(plan.step_name, range(len(plan.steps)))
+        # A longer plan has only its further steps' pairs to take out.
+        known, chunks = self._sample
+        if not known or names[: len(known)] != known:
+            known, chunks = names[:1], [(s, self.load(s)) for s in self._compared[name]]
+        if labels := [blocks.labels for blocks in self.blocks(plan)[len(known) - 1 :]]:
+            chunks = list(
+                self.threads.map(
+                    lambda c: (c[0], c[1].only(are_apart(c[0].build(), labels))), chunks
+                )
+            )
+        self._sample = names, chunks
+        return chunks
 
     def value_counts(self, plan: Plan, is_active: Array) -> ValueCounts:
         """Among the records that do not rest."""
@@ -150,35 +167,26 @@ class LocalCompared:
     def __init__(self, passes: Passes, plan: Plan, as_given: Callable[[Any, Any], pd.Series]):
         self._as_given = as_given
         self._passes, self.plan, records = passes, plan, passes.records
-        self._is_active = plan.resting.first_steps(records.keys) == NEVER
+        self._is_active = plan.resting.of_records(records) == NEVER
         self._chunks = [
             (stored, step.makes_candidates)
             for step, chunks in zip(plan.steps, passes.steps(plan), strict=True)
             for stored in chunks
         ]
+        self._sample = passes.sample(plan) if plan.buckets else []
         counted = [stored for stored, _ in self._chunks]
         tallies = [
             [stored.tally for stored, are_candidates in self._chunks if are_candidates],
             passes.threads.map(self._active_tally, counted)
             if plan.resting.steps.any()
             else [stored.tally for stored in counted],
-            self._sample_tallies() if plan.buckets else [],
+            [chunk.tally() for _, chunk in self._sample],
         ]
         sizes = plan.active_sizes(records).tolist()
         self.table = PairTable.from_tallies(passes.schema, plan, tallies, sizes)
 
     def _active_tally(self, stored: _Stored) -> Tally:
         return self._passes.load(stored).tally_among(stored.build(), self._is_active)
-
-    def _sample_tallies(self) -> list[Tally]:
-        labels = [blocks.labels for blocks in self._passes.blocks(self.plan)]
-
-        def uncounted(stored: _Stored) -> Tally:
-            return self._passes.load(stored).tally(are_apart(stored.build(), labels))
-
-        return list(
-            self._passes.threads.map(uncounted, self._passes.sample(self.plan, self._is_active))
-        )
 
     @property
     def _counts(self) -> ValueCounts:
@@ -187,8 +195,14 @@ class LocalCompared:
     def frequencies(self, name: str) -> Frequencies:
         return Frequencies.of_records(np.bincount(self._counts.by_field[name][1:]))
 
-    def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> Whole[Rows]:
-        return Whole(joined(self.map(function, wanted)))
+    def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> Parts[Rows]:
+        pairs, threads = joined(self.map(function, wanted)), self._passes.threads
+        if (parts := len(pairs.keys) // PART_PAIRS) < 2:
+            return Whole(pairs)
+        left, right = pairs.rows.T
+        components = connected(left, right, len(self._passes.records)).take(left)
+        places = (places for _, places in by_owner(components, parts))
+        return ThreadParts(list(threads.map(partial(take_rows, pairs), places)), threads)
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
         if not self._chunks:
@@ -204,17 +218,12 @@ class LocalCompared:
         return list(self._passes.threads.with_progress(apply, self._chunks, "Scoring"))
 
     def map_sample(self, function: Callable[[Batch], T]) -> list[T]:
-        passes = self._passes
-        labels = [blocks.labels for blocks in passes.blocks(self.plan)]
+        def apply(job: tuple[_Stored, Chunk]) -> T:
+            stored, chunk = job
+            selected = chunk.select(stored.blocks, stored.start, None)
+            return function(Batch(self._passes.records, ValueCounts({}), *selected, False))
 
-        def apply(stored: _Stored) -> T:
-            patterns, places = passes.load(stored)
-            places = np.where(are_apart(stored.build(), labels), places, len(patterns))
-            chosen = Chunk(patterns, places).select(stored.blocks, stored.start, None)
-            return function(Batch(passes.records, ValueCounts({}), *chosen, False))
-
-        chunks = passes.sample(self.plan, self._is_active) if self.plan.buckets else []
-        return list(passes.threads.map(apply, chunks))
+        return list(self._passes.threads.map(apply, self._sample))
 
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
         listed = Listed(left, right, np.zeros(len(left)))

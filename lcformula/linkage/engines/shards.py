@@ -19,20 +19,11 @@ from lcformula.linkage.model.frequencies import count_values
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.table import Records, combine, read_ids, refuse_repeated_ids
 from lcformula.linkage.records.text import hash_text
-from lcformula.linkage.resolve.parts import Rows, joined, take_rows
+from lcformula.linkage.resolve.parts import Rows, by_owner, joined, take_rows
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
 
 Letters = Iterator[tuple[tuple[int, ...], Any]]
-
-
-def by_owner(hashes: Array, owners: int) -> Iterator[tuple[int, Array]]:
-    """Each owner with the places of its hashes. The first comes even if it has none."""
-    of_place = (hashes % np.uint64(owners)).astype(np.min_scalar_type(owners))
-    ends = np.cumsum(np.bincount(of_place, minlength=owners))[:-1]
-    for owner, places in enumerate(np.split(np.argsort(of_place, kind="stable"), ends)):
-        if len(places) or not owner:
-            yield owner, places
 
 
 def to_owners(rows: Rows, hashes: Array, owners: int, *topic: int) -> Letters:
@@ -111,7 +102,7 @@ def value_topic(name: str, plan: Plan) -> Hashable:
 
 def ask_for_values(schema: Schema, plan: Plan, owners: int, records: Records) -> Letters:
     """Send each value's count among the records that do not rest to the value's owner."""
-    is_active = plan.resting.first_steps(records.keys) == NEVER
+    is_active = plan.resting.of_records(records) == NEVER
     shard = number_of(records, owners)
     for field, (name, counts) in enumerate(count_values(records, schema, is_active).items()):
         hashes, codes = hash_text(records.columns[name].values.text)[1:], np.arange(1, len(counts))
@@ -127,7 +118,7 @@ def answer_for_values(owners: int, pieces: Sequence[tuple[Hashable, _Values]]) -
     totals = np.bincount(places, values.counts).astype(int)
     replies = [
         (shard, (values.codes[its], None, totals[places[its]]))
-        for shard, its in by_owner(values.shards.astype(np.uint64), owners)
+        for shard, its in by_owner(values.shards, owners)
     ]
     return Answer(pieces[0][0], pd.Series(totals).value_counts(), replies)
 
@@ -143,7 +134,7 @@ def ask_for_blocks(
     schema: Schema, plan: Plan, numbers: Sequence[int], owners: int, records: Records
 ) -> Letters:
     """For these steps, send the key of each record that is in a block to the block's owner."""
-    first_steps = plan.resting.first_steps(records.keys)
+    first_steps = plan.resting.of_records(records)
     for number in numbers:
         hashes, has_key = rule_hashes(records, schema, plan.steps[number].rule)
         rows = np.flatnonzero(has_key & (first_steps > number))

@@ -26,14 +26,14 @@ from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.engines import shards, tallies
 from lcformula.linkage.engines.interface import Collected, T
 from lcformula.linkage.engines.naming import cluster_names, naming_rows
-from lcformula.linkage.engines.shards import Letters, by_owner, of_type, raw_file, to_owners
+from lcformula.linkage.engines.shards import Letters, of_type, raw_file, to_owners
 from lcformula.linkage.engines.spark_pairs import SparkCompared, SparkPasses, to_own_address
 from lcformula.linkage.engines.spark_parts import Post, SparkParts, tables_of
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.sampling import is_within, sample_shares, sampled
 from lcformula.linkage.records.table import Records, hash_rows, keys_of_ids, read_ids
 from lcformula.linkage.records.text import hash_text
-from lcformula.linkage.resolve.parts import Parts, itself, joined, take_rows
+from lcformula.linkage.resolve.parts import Parts, by_owner, itself, joined, take_rows
 from lcformula.linkage.resolve.people import Copies, Members
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source

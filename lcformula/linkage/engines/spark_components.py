@@ -38,13 +38,13 @@ def by_component(pairs: SparkParts[Rows], post: Post, parts: int) -> SparkParts[
     if parts == 1:
         return post.deliver((pairs, lambda rows: [((0,), rows)])).map(joined)
     pairs, owners = pairs.kept(), post.partitions
-    stars = pairs.map(lambda rows: _stars([_Links(rows[0])]))
+    stars = pairs.map(lambda rows: _stars([_Links(rows.keys)]))
     while True:
         stars = post.deliver((stars, partial(_to_both_owners, owners))).map(_stars).kept()
         if all(stars.gather(lambda part: part.is_unchanged)):
             break
     labelled = post.deliver(
-        (pairs, lambda rows: to_owners(rows, rows[0][:, 0], owners)),
+        (pairs, lambda rows: to_owners(rows, rows.keys[:, 0], owners)),
         (stars, lambda part: to_owners(_links(part), _links(part).keys[:, 0], owners)),
     )
     return post.with_at_least(parts).deliver((labelled, partial(_to_components, parts))).map(joined)
@@ -70,7 +70,7 @@ def _to_both_owners(owners: int, stars: _Stars) -> Letters:
 def _to_components(parts: int, pieces: Sequence[Any]) -> Letters:
     stars = _stars([_Links(np.zeros((0, 2), dtype=np.uint64)), *of_type(_Links, pieces)])
     for rows in (piece for piece in pieces if not isinstance(piece, _Links)):
-        labels = rows[0][:, 0].copy()
+        labels = rows.keys[:, 0].copy()
         places = places_in(stars.keys, labels)
         labels[places >= 0] = stars.least[places[places >= 0]]
         yield from to_owners(rows, labels, parts)

@@ -1,6 +1,7 @@
 """What both engines count among the records that they hold in one place."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -30,16 +31,16 @@ class Combinations(NamedTuple):
         cls, records: Records, names: Sequence[str], among: Mapping[str, Sequence[str]]
     ) -> "Combinations":
         """In the records that have one of the values listed for each column of ``among``."""
-        rows: Array | slice = slice(None)
+        columns = [records.columns[name] for name in names]
+        texts, codes = [c.values.text for c in columns], [c.codes for c in columns]
         if among:
             listed = [rows_with(records, name, values) for name, values in among.items()]
-            rows = np.flatnonzero(np.all(listed, axis=0))
-        columns = [records.columns[name] for name in names]
-        numbers, is_filled = np.zeros(1, dtype=np.int64), np.ones(1, dtype=bool)
-        for codes, values in columns:
-            numbers, is_filled = numbers * len(values) + codes[rows], is_filled & (codes[rows] > 0)
-        counted = np.unique(numbers[is_filled], return_counts=True)
-        return cls([column.values.text for column in columns], *counted)
+            codes = [column[reduce(np.logical_and, listed)] for column in codes]
+        if len(columns) == 1:
+            counts = np.bincount(codes[0], minlength=1)[1:]
+            return cls(texts, np.flatnonzero(counts) + 1, counts[counts > 0])
+        numbers = np.ravel_multi_index(codes, list(map(len, texts)))
+        return cls(texts, *np.unique(numbers[np.all(codes, axis=0)], return_counts=True))
 
     def texts(self, places: Array | slice) -> Text:
         """Some combinations, each joined as items."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -10,8 +11,10 @@ from tqdm.auto import tqdm
 
 from lcformula.blas import one_blas_thread
 from lcformula.exceptions import check_count
+from lcformula.linkage.resolve.parts import Parts
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Threads:
@@ -36,3 +39,17 @@ class Threads:
         shape = "{l_bar}{bar}| {elapsed}<{remaining}"
         results = self.map(function, items)
         return tqdm(results, what, len(items), delay=2, disable=None, leave=False, bar_format=shape)
+
+
+@dataclass(frozen=True, eq=False)
+class ThreadParts(Parts[T]):
+    """Parts in this process, on which threads work side by side."""
+
+    parts: list[T]
+    threads: Threads
+
+    def map(self, function: Callable[[T], U]) -> "ThreadParts[U]":
+        return ThreadParts(self.gather(function), self.threads)
+
+    def gather(self, function: Callable[[T], U]) -> list[U]:
+        return list(self.threads.map(function, self.parts))

@@ -41,7 +41,7 @@ class Compared(Protocol):
     def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> Parts[Rows]:
         """As ``map``, with the results regrouped into parts that share no record.
 
-        ``function`` returns a named tuple of arrays by pair, the first being both records' keys.
+        ``function`` returns a named tuple of arrays by pair, with its records' ``keys`` and ``rows``.
         """
 
     def candidate_table(self, function: Callable[[Batch], Any]) -> Any:
@@ -62,6 +62,7 @@ def _likely_pairs(scorer: Scorer, least: float, batch: Batch) -> LikelyPairs:
     return LikelyPairs(
         records.keys.take(rows),
         records.sources.take(rows),
+        rows.astype(np.int32),
         of_records.present.take(rows),
         rarities.take(chosen, axis=0),
         places[chosen],

@@ -28,8 +28,9 @@ class LikelyPairs(NamedTuple):
 
     Attributes
     ----------
-    keys, sources, present : (pairs, 2) arrays
-        Of both records. ``present`` has a bit for each field that is not blank.
+    keys, sources, rows, present : (pairs, 2) arrays
+        Of both records. The ``rows`` are among their batch's, and ``present``
+        has a bit for each field that is not blank.
     rarities : (pairs, fields) array
         The log relative frequency of the commoner of the two values.
     places : array
@@ -39,6 +40,7 @@ class LikelyPairs(NamedTuple):
 
     keys: Array
     sources: Array
+    rows: Array
     present: Array
     rarities: Array
     places: Array
@@ -84,7 +86,9 @@ class Graph:
     ) -> "Graph":
         """``weights`` has how many pairs each stands for."""
         first, ends = ranks_of(pairs.keys.ravel())
-        keys, sources, present = (by_end.ravel().take(first) for by_end in pairs[:3])
+        keys, sources, present = (
+            by_end.ravel().take(first) for by_end in (pairs.keys, pairs.sources, pairs.present)
+        )
         left, right = pairing.in_order(ends[::2], ends[1::2], sources)
         order = np.argsort(left << 32 | right)
         left, right, weights = left[order], right[order], np.broadcast_to(weights, order.shape)

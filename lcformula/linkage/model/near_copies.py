@@ -45,16 +45,17 @@ class Surplus(NamedTuple):
 class _Ends(NamedTuple):
     keys: Array
     sources: Array
+    rows: Array
 
 
 def _ends(batch: Batch) -> _Ends:
     rows = np.column_stack([batch.left, batch.right])
-    return _Ends(batch.records.keys[rows], batch.records.sources[rows])
+    return _Ends(batch.records.keys[rows], batch.records.sources[rows], rows)
 
 
 def _surplus(resting: Resting, pairs: _Ends) -> Surplus:
     first, ends = ranks_of(pairs.keys.ravel())
-    keys, sources = (by_end.ravel()[first] for by_end in pairs)
+    keys, sources = (by_end.ravel()[first] for by_end in (pairs.keys, pairs.sources))
     return Surplus.of(
         keys, connected(ends[::2], ends[1::2], len(keys)), sources, resting, len(keys)
     )

@@ -194,7 +194,7 @@ def rows_with(records: Records, name: str, listed: Sequence[str]) -> Array:
     """Which records have one of these values in a column."""
     codes, values = records.columns[name]
     is_listed = np.asarray(pc.is_in(values.text, pa.array(listed, values.text.type)))
-    return is_listed[codes] if is_listed.any() else np.zeros(len(codes), dtype=bool)
+    return is_listed.take(codes) if is_listed.any() else np.zeros(len(codes), dtype=bool)
 
 
 def compared_codes(

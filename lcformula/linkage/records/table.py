@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +16,7 @@ from lcformula.linkage.records.raw import Raw, is_no_value
 from lcformula.linkage.records.text import hash_text, mix
 from lcformula.linkage.records.values import Values
 from lcformula.linkage.schema.sources import Source
+from lcformula.patterns.distinct import places_in, places_of_hashes
 
 
 class Coded(NamedTuple):
@@ -47,7 +47,11 @@ def read_ids(column: Any, source: Source) -> tuple[Any, Array]:
     text = as_text(ids, source.id)
     if isinstance(ids.type, pa.BaseExtensionType):
         ids = text
-    blank = pc.or_(pc.equal(pc.utf8_trim_whitespace(text), ""), is_no_value(text)).fill_null(True)
+    blank = pc.is_null(text)
+    if not pa.types.is_integer(ids.type):
+        blank = pc.or_(pc.equal(pc.utf8_trim_whitespace(text), ""), is_no_value(text)).fill_null(
+            True
+        )
     if pc.any(blank).as_py():
         place = pc.index(blank, True).as_py()
         row = f" in row {column.index[place]}" if hasattr(column, "iloc") else ""
@@ -132,16 +136,21 @@ class Records:
         return record_keys(self.hashes, self.sources)
 
     @cached_property
-    def _key_index(self) -> pd.Index:
-        return pd.Index(self.keys)
+    def _by_key(self) -> tuple[Array, Array]:
+        """The keys in order; and their rows, with -1 after the last."""
+        rows = np.argsort(self.keys)
+        return self.keys[rows], np.append(rows, -1)
 
     def rows_of(self, keys: Array) -> Array:
         """The row that has each key, or -1."""
-        return self._key_index.get_indexer(keys) if len(keys) else np.zeros(0, dtype=int)
+        if not len(keys):
+            return np.zeros(0, dtype=int)
+        ordered, rows = self._by_key
+        return rows[places_in(ordered, keys)]
 
     def marks(self, keys: Array) -> Array:
         """Which records have one of these keys."""
-        return self._key_index.isin(keys)
+        return places_of_hashes(np.sort(keys), self.keys) >= 0
 
     def ids_of(self, rows: Array, source: int) -> Any:
         """The ids of some records of one file."""

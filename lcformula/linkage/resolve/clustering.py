@@ -12,7 +12,7 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.records.text import mix
-from lcformula.linkage.resolve.known import Known
+from lcformula.linkage.resolve.known import Known, roots_of
 
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
@@ -124,8 +124,8 @@ def cluster(
     """
     odds, count = np.exp(log_odds), len(blanks.present)
     groups = _merge(keys, left, right, odds, blanks, least, known)
-    roots, joints, ancestors = _roots(groups.parents), groups.joints, groups.parents
-    pieces = _roots(np.where(joints < SURE, np.arange(count), groups.parents))
+    roots, joints, ancestors = roots_of(groups.parents), groups.joints, groups.parents
+    pieces = roots_of(np.where(joints < SURE, np.arange(count), groups.parents))
     while (ancestors != roots).any():
         joints, ancestors = np.minimum(joints, joints[ancestors]), ancestors[ancestors]
 
@@ -170,16 +170,15 @@ def cluster(
     return clustering, posterior
 
 
+def _number_pairs(first: Array, second: Array) -> tuple[Array, Array]:
+    """Each pair's place among the distinct ones, and those with the first in their high bits."""
+    return pd.factorize(first.astype(np.int64) << 32 | second, size_hint=len(first) // 2)
+
+
 def _totals(first: Array, second: Array, values: Array) -> Array:
     """For each entry, the sum of the values of all those that have the same two numbers."""
-    places = pd.factorize(first.astype(np.int64) << 32 | second)[0]
+    places = _number_pairs(first, second)[0]
     return np.bincount(places, values)[places].astype(float)
-
-
-def _roots(parents: Array) -> Array:
-    while (parents != (further := parents[parents])).any():
-        parents = further
-    return parents
 
 
 def _merge(
@@ -208,7 +207,7 @@ def _merge(
         first, second = successors[left], successors[right]
         is_open = first != second
         if known is not None and known.apart.size:
-            roots = _roots(parents)
+            roots = roots_of(parents)
             is_open &= ~known.are_barred(roots, roots, left, right)
             must_wait[roots[known.apart]] = True
         has_grown = np.zeros(count, dtype=bool)
@@ -222,7 +221,7 @@ def _merge(
         # Where two groups both have a field and only pairs without it are alike, it tells them
         # apart. So a sparse record cannot join two people.
         kept = odds[changed] * blanks.discount(present[first] & present[second] & ~compared)
-        places, both = pd.factorize(np.minimum(first, second) << 32 | np.maximum(first, second))
+        places, both = _number_pairs(np.minimum(first, second), np.maximum(first, second))
         return (
             np.append(left[same], both >> 32),
             np.append(right[same], both & 0xFFFFFFFF),

@@ -8,7 +8,6 @@ propagation gives each pair's probability, exactly where the pairs form no loop.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import brentq
 
 from lcformula._typing import Array
@@ -17,8 +16,8 @@ from lcformula._typing import Array
 UNIQUE = 1e-40
 _LARGEST_EXPONENT = 300
 _ROUNDS = 12
-# A difference that is this share of its terms still has twelve sound digits.
-_DOMINATED = 1e-4
+# Beside lesser odds than these, a sum still has ten sound decimals.
+_HUGE_ODDS = 1e5
 
 
 class Overlap(NamedTuple):
@@ -68,32 +67,32 @@ class Overlap(NamedTuple):
         return found
 
 
-class _Rivals:
-    """The pairs of each record of one side. ``repeat`` is the weight of a second partner."""
+def _others(records: Array, values: Array, huge: float | Array) -> Array:
+    """For each pair, the sum of the values of its record's other pairs. They are overwritten."""
+    # Taking a huge value from its own total would leave only rounding error.
+    apart = np.flatnonzero(values > huge)
+    owners, large = records[apart], values[apart]
+    values[apart] = 0
+    totals = np.bincount(records, values)
+    large_totals = np.bincount(owners, large, len(totals))
+    others = (totals + large_totals).take(records)
+    others -= values
+    dominates = large > 0.75 * large_totals[owners]
+    lesser = np.bincount(owners, large * ~dominates, len(totals))
+    others[apart] = totals[owners] + np.where(
+        dominates, lesser[owners], large_totals[owners] - large
+    )
+    return others
 
-    def __init__(self, records: Array, repeat: float | Array):
-        self._records, self._repeat, count = records, repeat, len(records)
-        entries = np.ones(count), records, np.arange(count + 1)
-        self._sums = sparse.csc_array(entries, (records.max(initial=0) + 1, count)).tocsr()
 
-    def _others(self, values: Array) -> Array:
-        """For each pair, the sum of its record's other pairs' values, which are overwritten."""
-        others = (self._sums @ values).take(self._records)
-        others -= values
-        # Taking a huge value from its own total leaves only rounding error.
-        if len(dominant := np.flatnonzero(others < _DOMINATED * values)):
-            values[dominant] = 0
-            others[dominant] = (self._sums @ values).take(self._records[dominant])
-        return others
-
-    def availability(self, odds: Array) -> Array:
-        """The factor by which a record's other possible partners lower each pair's odds."""
-        if np.all(self._repeat == UNIQUE):
-            # This is the limit of the formula below, and needs no logarithms.
-            return 1 / (1 + self._others(odds))
-        others = self._others(np.log1p(self._repeat * odds))
-        rivals = np.expm1(np.minimum(others, _LARGEST_EXPONENT, out=others), out=others)
-        return (1 + rivals) / (1 + rivals / self._repeat)
+def _availability(records: Array, odds: Array, repeat: float | Array) -> Array:
+    """The factor by which a record's other possible partners lower each pair's odds."""
+    if np.all(repeat == UNIQUE):
+        # This is the limit of the formula below, and needs no logarithms.
+        return 1 / (1 + _others(records, odds, _HUGE_ODDS))
+    others = _others(records, np.log1p(repeat * odds), repeat * _HUGE_ODDS)
+    rivals = np.expm1(np.minimum(others, _LARGEST_EXPONENT, out=others), out=others)
+    return (1 + rivals) / (1 + rivals / repeat)
 
 
 def compete(left: Array, right: Array, log_odds: Array, repeats: Any) -> Array:
@@ -104,15 +103,11 @@ def compete(left: Array, right: Array, log_odds: Array, repeats: Any) -> Array:
     contested = np.flatnonzero(np.bincount(left)[left] + np.bincount(right)[right] > 2)
     left, right, found = left[contested], right[contested], np.array(log_odds, dtype=float)
     repeats = [repeat[contested] if np.ndim(repeat) else repeat for repeat in repeats]
-    odds, of_left, of_right = (
-        np.exp(found[contested]),
-        _Rivals(left, repeats[1]),
-        _Rivals(right, repeats[0]),
-    )
+    odds = np.exp(found[contested])
     on_left = on_right = np.ones(len(odds))
-    for _ in range(_ROUNDS):
-        on_left = of_left.availability(odds * on_right)
-        on_right = of_right.availability(odds * on_left)
+    for _ in range(_ROUNDS if len(odds) else 0):
+        on_left = _availability(left, odds * on_right, repeats[1])
+        on_right = _availability(right, odds * on_left, repeats[0])
     posterior = odds * on_left * on_right
     if np.any(repeats[1] == UNIQUE):
         # The last round settled the right records' sums. The left's may still pass 1 on a loop.

@@ -199,7 +199,7 @@ class Decision:
     def listed_links(self) -> Listed:
         none, people = np.zeros(0, dtype=int), self.people
         limit = limits.PAIRS_IN_ONE_FRAME
-        limits.enforce(people.link_count, limit, "Links in one table", "Use clusters.")
+        limits.enforce(people.link_count, limit, "Links of one part", "Use clusters.")
         left, right = map(np.concatenate, zip((none, none), *people.links(), strict=True))
         probability = self.pairs.probability(people.clustering.log_odds(left, right))
         return Listed(people.keys[left], people.keys[right], probability)

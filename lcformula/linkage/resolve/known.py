@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from lcformula._typing import Array
+from lcformula.patterns.distinct import ranks_of
 
 # The log odds of a ruling. No score and no threshold comes near them.
 RULED = 200.0
@@ -72,21 +70,30 @@ class Known(NamedTuple):
         return np.isin(first[left].astype(np.int64) << 32 | second[right], barred)
 
 
-def _components(left: Array, right: Array, count: int) -> Array:
-    links = sparse.coo_array((np.ones(len(left)), (left, right)), (count, count))
-    return connected_components(links, directed=False)[1]
+def roots_of(parents: Array) -> Array:
+    """For each record of a forest, the ancestor that is its own parent."""
+    while (parents != (further := parents.take(parents))).any():
+        parents = further
+    return parents
 
 
 def connected(left: Array, right: Array, count: int) -> Array:
     """For each of so many records, the first of those that these pairs connect it with."""
-    return leaders(_components(left, right, count))
+    # Components are mostly tiny, so a few rounds take a quarter of the time of SciPy's search.
+    firsts = np.arange(count, dtype=np.int32)
+    while len(apart := np.flatnonzero(left != right)):
+        left, right = left.take(apart), right.take(apart)
+        np.minimum.at(firsts, np.maximum(left, right), np.minimum(left, right, dtype=np.int32))
+        firsts = roots_of(firsts)
+        left, right = firsts.take(left), firsts.take(right)
+    return firsts.astype(np.intp)
 
 
 def components_of_keys(keys: Array) -> tuple[Array, Array]:
     """From (pairs, 2) keys, each pair's connected component, and each component's records."""
-    ends, distinct = pd.factorize(keys.ravel(), size_hint=keys.size)
-    components = _components(ends[::2], ends[1::2], len(distinct))
-    return components[ends[::2]], np.bincount(components)
+    distinct, ends = ranks_of(keys.ravel())
+    components = connected(ends[::2], ends[1::2], len(distinct))
+    return components.take(ends[::2]), np.bincount(components)
 
 
 def leaders(labels: Array) -> Array:

@@ -1,7 +1,7 @@
 """Work in parts, which may lie on other machines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -54,3 +54,12 @@ def joined(parts: Sequence[Rows]) -> Rows:
 def take_rows(rows: Rows, chosen: Array) -> Rows:
     """Some items of such a tuple."""
     return type(rows)(*(column.take(chosen, axis=0) for column in rows))
+
+
+def by_owner(hashes: Array, owners: int) -> Iterator[tuple[int, Array]]:
+    """Each owner with the places of its hashes. The first comes even if it has none."""
+    of_place = (hashes % owners).astype(np.min_scalar_type(owners))
+    ends = np.cumsum(np.bincount(of_place, minlength=owners))[:-1]
+    for owner, places in enumerate(np.split(np.argsort(of_place, kind="stable"), ends)):
+        if len(places) or not owner:
+            yield owner, places
