@@ -1,14 +1,18 @@
 """Spark against the embedded engine."""
 
 import gc
+from collections import namedtuple
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import lcformula as lcf
+from lcformula.linkage.resolve.parts import Whole, joined
 from tests.benchmarks.registers import three_files
 from tests.support import fit, one_row_each, table_t
+
+Ends = namedtuple("Ends", "keys")
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +60,36 @@ def test_dedupe_with_automatic_blocking(spark, people):
     assert_same_linkage(on_spark, local)
     assert_same(on_spark.pairs_above(0.001), local.pairs_above(0.001))
     assert on_spark.review_sample(40)["code"].tolist() == local.review_sample(40)["code"].tolist()
+
+
+def test_people_are_resolved_in_parts_and_the_driver_gets_a_sample(spark, people, monkeypatch):
+    monkeypatch.setattr("lcformula.linkage.engines.spark_pairs.PART_PAIRS", 1500)
+    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 100)
+    monkeypatch.setattr("lcformula.linkage.model.graph._LEAST_OF_A_PATTERN", 2)
+    monkeypatch.setattr("lcformula.linkage.model.graph.sample_shares", lambda sizes: [0.01])
+    options = {"id": "id", "block": [["dob"], ["street"]], "rule": {"false_discovery": 0.005}}
+    on_spark, local = lcf.dedupe(spark(people), **options), lcf.dedupe(people, **options)
+    assert_same_linkage(on_spark, local)
+    assert str(on_spark) == str(local)
+    sizes = on_spark._decided.parts.gather(lambda part: len(part.log_odds))
+    assert len(sizes) > 1 and on_spark._model.attempt.outcome.graph.stands_for.max() > 2
+    assert "_judge" not in vars(on_spark)
+
+
+def test_components_across_partitions(session):
+    from lcformula.linkage.engines.spark_components import by_component
+    from lcformula.linkage.engines.spark_parts import Post
+
+    rng, post = np.random.default_rng(0), Post(session, 3)
+    keys = rng.integers(0, 2**63, 400, dtype=np.uint64)
+    chain = np.column_stack([np.arange(60), np.arange(1, 61)])
+    ends = np.vstack([chain, rng.integers(61, 400, (150, 2))])
+    letters = [((n,), Ends(keys[ends[n::5]])) for n in range(5)]
+    pairs = post.deliver((Whole(letters), list)).map(joined)
+    parts = by_component(pairs, post, 4).gather(lambda part: part.keys.tolist())
+    assert sorted(pair for part in parts for pair in part) == sorted(keys[ends].tolist())
+    records = [{key for pair in part for key in pair} for part in parts]
+    assert len(parts) == 4 and sum(map(len, records)) == len(set().union(*records))
 
 
 def test_one_giant_block_is_tiled(spark, people, monkeypatch):

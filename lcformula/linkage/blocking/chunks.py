@@ -47,6 +47,9 @@ class Batch(NamedTuple):
         left, right, places = self.left[chosen], self.right[chosen], self.places[chosen]
         return self._replace(left=left, right=right, places=places)
 
+    def tally(self) -> tuple[Array, Array]:
+        return self.patterns, np.bincount(self.places, minlength=len(self.patterns))
+
     @property
     def keys(self) -> tuple[Array, Array]:
         return self.records.keys[self.left], self.records.keys[self.right]

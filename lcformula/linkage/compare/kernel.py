@@ -43,6 +43,10 @@ class Kernel:
         codes[0] = -1
         return codes
 
+    def prepare(self) -> None:
+        """Derive all that the measures need of the values, by comparing no pairs."""
+        self.patterns(Pairs.of_rows(*np.zeros((2, 0), dtype=int)))
+
     def patterns(self, pairs: Pairs) -> Array:
         """The pattern of each pair, as one number."""
         by_field = np.ascontiguousarray(self._codes.take(pairs.rows, axis=0).T)

@@ -1,6 +1,5 @@
 """Pairs of records, and the pairs of values that they have in one column."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +51,7 @@ class ValuePairs:
         self.present = np.minimum(self.left, self.right) > 0
         self.equal = (self.left == self.right) & self.present
         self.unequal = self.present ^ self.equal
+        self._bags: tuple[Array, Array] | None = None
 
     def __len__(self) -> int:
         return len(self.left)
@@ -67,6 +67,8 @@ class ValuePairs:
         left, right = self.value_codes(selected)
         return by_value.take(left), by_value.take(right)
 
-    @cached_property
+    @property
     def bags(self) -> tuple[Array, Array]:
-        return self.features(self.values.bags)
+        # Before Python 3.12, a cached_property would make all threads wait for each other.
+        self._bags = self._bags or self.features(self.values.bags)
+        return self._bags

@@ -14,9 +14,11 @@ from lcformula.linkage.blocking.chunks import (
     Chunk,
     ValueCounts,
     add_tallies,
+    are_apart,
     compare_chunk,
     listed_batch,
 )
+from lcformula.linkage.blocking.keys import rule_codes
 from lcformula.linkage.blocking.plan import NEVER, Plan, deal
 from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.engines.shards import (
@@ -42,7 +44,7 @@ class Piece(NamedTuple):
     counts : (records, fields) array
         How many records of all files have each one's values.
     labels : (records, steps) array
-        Each one's block in each step so far, or 0.
+        Each one's block, or 0, in the earlier steps that matter and last in the present one.
     """
 
     records: Records
@@ -103,7 +105,7 @@ class Group(NamedTuple):
     def batches(self, plan: Plan, wanted: Array | None) -> Iterator[Batch]:
         """There is always one, so that callers have a result to join."""
         counts, none = ValueCounts(self.counts), np.zeros(0, dtype=int)
-        are_candidates = self.step < len(plan.steps) and plan.steps[self.step].makes_candidates
+        are_candidates = plan.steps[self.step].makes_candidates
         for start, chunk in zip(self.blocks.chunks, self.chunks, strict=True):
             selected = chunk.select(self.blocks, start, wanted)
             yield Batch(self.records, counts, *selected, are_candidates)
@@ -135,19 +137,19 @@ class Grouping(NamedTuple):
         if plan.buckets:
             is_active = plan.resting.of_records(records) == NEVER
             labels[:, -1] = (deal(records.hashes, plan.buckets, plan.seed) + 1) * is_active
+        split = [number for number, step in enumerate(plan.steps) if step.largest]
         for step in steps:
-            known, is_large = (
-                shard._replace(labels=labels[:, : step + 1]),
-                sizes[:, step] > self.tile_records,
-            )
+            earlier = range(step) if step < len(plan.steps) else split
+            known = shard._replace(labels=labels[:, [*earlier, step]])
+            is_large = sizes[:, step] > self.tile_records
             whole = np.flatnonzero((labels[:, step] > 0) & ~is_large)
             for owner, places in by_owner(mix(labels[whole, step]), self.owners):
-                yield (owner, step), (0, known.take(whole[places]))
+                yield (owner, step), (step, 0, known.take(whole[places]))
             large = np.flatnonzero(is_large)
             for label, places in pd.Series(large).groupby(labels[large, step]).indices.items():
                 parts = -(-int(sizes[large[places[0]], step]) // self.tile_records)
                 for tile, piece in self._tiles(known.take(large[places]), parts):
-                    yield (int(label), step, *tile), (parts * (tile[0] != tile[1]), piece)
+                    yield (int(label), step, *tile), (step, parts * (tile[0] != tile[1]), piece)
 
     def _tiles(self, block: Piece, parts: int) -> Iterator[tuple[tuple[int, int], Piece]]:
         """Between two files, a tile has a part of the one and a part of the other."""
@@ -159,15 +161,14 @@ class Grouping(NamedTuple):
                 is_first = side == 0 if is_between else part < other
                 yield (part, other) if is_first else (other, part), piece
 
-    def compare(self, names: Sequence[Hashable], pieces: Sequence[tuple[int, Piece]]) -> Group:
+    def compare(self, names: Sequence[Hashable], pieces: Sequence[tuple[int, int, Piece]]) -> Group:
         """From each step's name, and the pieces of one group.
 
-        A piece comes with the number of its block's parts if it is in a tile of two, or else 0.
+        A piece comes with its step, and its block's parts if it is in a tile of two, or else 0.
         """
-        piece, parts = Piece.joined([piece for _, piece in pieces]), pieces[0][0]
-        records, plan, step = piece.records, self.plan, piece.labels.shape[1] - 1
-        pairing = self.schema.pairing
-        blocks = Blocks(pd.factorize(piece.labels[:, step])[0], pairing.sides(records.sources))
+        piece, (step, parts, _) = Piece.joined([piece for *_, piece in pieces]), pieces[0]
+        records, plan, pairing = piece.records, self.plan, self.schema.pairing
+        blocks = Blocks(pd.factorize(piece.labels[:, -1])[0], pairing.sides(records.sources))
         earlier = [np.where(labels > 0, labels, records.keys) for labels in piece.labels.T[:-1]]
         earlier += plan.unpaired(records) + plan.unsampled(records) * (step == len(plan.steps))
         if parts and not pairing.between:
@@ -184,6 +185,20 @@ class Grouping(NamedTuple):
         return Group(
             names[step], step, records, piece.counts_by_value(self.schema), blocks, chunks, tallies
         )
+
+    def sampled_batches(self, group: Group) -> Iterator[Batch]:
+        """The pairs of a group of the random sample that are in no step.
+
+        Those of split blocks are out already. Any others show in the records' own values, so one
+        sample serves every longer plan.
+        """
+        records, blocks = group.records, group.blocks
+        rules = (step.rule for step in self.plan.steps if not step.largest)
+        codes = (rule_codes(records, self.schema, rule) for rule in rules)
+        labels = [np.where(found < 0, -1 - np.arange(len(records)), found) for found in codes]
+        for start, chunk in zip(blocks.chunks, group.chunks, strict=True):
+            apart = chunk.only(are_apart(blocks.build(start), labels))
+            yield Batch(records, ValueCounts({}), *apart.select(blocks, start, None), False)
 
     def ask_for_listed(self, listed: Listed) -> Letters:
         """A listed pair is compared by the owner of its left record, which needs the right one."""

@@ -18,7 +18,7 @@ from lcformula.linkage.engines.local_pairs import LocalCompared, Passes
 from lcformula.linkage.engines.naming import cluster_names, naming_rows
 from lcformula.linkage.engines.tallies import Combinations, Contents, commonest_places
 from lcformula.linkage.engines.threads import Threads
-from lcformula.linkage.records.raw import RawFile
+from lcformula.linkage.records.raw import Raw, RawFile
 from lcformula.linkage.records.sampling import is_within, sample_shares, sampled
 from lcformula.linkage.records.table import (
     Coded,
@@ -55,14 +55,15 @@ class LocalEngine:
     ) -> T:
         if not hasattr(self, "records"):
             self._read(headers)
-        hashes = np.split(self.records.hashes, np.cumsum(self.sizes[:-1], dtype=int))
-        return function(
-            [
-                file if share >= 1 else file.take(np.flatnonzero(is_within(found, share)))
-                for file, found, share in zip(
-                    self._files, hashes, sample_shares(self.sizes), strict=True
-                )
-            ]
+        return function(list(map(self._sample, range(len(self.sizes)), sample_shares(self.sizes))))
+
+    def _sample(self, number: int, share: float) -> RawFile:
+        if share >= 1:
+            return self._files[number]
+        frame, hashes = self.frames[number], self.records.hashes[self.records.sources == number]
+        rows = np.flatnonzero(is_within(hashes, share))
+        return RawFile(
+            lambda h: Raw.read(take(frame[h], rows), h), len(rows), self._sources[number]
         )
 
     def _read(self, headers: Sequence[Sequence[str]]) -> None:

@@ -79,18 +79,19 @@ class Passes:
     def blocks(self, plan: Plan) -> list[Blocks]:
         records = self.records
 
-        def group(number: int) -> Blocks:
+        def group(number: int) -> None:
             codes = rule_codes(records, self.schema, plan.steps[number].rule)
             if len(plan.resting):
                 codes[plan.resting.of_records(records) <= number] = -1
-            return step_blocks(
+            self._blocks[names[number]] = step_blocks(
                 codes, records.keys, records.sources, self.schema.pairing, plan, number
             )
 
         names = list(map(plan.step_name, range(len(plan.steps))))
         lacking = [number for number, name in enumerate(names) if name not in self._blocks]
-        for number, blocks in zip(lacking, self.threads.map(group, lacking), strict=True):
-            self._blocks[names[number]] = blocks
+        # One thread would derive the values' features while the others waited, so it starts early.
+        jobs = [self.kernel.prepare] * (not self._blocks) + [partial(group, n) for n in lacking]
+        list(self.threads.map(lambda job: job(), jobs))
         return [self._blocks[name] for name in names]
 
     def steps(self, plan: Plan) -> list[list[_Stored]]:

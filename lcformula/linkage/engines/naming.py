@@ -15,7 +15,7 @@ from lcformula.linkage.schema.schema import Schema
 
 def naming_rows(records: Records, members: Members) -> tuple[Array, Array]:
     """For each record, the row of the one that names its cluster, and how surely it is there."""
-    place_of_row = np.full(len(records), -1)
+    place_of_row = np.full(len(records), -1, dtype=np.int32)
     place_of_row[records.rows_of(members.keys)] = np.arange(len(members.keys))
     by_id = []
     for source in range(len(records.ids)):

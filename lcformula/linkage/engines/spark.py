@@ -188,7 +188,7 @@ class SparkEngine:
         return self._passes.count(plan)
 
     def compare(self, plan: Plan) -> SparkCompared:
-        return SparkCompared(self._passes, plan, self._id_types, self.sizes)
+        return SparkCompared(self._passes, plan, self._id_types)
 
     def clusters(self, members: Parts[Members]) -> DataFrame:
         schema, owners = self.schema, self._owners

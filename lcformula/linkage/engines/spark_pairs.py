@@ -48,6 +48,7 @@ class SparkPasses:
         self.records, self.schema, self.post = records, schema, post
         self._answers: dict[Hashable, SparkParts[Answer]] = {}
         self._summaries: dict[Hashable, list[Any]] = defaultdict(list)
+        self._sizes: dict[int, list[int]] = {}
         self._groups: dict[Hashable, SparkParts[Group]] = {}
         self._tallies: dict[Hashable, list[tuple[Tally, Tally]]] = defaultdict(list)
 
@@ -90,11 +91,14 @@ class SparkPasses:
 
     def compare(self, grouping: Grouping) -> list[Hashable]:
         """The names of the plan's steps and then of any sample, all of which are now compared."""
-        plan = grouping.plan
-        counts = self.count(plan)
-        steps = tuple(map(plan.step_name, range(len(plan.steps))))
-        steps += ((plan.buckets, plan.seed),) * bool(plan.buckets)
-        names: list[Hashable] = [(steps[: n + 1], plan.resting.name()) for n in range(len(steps))]
+        plan, counts = grouping.plan, self.count(grouping.plan)
+        steps, resting = tuple(map(plan.step_name, range(len(plan.steps)))), plan.resting.name()
+        names: list[Hashable] = [(steps[: n + 1], resting) for n in range(len(steps))]
+        if plan.buckets:
+            split = tuple(
+                name for name, step in zip(steps, plan.steps, strict=True) if step.largest
+            )
+            names.append((plan.buckets, plan.seed, split, resting))
         if lacking := [number for number, name in enumerate(names) if name not in self._groups]:
             informed = self.with_replies(plan, len(plan.steps))
             pairs = sum(count.pairs for step, count in enumerate(counts) if step in lacking)
@@ -105,6 +109,11 @@ class SparkPasses:
                 self._groups[name] = kept
                 self._tallies[name].append(tallies)
         return names
+
+    def active_sizes(self, plan: Plan) -> list[int]:
+        if (name := plan.resting.name()) not in self._sizes:
+            self._sizes[name] = np.sum(self.records.gather(plan.active_sizes), axis=0).tolist()
+        return self._sizes[name]
 
     def tallies(self, names: Sequence[Hashable], active: bool) -> list[Tally]:
         return [both[active] for name in names for both in self._tallies[name]]
@@ -119,11 +128,9 @@ def _together(parts: Sequence[SparkParts[T]]) -> SparkParts[T]:
 
 
 class SparkCompared:
-    """The compared pairs of a plan, among files with ids of these types and with these sizes."""
+    """The compared pairs of a plan, among files with ids of these types."""
 
-    def __init__(
-        self, passes: SparkPasses, plan: Plan, id_types: Sequence[DataType], sizes: list[int]
-    ):
+    def __init__(self, passes: SparkPasses, plan: Plan, id_types: Sequence[DataType]):
         self._passes, self.plan, self._id_types = passes, plan, id_types
         self._grouping = Grouping(passes.schema, plan, passes.post.partitions, TILE_RECORDS)
         names = passes.compare(self._grouping)
@@ -132,25 +139,29 @@ class SparkCompared:
         tallies = [
             passes.tallies(candidates, active=False),
             passes.tallies(self._steps, active=True),
-            passes.tallies(self._sample, active=True),
+            self.map_sample(Batch.tally),
         ]
-        if len(plan.resting):
-            sizes = np.sum(passes.records.gather(plan.active_sizes), axis=0).tolist()
-        self.table = PairTable.from_tallies(passes.schema, plan, tallies, sizes)
+        self.table = PairTable.from_tallies(passes.schema, plan, tallies, passes.active_sizes(plan))
 
     def frequencies(self, name: str) -> Frequencies:
         return self._passes.frequencies(name, self.plan)
 
-    def _batches(self, names: Sequence[Hashable], wanted: Array | None = None) -> SparkParts[Batch]:
-        return self._passes.groups(names).expand(
+    def _batches(self, wanted: Array | None = None) -> SparkParts[Batch]:
+        return self._passes.groups(self._steps).expand(
             partial(Group.batches, plan=self.plan, wanted=wanted)
         )
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
-        return self._batches(self._steps, wanted).gather(function)
+        return self._batches(wanted).gather(function)
 
     def map_sample(self, function: Callable[[Batch], T]) -> list[T]:
-        return self._batches(self._sample).gather(function) if self._sample else []
+        if not self._sample:
+            return []
+        return (
+            self._passes.groups(self._sample)
+            .expand(self._grouping.sampled_batches)
+            .gather(function)
+        )
 
     def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> SparkParts[Rows]:
         plan, table = self.plan, self.table
@@ -181,7 +192,7 @@ class SparkCompared:
         return fields + [StructField(name, StringType()) for name in levels]
 
     def candidate_table(self, function: Callable[[Batch], Any]) -> DataFrame:
-        batches = self._batches(self._steps).expand(lambda batch: [batch] * batch.are_candidates)
+        batches = self._batches().expand(lambda batch: [batch] * batch.are_candidates)
         return batches.map(function).table(self._fields(self._passes.schema.names))
 
     def listed_table(

@@ -41,7 +41,7 @@ class Compared(Protocol):
     def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> Parts[Rows]:
         """As ``map``, with the results regrouped into parts that share no record.
 
-        ``function`` returns a named tuple of arrays by pair, with its records' ``keys`` and ``rows``.
+        ``function`` returns a named tuple of arrays by pair, which include ``keys`` and ``rows``.
         """
 
     def candidate_table(self, function: Callable[[Batch], Any]) -> Any:

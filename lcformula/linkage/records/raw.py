@@ -54,14 +54,6 @@ class Raw(NamedTuple):
         limits.enforce(longest, limits.VALUE_LENGTH, f"Characters in a value of {name!r}")
         return cls(np.asarray(encoded.indices), values)
 
-    def take(self, rows: Array, keeps_first: bool = False) -> "Raw":
-        """Some records with the values that they have, and perhaps the first value too."""
-        codes, is_used = self.codes.take(rows), np.zeros(len(self.values), dtype=bool)
-        is_used[:1], is_used[codes] = keeps_first, True
-        used, recoding = np.flatnonzero(is_used), np.empty(len(is_used), dtype=np.int32)
-        recoding[used] = np.arange(len(used))
-        return Raw(recoding.take(codes), self.values.take(used))
-
     def changed(self, change: Callable[[Text], Text]) -> "Raw":
         return Raw(self.codes, change(self.values))
 
@@ -125,9 +117,6 @@ class RawFile:
     def of(cls, table: Any, source: Source) -> "RawFile":
         """From a DataFrame or an Arrow table."""
         return cls(lambda header: Raw.read(table[header], header), len(table), source)
-
-    def take(self, rows: Array) -> "RawFile":
-        return RawFile(lambda header: self.cell(Cell(header)).take(rows), len(rows), self.source)
 
     def _once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         with self._locks.setdefault(key, threading.Lock()):

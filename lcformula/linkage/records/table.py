@@ -26,9 +26,12 @@ class Coded(NamedTuple):
     values: Values
 
     def take(self, rows: Array) -> "Coded":
-        """Some records, with only the values that they have."""
-        codes, text = Raw(self.codes, self.values.text).take(rows, keeps_first=True)
-        return Coded(codes, Values(text))
+        """Some records, with only the blank and the values that they have."""
+        codes, is_used = self.codes.take(rows), np.zeros(len(self.values), dtype=bool)
+        is_used[0] = is_used[codes] = True
+        used, recoding = np.flatnonzero(is_used), np.empty(len(is_used), dtype=np.int32)
+        recoding[used] = np.arange(len(used))
+        return Coded(recoding.take(codes), Values(self.values.text.take(used)))
 
 
 def combine(parts: Sequence[Raw]) -> Coded:

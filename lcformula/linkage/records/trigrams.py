@@ -17,13 +17,18 @@ BUCKET_BITS = 18
 _SIGNATURE_WORDS = 8
 _LONGEST_SIGNED = 60
 # These sizes keep the arrays of one step within the processor's caches.
-_SIGNATURES_AT_ONCE = 4096
+_VALUES_AT_ONCE = 4096
 _TABLE_ENTRIES = 1 << 19
 _ENTRIES_AT_ONCE = 1 << 18
 
 
 def trigrams(text: Text) -> Any:
     """A sparse (values, buckets) matrix with an entry for each trigram that a value has."""
+    starts = range(0, len(text) or 1, _VALUES_AT_ONCE)
+    return sparse.vstack([_trigrams(text[start : start + _VALUES_AT_ONCE]) for start in starts])
+
+
+def _trigrams(text: Text) -> Any:
     text = spaced(text)
     lengths = np.asarray(pc.utf8_length(text))
     # A space on each side gives the first and the last letter trigrams of their own.
@@ -46,9 +51,9 @@ class Vectors:
         found = trigrams(text)
         self._sizes, is_used = np.diff(found.indptr), np.zeros(len(weights), dtype=bool)
         is_used[found.indices] = True
-        columns = (np.cumsum(is_used, dtype=np.int32) - 1).take(found.indices)
+        columns = (np.cumsum(is_used, dtype=np.int32) - 1)[found.indices]
         weights, shape = weights[is_used], (len(text), max(is_used.sum(), 1))
-        matrix = sparse.csr_array((weights.take(columns), columns, found.indptr), shape)
+        matrix = sparse.csr_array((weights[columns], columns, found.indptr), shape)
         self._norms = np.sqrt(matrix @ np.resize(weights.astype(float), shape[1])).astype(
             np.float32
         )
@@ -65,10 +70,12 @@ class Vectors:
         bounds = np.quantile(some, np.arange(1, _SIGNATURE_WORDS) / _SIGNATURE_WORDS)
         self._heaviest = np.append(bounds, squares.max()).astype(np.float32)
         bits = np.uint64(1) << (np.argsort(np.argsort(squares)) % 64).astype(np.uint64)
-        places = (np.arange(count) * _SIGNATURE_WORDS).repeat(self._sizes)
-        places += bounds.searchsorted(squares).take(columns)
-        words = np.zeros(count * _SIGNATURE_WORDS, dtype=np.uint64)
-        np.bitwise_or.at(words, places, bits.take(columns))
+        word_of, words = bounds.searchsorted(squares), np.zeros(count * _SIGNATURE_WORDS, np.uint64)
+        for start in range(0, count, _VALUES_AT_ONCE):
+            stop = min(start + _VALUES_AT_ONCE, count)
+            held = columns[self._matrix.indptr[start] : self._matrix.indptr[stop]]
+            rows = np.arange(start, stop).repeat(self._sizes[start:stop])
+            np.bitwise_or.at(words, rows * _SIGNATURE_WORDS + word_of.take(held), bits.take(held))
         self._signatures = words.reshape(count, -1)
         # Trigrams that fall on one bit could all be shared, and would count only once.
         hidden = self._sizes - np.bitwise_count(self._signatures) @ np.ones(
@@ -85,8 +92,8 @@ class Vectors:
             by_value.take(codes, axis=0) for by_value in (self._signatures, self._limits)
         )
         shared = np.empty((len(left), _SIGNATURE_WORDS), dtype=np.uint8)
-        for start in range(0, len(left), _SIGNATURES_AT_ONCE):
-            part = slice(start, start + _SIGNATURES_AT_ONCE)
+        for start in range(0, len(left), _VALUES_AT_ONCE):
+            part = slice(start, start + _VALUES_AT_ONCE)
             both: Array = signatures.take(left[part], axis=0)
             both &= signatures.take(right[part], axis=0)
             np.bitwise_count(both, out=shared[part])

@@ -1,0 +1,109 @@
+"""What only large files meet: a fit on a sample, and people resolved in parts."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+import lcformula as lcf
+from lcformula.linkage.records.trigrams import BUCKET_BITS, Vectors, trigrams
+from lcformula.linkage.resolve.known import connected
+from lcformula.patterns.distinct import places_in, places_of_hashes, ranks_of
+from tests.support import link_set
+
+
+@pytest.fixture(scope="module")
+def records():
+    return lcf.datasets.people(30_000, seed=8)
+
+
+def halves(records):
+    return records[::2], records[1::2]
+
+
+JOBS = {
+    "dedupe": lambda records: lcf.dedupe(records, id="id", rule={"probability": (0.2, 0.9)}),
+    "a target": lambda records: lcf.dedupe(
+        records, id="id", block=[["dob"], ["phone"]], rule={"false_nonmatch": 0.001}
+    ),
+    "one to one": lambda records: lcf.link(*halves(records), id="id", one_to_one=True),
+    "many copies": lambda records: lcf.dedupe(
+        pd.concat([records, *[records[:40]] * 30]).assign(id=range(len(records) + 1200)), id="id"
+    ),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_parts_change_nothing(records, job, monkeypatch):
+    whole = JOBS[job](records[:6000])
+    monkeypatch.setattr("lcformula.linkage.engines.local_pairs.PART_PAIRS", 40)
+    split = JOBS[job](records[:6000])
+    assert len(split._decided.parts.gather(id)) > 2
+    for name in ("clusters", "links", "review", "files"):
+        pd.testing.assert_frame_equal(getattr(split, name), getattr(whole, name), rtol=1e-9)
+    pd.testing.assert_series_equal(split.errors, whole.errors, rtol=1e-9)
+    pd.testing.assert_series_equal(split.count_people(), whole.count_people())
+    assert str(split) == str(whole)
+
+
+@pytest.mark.parametrize("two_files", [False, True])
+def test_a_fit_on_a_sample_agrees_with_one_on_all_pairs(records, two_files, monkeypatch):
+    files = halves(records) if two_files else (records, None)
+    options = {"id": "id", "block": [["dob"], ["street"], ["phone"], ["first", "last"]]}
+    whole = lcf.link(*files, **options)
+    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
+    monkeypatch.setattr("lcformula.linkage.records.sampling._SAMPLE_RECORDS", 2000)
+    sampled = lcf.link(*files, **options)
+    likely = sampled._model.attempt.outcome.likely
+    assert len(likely.graph.left) < 0.9 * likely.counted.sum()
+    by_pattern = np.bincount(likely.graph.places, likely.graph.counts, len(likely.counted))
+    np.testing.assert_allclose(by_pattern, likely.counted)
+    np.testing.assert_allclose(sampled.fit.m, whole.fit.m, atol=0.01)
+    assert sampled.fit.prevalence == pytest.approx(whole.fit.prevalence, rel=0.01)
+    assert len(link_set(sampled) ^ link_set(whole)) < 0.01 * len(whole.links)
+
+
+@given(st.lists(st.tuples(st.integers(0, 29), st.integers(0, 29)), min_size=1, max_size=40))
+def test_components_are_scipys(pairs):
+    left, right = np.array(pairs).T
+    labels = connected_components(sparse.coo_array((left + 1, (left, right)), (30, 30)), False)[1]
+    assert connected(left, right, 30).tolist() == [list(labels).index(label) for label in labels]
+
+
+@pytest.mark.parametrize("size", [0, 5, 50_000])
+def test_numbers_are_found_and_ranked(size):
+    rng = np.random.default_rng(size)
+    numbers = rng.integers(0, 200_000, size).astype(np.uint64)
+    wanted = rng.integers(0, 200_000, 1000).astype(np.uint64)
+    (first, ranks), (ordered, inverse) = ranks_of(numbers), np.unique(numbers, return_inverse=True)
+    assert (numbers[first] == ordered).all() and (ranks == inverse).all()
+    for find in (places_in, places_of_hashes):
+        assert (find(ordered, wanted) == pd.Index(ordered).get_indexer(wanted)).all()
+
+
+@given(
+    st.lists(
+        st.text("abc1ж -", max_size=14) | st.text("abcdefgh ", max_size=150),
+        min_size=2,
+        max_size=12,
+    ),
+    st.floats(0.05, 0.95),
+    st.integers(0, 3),
+)
+def test_cosines_are_those_of_dense_vectors_and_no_signature_hides_one(values, least, seed):
+    text = pa.array(values, pa.large_string())
+    weights = np.random.default_rng(seed).uniform(1, 10, 1 << BUCKET_BITS).astype(np.float32)
+    has = trigrams(text).tocsc()
+    used = np.flatnonzero(np.diff(has.indptr))
+    dense = has[:, used].toarray() * weights[used]
+    dense /= np.maximum(np.linalg.norm(dense, axis=1, keepdims=True), 1e-9)
+    left, right = np.indices((len(values),) * 2).reshape(2, -1)
+    expected, vectors = (dense @ dense.T).ravel(), Vectors(text, weights)
+    found = vectors.cosines(left, right)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert (found == vectors.cosines(right, left)).all()
+    assert vectors.may_reach(least, np.arange(len(values)), left, right)[expected >= least].all()
