@@ -105,6 +105,11 @@ GROUPS = {
         *_records("households_20k", halved=True),
         *_records("households_1m", halved=True),
     ],
+    "results": [
+        (f"{what}, {name}", (linkages.feature, name, what))
+        for what in linkages.FEATURES
+        for name in ("households_20k", "households_1m")
+    ],
     "commands": [
         (
             "lcformula fit",
@@ -148,7 +153,8 @@ def measure(module, function, *arguments):
         getattr(import_module(f"{__package__}.{module}"), function)(*arguments),
         [],
     )
-    while len(times) < 16 and sum(times) < 8:
+    began = time.perf_counter()
+    while len(times) < 16 and time.perf_counter() - began < 8:
         start = time.perf_counter()
         result = work()
         quality, seconds = (
@@ -184,7 +190,7 @@ def describe(seconds, gigabytes, quality):
 def main(groups):
     print("| work | lcformula | peer | times as fast |\n|---|---|---|---|")
     for title, job, *peers in (row for group in groups for row in GROUPS[group]):
-        if job[0] in (linkages.ours, linkages.our_command, on_spark.ours):
+        if job[0] in (linkages.ours, linkages.feature, linkages.our_command, on_spark.ours):
             run(linkages.store, job[1])
         ours = run(*job)
         for name, *theirs in peers or [[None]]:

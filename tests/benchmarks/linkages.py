@@ -164,3 +164,32 @@ def _scored(case, clusters, run):
         return clusters_f1(case, pd.read_csv(clusters)), seconds
 
     return work
+
+
+FEATURES = {
+    "links": lambda out, records: out.links,
+    "summary": lambda out, records: out.summary(),
+    "report": lambda out, records: out.report(),
+    "pairs_above": lambda out, records: out.pairs_above(0.01),
+    "explain": lambda out, records: out.explain(0, 1),
+    "quality": lambda out, records: out.quality("sex"),
+    "count_people": lambda out, records: out.count_people(),
+    "draws": lambda out, records: list(out.draws(5)),
+    "review_sample": lambda out, records: out.review_sample(300),
+    "previous": lambda out, records: lcf.dedupe(records, id="id", previous=out).clusters,
+}
+
+
+def feature(name, what):
+    """The first use of a feature, after a linkage of all but a hundredth of the records."""
+    records = load(name).records
+    FEATURES["report"](lcf.dedupe(records[:400], id="id"), records)
+
+    def work():
+        out = lcf.dedupe(records[: len(records) * 99 // 100], id="id")
+        len(out.clusters)
+        start = time.perf_counter()
+        FEATURES[what](out, records)
+        return "", time.perf_counter() - start
+
+    return work

@@ -4,6 +4,7 @@ import json
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 import lcformula as lcf
@@ -128,6 +129,27 @@ def households(n):
     )
 
 
+def long_texts(n):
+    """Households with a note of some 500 characters. A person's notes share most of their words."""
+    case, rng = households(n), np.random.default_rng(2027)
+    words = case.records["last"].dropna().unique().to_numpy(dtype=object)
+    ranks = rng.zipf(1.2, (case.truth.max() + 1, 60))[case.truth]
+    ranks = np.where(rng.random(ranks.shape) < 0.2, rng.zipf(1.2, ranks.shape), ranks)
+    notes = list(map(" ".join, words[ranks % len(words)]))
+    return case._replace(
+        records=case.records.assign(note=notes), compare=case.compare | {"note": "text"}
+    )
+
+
+def repeated(n, times):
+    """Each record of some households so many times, as visits are, with a tenth of fields blank."""
+    case = households(n // times)
+    records = case.records.loc[case.records.index.repeat(times), list(case.compare)]
+    blanks = np.random.default_rng(2027).random(records.shape) < 0.1
+    truth = case.truth.repeat(times)
+    return _case(records.mask(blanks), truth, case.compare, case.block, case.training)
+
+
 TWO_FILES = ("union_army", "fec", "shiw", "dblp_acm")
 REAL = (*TWO_FILES, "chicago", "patstat", "cddb")
 DATASETS = {
@@ -136,5 +158,7 @@ DATASETS = {
     "historical_50k": historical_50k,
     "rldata500": rldata500,
     "households_20k": lambda: households(20_000),
+    "long_texts_50k": lambda: long_texts(50_000),
+    "repeated_100k": lambda: repeated(100_000, 40),
     "households_1m": lambda: households(1_000_000),
 }

@@ -86,8 +86,9 @@ class Evidence(NamedTuple):
             mixture, table.schema, table.numbers, table.patterns, self.frequencies, leads
         )
 
-    def likely(self, scorer: Scorer, least: float) -> Likely:
-        """The pairs whose log likelihood ratio passes ``least``."""
+    def likely(self, scorer: Scorer, prior: float, least_log_odds: float) -> Likely:
+        """The pairs whose log odds, with this prior, pass the least."""
+        least, is_strong = least_log_odds - prior, scorer.log_ratios() > -prior
         wanted = scorer.numbers[scorer.highest() > least]
         parts = self.compared.connected(partial(_likely_pairs, scorer, least), wanted)
-        return Likely.of(parts, self.table, self.compared.plan.resting)
+        return Likely.of(parts, self.table, self.compared.plan.resting, is_strong)

@@ -11,13 +11,13 @@ from lcformula.linkage.blocking.plan import NEVER, Resting
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.records.sampling import lots_of, sample_shares
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
-from lcformula.linkage.resolve.known import components_of_keys
+from lcformula.linkage.resolve.known import connected
 from lcformula.linkage.resolve.parts import Parts, itself, joined, take_rows
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import ranks_of
 
-# A fit takes all likely pairs up to this number. Of more, it takes every rare pattern whole and
-# thins the common ones, to about a third as many.
+# A fit takes all likely pairs up to this number. Of more, it draws a third as many, the rare
+# patterns first, and takes them with their connected components.
 WHOLE_GRAPH = 120_000
 # No pattern is thinned to fewer pairs. Its share of matches then has an error below 0.1.
 _LEAST_OF_A_PATTERN = 25
@@ -136,7 +136,10 @@ class Likely(NamedTuple):
     graph: Graph
 
     @classmethod
-    def of(cls, parts: Parts[LikelyPairs], table: PairTable, resting: Resting) -> "Likely":
+    def of(
+        cls, parts: Parts[LikelyPairs], table: PairTable, resting: Resting, is_strong: Array
+    ) -> "Likely":
+        """``is_strong`` says which patterns make a match more likely than not."""
         size, pairing = len(table.numbers), table.schema.pairing
         every, counted, candidates = np.sum(parts.gather(partial(_tally, resting, size)), axis=0)
         if every.sum() <= WHOLE_GRAPH:
@@ -144,7 +147,7 @@ class Likely(NamedTuple):
             return cls(parts, counted, candidates, whole)
         # Standard errors need every pair of the records that are sampled for them.
         rates = np.maximum(_thinning(every), max(sample_shares(table.sizes)))
-        samples, weights = zip(*parts.gather(partial(_sample, rates)), strict=True)
+        samples, weights = zip(*parts.gather(partial(_sample, rates, is_strong)), strict=True)
         graph = Graph.of(joined(samples), pairing, resting, np.concatenate(weights))
         # Each pattern's pairs then add up to their known number.
         estimated = np.bincount(graph.places, graph.counts, size)
@@ -165,18 +168,21 @@ def _thinning(counts: Array) -> Array:
     return most / np.maximum(counts, most)
 
 
-def _sample(rates: Array, pairs: LikelyPairs) -> tuple[LikelyPairs, Array]:
+def _sample(rates: Array, is_strong: Array, pairs: LikelyPairs) -> tuple[LikelyPairs, Array]:
     """Some connected components, and how many pairs each of their pairs stands for.
 
     Records compete only within a component, so each is judged as it would be in the whole. It is
     taken if any of its records draws a lot below the rate of its rarest pattern.
     """
-    of_pair, sizes = components_of_keys(pairs.keys)
+    records, ends = ranks_of(pairs.keys.ravel())
+    of_record = connected(ends[::2], ends[1::2], len(records))
+    of_pair, sizes = of_record[ends[::2]], np.bincount(of_record)
     rate, lot = np.zeros(len(sizes)), np.ones(len(sizes))
     np.maximum.at(rate, of_pair, rates[pairs.places])
     np.minimum.at(lot, of_pair, np.minimum(*lots_of(pairs.keys, pairs.sources).T))
     # The records of people who have very many must all be seen, so that the surplus can rest.
-    rate[sizes > COMPARED_IN_FULL] = 1
+    partners = np.bincount(ends, is_strong[pairs.places].repeat(2))
+    rate[of_record[partners > COMPARED_IN_FULL / 2]] = 1
     chosen = np.flatnonzero((lot <= rate)[of_pair])
     components = of_pair[chosen]
     return take_rows(pairs, chosen), 1 / (1 - (1 - rate[components]) ** sizes[components])

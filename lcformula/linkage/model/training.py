@@ -151,7 +151,7 @@ class Training:
         return scorer.log_ratios() + self.overlap.log_odds
 
     def _likely(self, evidence: Evidence, scorer: Scorer) -> Likely:
-        return evidence.likely(scorer, LEAST_LOG_ODDS - GRAPH_MARGIN - self.overlap.log_odds)
+        return evidence.likely(scorer, self.overlap.log_odds, LEAST_LOG_ODDS - GRAPH_MARGIN)
 
     def _is_stale(
         self, outcome: Outcome, scorer: Scorer, fetched_at: Array, table: PairTable

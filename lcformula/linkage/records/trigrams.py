@@ -37,11 +37,13 @@ def _trigrams(text: Text) -> Any:
     hashes = points[:-2] * np.uint32(0x9E3779B1) ^ points[1:-1] * np.uint32(0x85EBCA77)
     hashes = (hashes + points[2:]) * np.uint32(0xC2B2AE3D) >> np.uint32(32 - BUCKET_BITS)
     buckets = np.delete(hashes[: lengths.sum() + len(text)], np.cumsum(lengths + 1) - 1)
-    offsets = np.append(0, np.cumsum(lengths)).astype(sparse.get_index_dtype(maxval=len(buckets)))
-    entries = np.ones(len(buckets), bool), buckets.view(np.int32), offsets
-    matrix = sparse.csr_array(entries, shape=(len(text), 1 << BUCKET_BITS))
-    matrix.sum_duplicates()
-    return matrix
+    # One sort of all entries, each with its value's number, is far quicker than one for each value.
+    buckets |= (np.arange(len(text), dtype=np.uint32) << BUCKET_BITS).repeat(lengths)
+    buckets.sort()
+    entries = buckets[np.diff(buckets.view(np.int32), prepend=np.int32(-1)) != 0].view(np.int32)
+    offsets = entries.searchsorted(np.arange(len(text) + 1, dtype=np.int32) << BUCKET_BITS)
+    arrays = np.ones(len(entries), bool), entries & (1 << BUCKET_BITS) - 1, offsets.astype(np.int32)
+    return sparse.csr_array(arrays, shape=(len(text), 1 << BUCKET_BITS))
 
 
 class Vectors:

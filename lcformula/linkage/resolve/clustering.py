@@ -12,10 +12,12 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.records.text import mix
-from lcformula.linkage.resolve.known import Known, roots_of
+from lcformula.linkage.resolve.known import Known, connected, roots_of
 
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
+# A merge's odds are divided by the size of the smaller group. These allow for 150 records.
+_CERTAIN = SURE + 5
 _TINY = 1e-300
 _IMPOSSIBLE = -300.0
 # Two groups need this many times the odds of a lone record, so one weak pair cannot chain them.
@@ -231,6 +233,8 @@ def _merge(
     if known is not None:
         members = np.flatnonzero(known.groups != parents)
         left, right, odds = join(members, known.groups[members])
+    if len((certain := _certain_merges(left, right, odds, groups, blanks, known))[0]):
+        left, right, odds = join(*certain)
     while len(left):
         # No merge has higher odds than its pairs have together.
         able = np.flatnonzero(odds > np.exp(least))
@@ -248,6 +252,25 @@ def _merge(
         joints[joiners] = np.where(sizes[joiners] > 1, strength[joins], np.inf)
         left, right, odds = join(joiners, hosts)
     return groups
+
+
+def _certain_merges(
+    left: Array, right: Array, odds: Array, groups: _Groups, blanks: Blanks, known: Known | None
+) -> tuple[Array, Array]:
+    """Joiners and hosts that would meet in any order of merging, and so can all join at once.
+
+    Their pairs stay beyond doubt even if their groups differ on every field that they lack.
+    """
+    count, least = len(groups.parents), np.exp(_CERTAIN)
+    strong = np.flatnonzero(odds > least)
+    compared = groups.present[left[strong]] & groups.present[right[strong]]
+    lacking = compared ^ ((1 << len(blanks.disagreement)) - 1)
+    certain = strong[odds[strong] * blanks.discount(lacking) > least]
+    hosts = connected(left[certain], right[certain], count)
+    is_joiner = hosts != np.arange(count)
+    if known is not None:
+        is_joiner &= ~np.isin(hosts, hosts[known.groups[known.apart]])
+    return np.flatnonzero(is_joiner), hosts[is_joiner]
 
 
 def _ready(

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.patterns.distinct import ranks_of
 
 # The log odds of a ruling. No score and no threshold comes near them.
 RULED = 200.0
@@ -87,13 +86,6 @@ def connected(left: Array, right: Array, count: int) -> Array:
         firsts = roots_of(firsts)
         left, right = firsts.take(left), firsts.take(right)
     return firsts.astype(np.intp)
-
-
-def components_of_keys(keys: Array) -> tuple[Array, Array]:
-    """From (pairs, 2) keys, each pair's connected component, and each component's records."""
-    distinct, ends = ranks_of(keys.ravel())
-    components = connected(ends[::2], ends[1::2], len(distinct))
-    return components.take(ends[::2]), np.bincount(components)
 
 
 def leaders(labels: Array) -> Array:
