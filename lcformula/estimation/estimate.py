@@ -10,6 +10,7 @@ from lcformula._typing import Array
 from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.odds import share_odds
+from lcformula.estimation.parts import Floors
 from lcformula.estimation.structure import Structure
 from lcformula.patterns.table import PatternTable, Rows
 
@@ -34,8 +35,7 @@ def free_counts(table: PatternTable, by_missing_fields: bool) -> int:
 
 def class_log_joint(structure: Structure, log_joint: Array) -> Array:
     """Sum (..., components, rows) logarithms within each class."""
-    parts = [log_joint[..., members > 0, :] for members in structure.class_indicator]
-    return np.stack([np.logaddexp.reduce(part, axis=-2) for part in parts], axis=-2)
+    return np.logaddexp.reduceat(log_joint, structure.first_components, axis=-2)
 
 
 class Estimate:
@@ -123,24 +123,24 @@ class Estimate:
         ``floored`` is for scoring: a level never seen in a class then counts as seen half a time,
         so that one field cannot veto all the others. Fits to weighted counts have priors for that.
         """
-        parts = [np.zeros((len(self.structure.components), 0))]
+        floors = self._floors if floored and self.table.design_effects is None else None
+        joint = np.empty((len(self.structure.components), len(rows.codes)))
         for start in range(0, len(rows.codes), _CHUNK_ROWS):
-            mixture = Mixture(self.structure, rows.take(slice(start, start + _CHUNK_ROWS)))
-            floor = self._floor(mixture) if floored and self.table.design_effects is None else None
-            parts.append(mixture.evaluate(self.params[None], floor).log_joint[0])
-        return np.hstack(parts)
+            chunk = slice(start, start + _CHUNK_ROWS)
+            mixture = Mixture(self.structure, rows.take(chunk))
+            joint[:, chunk] = mixture.evaluate(self.params[None], floors).log_joint[0]
+        return joint
 
-    def _floor(self, mixture: Mixture) -> Array:
-        floor = np.full(mixture.cells, -np.inf)
+    @cached_property
+    def _floors(self) -> Floors:
+        floors, sizes = {}, self.class_sizes
         for component in self.structure.components:
             for factor in component.factors:
                 # In a large group most cells are rightly rare, so the floor falls with its size.
                 cells = math.prod(map(float, factor.shape))
-                least = min(
-                    min(0.5, 8 / cells) / max(self.class_sizes[component.klass], 1), 0.1 / cells
-                )
-                floor[mixture.factor_lookups[factor].flat_cells] = math.log(least)
-        return floor
+                least = min(min(0.5, 8 / cells) / max(sizes[component.klass], 1), 0.1 / cells)
+                floors[factor] = math.log(least)
+        return floors
 
     def posterior(self, rows: Rows) -> Array:
         """P(class | row), for scoring: (classes, rows)."""

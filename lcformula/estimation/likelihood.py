@@ -99,8 +99,7 @@ class Likelihood:
         counts = self._counts(replicates)
         rows = self.mixture.evaluate(params)
         value = (rows.log_prob * counts).sum(axis=1)
-        gradient = (rows.scores @ counts[:, :, None])[:, :, 0]
-        hessian, metric = rows.curvature(counts)
+        gradient, hessian, metric = rows.curvature(counts)
         if self.included is not None:
             included = self.included.evaluate(params)
             terms, first, second = self._normaliser(included.log, counts)

@@ -10,8 +10,8 @@ from lcformula._typing import Array
 from lcformula.components.cells import softmax
 from lcformula.components.probit import Probit
 from lcformula.estimation.estimate import Estimate
-from lcformula.estimation.mixture import factor_distribution
 from lcformula.estimation.odds import candidate_rows
+from lcformula.estimation.parts import factor_distribution
 from lcformula.estimation.structure import Factor
 from lcformula.estimation.totals import level_rows
 from lcformula.formula.design import grid

@@ -109,6 +109,11 @@ class Structure:
         return np.eye(self.classes)[:, [component.klass for component in self.components]]
 
     @cached_property
+    def first_components(self) -> Array:
+        """Where each class's components begin, since they follow each other."""
+        return self.class_indicator.argmax(axis=1)
+
+    @cached_property
     def group(self) -> int | None:
         """The field that names groups, if there is one.
 

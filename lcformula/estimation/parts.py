@@ -1,0 +1,212 @@
+"""The three kinds of term in a row's log probability: variables, groups and covariates.
+
+Each is laid over fixed rows, and its ``evaluate`` gives a :class:`Part` for a batch of parameters.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from lcformula._typing import Array
+from lcformula.components.cells import incidence
+from lcformula.components.loglinear import LogLinear
+from lcformula.components.membership import Membership
+from lcformula.components.probit import EXACT, Probit
+from lcformula.estimation.layout import ALWAYS, CERTAIN, WITH_CLASS, Layout
+from lcformula.estimation.structure import Factor
+from lcformula.patterns.distinct import distinct_rows
+from lcformula.patterns.table import Rows
+
+# For each factor, the least log probability that any of its cells may have.
+Floors = Mapping[Factor, float]
+
+
+class Part(Protocol):
+    """One kind of term at a batch of parameters. Weights are (batch, components, rows)."""
+
+    log_prob: Array
+    """(batch, components, rows)"""
+
+    def add_gradient(self, weights: Array, gradient: Array) -> None:
+        """Add that of the weighted sum of ``log_prob`` to (batch, parameters)."""
+
+    def add_hessian(self, weights: Array, hessian: Array) -> None:
+        """Add that of the weighted sum of ``log_prob`` to (batch, parameters, parameters)."""
+
+    def write_slots(self, rows: slice, slots: Array) -> None:
+        """Write these rows' gradients into (batch, slots, rows)."""
+
+
+class Variables:
+    """All categorical variables at once, as a product with the rows' indicators."""
+
+    def __init__(self, layout: Layout, rows: Rows):
+        self.layout, self._codes = layout, rows.codes
+        self.features = np.zeros((layout.table.shape[1], len(rows.codes)))
+        levels = layout.feature_levels.astype(rows.codes.dtype)[:, None]
+        self.features[:WITH_CLASS] = rows.codes.T[layout.feature_fields] == levels
+        self.features[WITH_CLASS], self.features[ALWAYS] = rows.design is not None, 1
+
+    @cached_property
+    def flags(self) -> tuple[Array, Array]:
+        """Whether each slot's level is chosen, and its variable observed: (slots, rows)."""
+        chosen, slots = self.features != 0, self.layout.slots
+        observed = chosen.copy()
+        observed[:WITH_CLASS] = (self._codes.T >= 0)[self.layout.feature_fields]
+        return chosen[slots.chosen], observed[slots.observed]
+
+    def evaluate(self, params: Array, floors: Floors | None) -> Part:
+        return _VariablesAt(self, params, floors)
+
+
+class _VariablesAt:
+    def __init__(self, variables: Variables, params: Array, floors: Floors | None):
+        self._variables, self._layout = variables, (layout := variables.layout)
+        padded = np.zeros((len(params), layout.size + 1))
+        padded[:, :-1] = params
+        logits = padded.take(layout.cell_params, 1)
+        normalisers = np.logaddexp.reduceat(logits, layout.first_cells, 1)
+        self._log_cells = log_cells = logits - normalisers.take(layout.cell_variables, 1)
+        if floors is not None:
+            least = [-np.inf] * len(layout.cell_params)
+            for factor, cells in layout.factor_cells.items():
+                least[cells[0] : cells[-1] + 1] = [floors[factor]] * len(cells)
+            log_cells = np.maximum(log_cells, least)
+        table = log_cells.take(layout.table, 1).reshape(-1, len(variables.features))
+        self.log_prob = (table @ variables.features).reshape(len(params), len(layout.table), -1)
+
+    @cached_property
+    def _chances(self) -> Array:
+        return np.exp(self._log_cells)
+
+    def _tallies(self, weights: Array) -> tuple[Array, Array]:
+        """For each parameter's cell, its weight and the weight that the model expects of it."""
+        layout = self._layout
+        by_feature = weights.reshape(-1, weights.shape[2]) @ self._variables.features.T
+        seen = by_feature.reshape(len(weights), -1) @ layout.usage
+        seen[:, CERTAIN] = 0
+        totals = np.add.reduceat(seen, layout.first_cells, 1)
+        expected = totals.take(layout.cell_variables, 1) * self._chances
+        return seen.take(layout.param_cells, 1), expected.take(layout.param_cells, 1)
+
+    def add_gradient(self, weights: Array, gradient: Array) -> None:
+        gradient += np.subtract(*self._tallies(weights))
+
+    def add_hessian(self, weights: Array, hessian: Array) -> None:
+        expected, layout = self._tallies(weights)[1], self._layout
+        slopes = layout.same_variable * self._chances.take(layout.param_cells, 1)[:, None]
+        slopes.reshape(len(slopes), -1)[:, :: layout.size + 1] -= 1
+        hessian += expected[:, :, None] * slopes
+
+    def write_slots(self, rows: slice, slots: Array) -> None:
+        """This sets every slot, and so comes before the other parts."""
+        chosen, observed = self._variables.flags
+        chances = self._chances.take(self._layout.slots.cells, 1)
+        np.multiply(chances[:, :, None], observed[:, rows].astype(float), out=slots)
+        np.subtract(chosen[:, rows].astype(float), slots, out=slots)
+
+
+def factor_distribution(factor: Factor, cells: Array, accuracy: int = EXACT) -> LogLinear | Probit:
+    """A factor's distribution over the given patterns of its fields."""
+    if factor.design is None:
+        return Probit(factor.shape, len(factor.dependence_params) == 1, cells, accuracy)
+    return LogLinear(factor.design, factor.shape, cells)
+
+
+class Group:
+    """Factors on the same fields that differ only in their parameters, evaluated together."""
+
+    def __init__(self, layout: Layout, factors: list[Factor], codes: Array, accuracy: int):
+        self.layout, self.factors = layout, factors
+        codes = codes[:, factors[0].fields]
+        first, self.cells = distinct_rows(codes.T, len(codes))
+        self.distribution = factor_distribution(factors[0], codes[first], accuracy)
+        self.params = np.array([factor.params for factor in factors])
+        components = layout.structure.components
+        self.users = np.array([[f in c.factors for f in factors] for c in components], dtype=float)
+
+    @cached_property
+    def by_cell(self) -> Any:
+        """(rows, cells)"""
+        shape = (len(self.cells), self.distribution.size)
+        return incidence(np.arange(shape[0]), self.cells, shape)
+
+    def evaluate(self, params: Array, floors: Floors | None) -> Part:
+        return _GroupAt(self, params, floors)
+
+
+def groups_of(layout: Layout, codes: Array, accuracy: int) -> list[Group]:
+    alike: dict[object, list[Factor]] = {}
+    for factor in layout.groups:
+        design = factor.is_probit or np.asarray(factor.design).tobytes()
+        alike.setdefault((factor.fields, len(factor.params), design), []).append(factor)
+    return [Group(layout, factors, codes, accuracy) for factors in alike.values()]
+
+
+class _GroupAt:
+    def __init__(self, group: Group, params: Array, floors: Floors | None):
+        self._group, self._shape = group, (len(params), len(group.factors))
+        stacked = params.take(group.params, 1).reshape(-1, group.params.shape[1])
+        self._cells = group.distribution.evaluate(stacked)
+        log_cells = self._by_factor(self._cells.log_prob)
+        if floors is not None:
+            log_cells = np.maximum(log_cells, [[floors[factor]] for factor in group.factors])
+        self.log_prob = (group.users @ log_cells).take(group.cells, 2)
+
+    def _by_factor(self, stacked: Array) -> Array:
+        return stacked.reshape(self._shape + stacked.shape[1:])
+
+    def _cell_weights(self, weights: Array) -> Array:
+        return (self._group.users.T @ weights).reshape(-1, weights.shape[2]) @ self._group.by_cell
+
+    def add_gradient(self, weights: Array, gradient: Array) -> None:
+        slopes = self._by_factor(self._cells.gradient @ self._cell_weights(weights)[:, :, None])
+        for place, params in enumerate(self._group.params):
+            gradient[:, params] += slopes[:, place, :, 0]
+
+    def add_hessian(self, weights: Array, hessian: Array) -> None:
+        blocks = self._by_factor(self._cells.hessian(self._cell_weights(weights)))
+        for place, params in enumerate(self._group.params):
+            hessian[:, params[:, None], params] += blocks[:, place]
+
+    def write_slots(self, rows: slice, slots: Array) -> None:
+        group = self._group
+        gradients = self._by_factor(self._cells.gradient.take(group.cells[rows], 2))
+        for place, factor in enumerate(group.factors):
+            for span in group.layout.slots.of_groups[factor].values():
+                slots[:, span] = gradients[:, place]
+
+
+class Covariates:
+    """Class shares that depend on each row's covariates."""
+
+    def __init__(self, layout: Layout, design: Array):
+        self.layout, self.columns = layout, np.ascontiguousarray(design.T, dtype=float)
+
+    def evaluate(self, params: Array, floors: Floors | None) -> Part:
+        return _CovariatesAt(self, params)
+
+
+class _CovariatesAt:
+    def __init__(self, covariates: Covariates, params: Array):
+        self._layout, self._columns = covariates.layout, covariates.columns
+        structure = self._layout.structure
+        self._params, self._members = structure.membership.ravel(), structure.class_indicator
+        self._shares = Membership(params.take(structure.membership, 1), self._columns)
+        self.log_prob = self._members.T @ self._shares.log_prob
+
+    def add_gradient(self, weights: Array, gradient: Array) -> None:
+        gradient[:, self._params] += self._shares.gradient(self._members @ weights)
+
+    def add_hessian(self, weights: Array, hessian: Array) -> None:
+        hessian[:, self._params[:, None], self._params] += self._shares.hessian(weights.sum(axis=1))
+
+    def write_slots(self, rows: slice, slots: Array) -> None:
+        *spans, shared = self._layout.slots.of_classes
+        columns = self._columns[:, rows]
+        for span in spans:
+            slots[:, span] = columns[: span.stop - span.start]
+        slopes = self._shares.prob[:, 1:, None, rows] * -columns
+        slots[:, shared] = slopes.reshape(len(slots), len(self._params), -1)
