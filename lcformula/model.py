@@ -9,7 +9,7 @@ from statsmodels.base.model import GenericLikelihoodModel
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.estimation.estimate import Estimate, free_counts
+from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.fixed import read_fixed
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
@@ -101,7 +101,7 @@ class LatentClassModel(GenericLikelihoodModel):
                     "The values in fixed= contradict each other: no model has them all."
                 )
             self.df_model = self.objective.free_directions(point).shape[1]
-        self.df_resid = max(free_counts(self.table, by_missing_fields=True) - self.df_model, 0)
+        self.df_resid = max(self.table.free_counts - self.df_model, 0)
         self.df_model -= self._given_shares
 
     @property
@@ -111,7 +111,7 @@ class LatentClassModel(GenericLikelihoodModel):
 
     def _identifiable(self) -> "LatentClassModel":
         """The model, unless it has more parameters than the table can identify."""
-        available = free_counts(self.table, by_missing_fields=False) - self._given_shares
+        available = self.table.identifying_counts - self._given_shares
         if self.df_model > available and not self.objective.beta:
             raise IdentificationError(
                 f"The model has {self.df_model} parameters, but a table of these "

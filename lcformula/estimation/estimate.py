@@ -12,25 +12,9 @@ from lcformula.estimation.objective import Objective
 from lcformula.estimation.odds import share_odds
 from lcformula.estimation.parts import Floors
 from lcformula.estimation.structure import Structure
-from lcformula.patterns.table import PatternTable, Rows
+from lcformula.patterns.table import Rows
 
 _CHUNK_ROWS = 20_000
-
-
-def free_counts(table: PatternTable, by_missing_fields: bool) -> int:
-    """How many of a table's counts can vary freely.
-
-    Patterns with missing fields add to the degrees of freedom, but say nothing that the complete
-    ones cannot, so identification leaves them out.
-    """
-    if by_missing_fields:
-        observed = table.codes[table.strata.first[table.stratum_counts > 0]] >= 0
-        cells = table.free_cells(observed).sum()
-    else:
-        profiles = len(np.unique(table.profiles[table.counts > 0]))
-        cells = profiles * table.free_cells(np.ones((1, len(table.fields)), dtype=bool))[0]
-    labelled = 0 if table.labelled is None else table.labelled.any(axis=1).sum()
-    return int(min(cells, 1e18)) + int(labelled)
 
 
 def class_log_joint(structure: Structure, log_joint: Array) -> Array:

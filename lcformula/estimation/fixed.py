@@ -44,11 +44,11 @@ class Fixed:
     def __bool__(self) -> bool:
         return bool(self.given or self.ties)
 
-    @property
+    @cached_property
     def log_odds(self) -> Array:
         """The targets of the fixed probabilities, and then of the ties."""
-        targets = logit(np.clip(list(self.levels.values()), _EDGE, 1 - _EDGE))
-        return np.append(targets, np.zeros(len(self.ties)))
+        targets = [logit(min(max(value, _EDGE), 1 - _EDGE)) for value in self.levels.values()]
+        return np.array(targets + [0.0] * len(self.ties))
 
     @cached_property
     def involved(self) -> list[Level]:

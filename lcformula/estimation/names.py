@@ -1,5 +1,6 @@
 """The names by which users mean probabilities, as in ``fixed=`` and ``priors=``."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from lcformula.estimation.odds import SHARE, Level, all_levels
@@ -45,8 +46,8 @@ def probability_names(structure: Structure) -> dict[str, Named]:
     }
 
 
-def find_probability(name: str, structure: Structure, option: str) -> Named:
-    names = probability_names(structure)
-    if name not in names:
+def find_probabilities(wanted: Collection[str], structure: Structure, option: str) -> list[Named]:
+    names = probability_names(structure) if wanted else {}
+    for name in (name for name in wanted if name not in names):
         raise DataError(f"{option} names {name!r}, which is not known. {suggestion(name, names)}")
-    return names[name]
+    return [names[name] for name in wanted]

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, log_expit
-from threadpoolctl import ThreadpoolController
 
 from lcformula._typing import Array
 from lcformula.components.cells import weighted_gram
@@ -15,13 +14,12 @@ from lcformula.estimation.odds import Mixed
 from lcformula.estimation.optimiser import TOLERANCE, Ascent, Function, ascend
 from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.priors import read_priors
+from lcformula.estimation.threads import one_blas_thread
 
 # A loading can run to infinity. It stops here, where its correlation with the effect is 0.9999.
 LARGEST_LOADING = 70.0
 _LARGEST_ROUGH_LOADING = 5.0
 _BATCH_NUMBERS = 1_500_000
-# NumPy and SciPy each bring BLAS threads, which fight over the cores on matrices this small.
-_BLAS = ThreadpoolController()
 
 
 class Objective:
@@ -164,7 +162,8 @@ class Objective:
     def feasible(self, starts: Array) -> Array:
         """The starts, moved to meet the fixed values as nearly as possible."""
         starts = starts.copy()
-        starts[:, list(self.fixed.params)] = list(self.fixed.params.values())
+        for place, value in self.fixed.params.items():
+            starts[:, place] = value
         if (odds := self._fixed_odds(starts[0])) is None:
             return starts
         return ascend(
@@ -175,7 +174,7 @@ class Objective:
             maxiter=100,
         ).params
 
-    @_BLAS.wrap(limits=1, user_api="blas")
+    @one_blas_thread()
     def maximise(
         self,
         starts: Array,

@@ -16,6 +16,8 @@ TOLERANCE = 1e-8
 _LONGEST_STEP = 2.5
 _LEAST_DAMPING = 1e-12
 _NEARLY_NEWTON = 1e-4
+# Over so short a step the function is as good as quadratic, so a last one is taken on trust.
+_TRUSTED_STEP = 0.01
 # The closer a step's gain comes to its promise, the less the next one is damped.
 _GAIN_RATIOS = np.array([0.25, 0.75, 0.97, 1.03])
 _DAMPING_CHANGES = np.array([2.0, 0.7, 0.15, 0.03, 0.15])
@@ -64,7 +66,8 @@ def ascend(
         return Derivatives(found.value, found.gradient @ basis, hessian, metric)
 
     count = len(starts)
-    params, active, leader = starts.copy(), np.arange(count), np.arange(count)
+    active = numbers = np.arange(count)
+    params, leader = starts.copy(), numbers.copy()
     converged, iterations = np.zeros(count, dtype=bool), np.zeros(count, dtype=int)
     dampings = np.full(count, damping)
     state = evaluate(params, active)
@@ -72,56 +75,76 @@ def ascend(
     if not state.gradient.size:
         return Ascent(params, state.value, ~converged, iterations, leader)
     for iteration in range(1, maxiter + 1):
-        here = state if len(active) == count else Derivatives(*(part[active] for part in state))
+        here = state if len(active) == count else _members(state, active)
+        position = params.take(active, 0)
         steps, used = _steps(here, dampings[active])
-        longest = np.abs(steps).max(axis=1)
+        lengths = np.abs(steps)
         if basis is None:
             # Large coefficients are on their way to a boundary, and may take larger steps.
-            longest = (np.abs(steps) / np.maximum(1, np.abs(params[active]) / 8)).max(axis=1)
-        steps *= (_LONGEST_STEP / np.maximum(longest, _LONGEST_STEP))[:, None]
-        slope = here.gradient + (here.hessian @ steps[:, :, None])[:, :, 0] / 2
-        promised = (slope * steps).sum(axis=1)
-        moved = params[active] + (steps if basis is None else steps @ basis.T)
-        trial = evaluate(moved, active)
-
-        gain = trial.value - here.value
+            lengths /= np.maximum(np.abs(position) / 8, 1)
+        excess = np.maximum.reduce(lengths, 1) / _LONGEST_STEP
+        steps /= np.maximum(excess, 1)[:, None]
+        promised = np.vecdot(here.gradient + np.vecdot(here.hessian, steps[:, None]) / 2, steps)
+        moved = position + (steps if basis is None else steps @ basis.T)
         rounding = 4e-15 * np.abs(here.value)
-        accepted = (gain >= -rounding) & np.isfinite(trial.hessian.sum(axis=(1, 2)))
-        ratio = (gain + rounding) / np.maximum(promised, 1e-300)
-        change = _DAMPING_CHANGES[_GAIN_RATIOS.searchsorted(ratio)]
-        # A step that had to be shortened needs more damping, or one loose direction holds up all.
-        excess = longest / _LONGEST_STEP
-        change = np.where(accepted, np.where(excess > 2, 2, change), 5 * np.maximum(excess, 1))
-        dampings[active] = np.maximum(used * change, _LEAST_DAMPING)
-        winners = active[accepted]
-        for kept, new in zip((params, *state), (moved, *trial), strict=True):
-            kept[winners] = new if len(winners) == len(active) else new[accepted]
         iterations[active] = iteration
-
         converged[active] = done = (promised < tolerance + rounding) & (used < _NEARLY_NEWTON)
+
+        settled = done & (excess < _TRUSTED_STEP / _LONGEST_STEP)
+        if np.count_nonzero(settled):
+            params[active[settled]] = moved[settled]
+            state.value[active[settled]] += promised[settled]
+            if not len(rest := (~settled).nonzero()[0]):
+                break
+            active, moved, used, excess, promised, rounding, done = (
+                part[rest] for part in (active, moved, used, excess, promised, rounding, done)
+            )
+
+        trial = evaluate(moved, active)
+        gain = trial.value - state.value[active] + rounding
+        accepted = (gain >= 0) & np.isfinite(np.add.reduce(trial.hessian, (1, 2)))
+        change = _DAMPING_CHANGES[_GAIN_RATIOS.searchsorted(gain / np.maximum(promised, 1e-300))]
+        # A step that had to be shortened needs more damping, or one loose direction holds up all.
+        change[excess > 2] = 2
+        if len(winners := active[accepted]) < len(active):
+            change = np.where(accepted, change, 5 * np.maximum(excess, 1))
+            moved, trial = moved[accepted], _members(trial, accepted.nonzero()[0])
+        dampings[active] = np.maximum(used * change, _LEAST_DAMPING)
+        if len(winners) == count:
+            params, state = moved, trial
+        else:
+            for kept, new in zip((params, *state), (moved, *trial), strict=True):
+                kept[winners] = new
+
         going = ~done & (used < 1e11)
-        if compete and count > 1 and iteration > 1:
+        if compete and iteration > 1 and np.count_nonzero(leader == numbers) > 1:
             going &= ~_merge(params if inverse is None else params @ inverse, state, active, leader)
             crawling = going & (used > _NEARLY_NEWTON)
-            going &= ~_stragglers(state.value, active, crawling, converged, iterations)
-        active = active[going]
-        if not len(active):
+            if np.count_nonzero(crawling):
+                going &= ~_stragglers(state.value, active, crawling, converged, iterations)
+        if not len(active := active[going]):
             break
-    while (leader != leader[leader]).any():
+    while np.count_nonzero(leader != leader[leader]):
         leader = leader[leader]
     return Ascent(params, state.value, converged, iterations, leader)
+
+
+def _members(at: Derivatives, places: Array) -> Derivatives:
+    return Derivatives(*[part.take(places, 0) for part in at])
 
 
 def _steps(at: Derivatives, dampings: Array) -> tuple[Array, Array]:
     """Damped Newton steps, the damping raised where needed to make each one go uphill."""
     # Where the model expects far more pairs than there are, the metric understates the curvature.
     metric = at.metric.copy()
-    diagonal = np.einsum("bii->bi", metric)
-    diagonal[:] = np.maximum(diagonal, np.abs(np.einsum("bii->bi", at.hessian))) + 1
+    diagonal = metric.reshape(len(metric), -1)[:, :: metric.shape[1] + 1]
+    np.maximum(diagonal, np.abs(at.hessian.diagonal(0, 1, 2)), out=diagonal)
+    diagonal += 1
     matrices = dampings[:, None, None] * metric - at.hessian
-    steps, used = np.zeros_like(at.gradient), dampings.copy()
-    for i, (matrix, gradient) in enumerate(zip(matrices, at.gradient, strict=True)):
-        _, step, failed = dposv(matrix, gradient)
+    steps, used = np.zeros(at.gradient.shape), dampings.copy()
+    for i in range(len(steps)):
+        gradient = at.gradient[i]
+        _, step, failed = dposv(matrices[i], gradient)
         while failed and used[i] < 1e12:
             used[i] *= 4
             # Weighted labels can make the metric itself indefinite.
@@ -137,12 +160,12 @@ def _merge(position: Array, state: Derivatives, active: Array, leader: Array) ->
 
     Two starts have met when every coordinate is close, or is too poorly determined to matter.
     """
-    free = np.flatnonzero(leader == np.arange(len(leader)))
-    scale = state.metric.diagonal(axis1=1, axis2=2)
-    apart = (position[active, None] - position[free]) ** 2
-    differs = (apart > 0.04) & (apart * (scale[active, None] + scale[free]) > 2)
-    meets = ~differs.any(axis=2) & (state.value[free] > state.value[active, None])
-    merged = meets.any(axis=1)
+    free = (leader == np.arange(len(leader))).nonzero()[0]
+    scale = state.metric.diagonal(0, 1, 2)
+    apart = np.square(position.take(active, 0)[:, None] - position.take(free, 0))
+    differs = (apart > 0.04) & (apart * (scale.take(active, 0)[:, None] + scale.take(free, 0)) > 2)
+    meets = ~np.logical_or.reduce(differs, 2) & (state.value[free] > state.value[active][:, None])
+    merged = np.logical_or.reduce(meets, 1)
     leader[active[merged]] = free[meets.argmax(axis=1)[merged]]
     return merged
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.components.cells import TINY
 from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.odds import share_odds
@@ -21,7 +22,9 @@ class Ordering:
     def __init__(self, objective: Objective):
         self.objective, self.structure = objective, objective.structure
         self._levels = Mixture(self.structure, level_rows(self.structure))
-        self._agreement = np.concatenate([field.agreement for field in self.structure.fields])
+        self._firsts = (self.structure.levels[1] == 0).nonzero()[0]
+        self._is_ranked = ~np.isnan(self.structure.agreement)
+        self._is_nominal = not any(field.ordered for field in self.structure.fields)
         self._anchored = objective.fixed.anchored_classes(self.structure)
         # A prior belongs to its class, as a fixed value does.
         priors = objective.penalty.priors
@@ -38,12 +41,11 @@ class Ordering:
         if not masses:
             members = members * [c.pattern is None for c in self.structure.components]
         joint = members @ np.exp(self._levels.evaluate(params).log_joint)
-        return joint / joint[:, :, : self.structure.fields[0].size].sum(axis=2, keepdims=True)
+        return joint / np.add.reduce(joint[:, :, : self.structure.fields[0].size], 2)[:, :, None]
 
     def splits(self, params: Array) -> Array:
         """Whether each field by itself tells the two classes apart: (batch, fields)."""
-        starts = np.cumsum([0, *(field.size for field in self.structure.fields[:-1])])
-        overlap = np.add.reduceat(self.margins(params).min(axis=1), starts, axis=1)
+        overlap = np.add.reduceat(self.margins(params).min(axis=1), self._firsts, axis=1)
         return (overlap < _LEAST_OVERLAP) & (self.structure.classes == 2)
 
     def arrange(self, params: Array) -> tuple[Array, Array]:
@@ -52,8 +54,8 @@ class Ordering:
         classes = np.arange(self.structure.classes)
         is_named = self.objective.likelihood.mixture.rows.known is not None
         if len(classes) > 1 and not is_named:
-            orders = np.argsort(self._ranks(params), axis=1, kind="stable")
-            for i in np.flatnonzero((orders != classes).any(axis=1)):
+            orders = self._ranks(params).argsort(axis=1, kind="stable")
+            for i in set((orders != classes).nonzero()[0].tolist()):
                 renumbered = self._renumbered(params[i], orders[i].tolist())
                 valid[i] = renumbered is not None
                 params[i] = params[i] if renumbered is None else renumbered
@@ -66,7 +68,7 @@ class Ordering:
         """Whether each member of a batch still means by its classes what it meant ``before``."""
         if self.structure.classes == 1 or self.objective.likelihood.mixture.rows.known is not None:
             return np.ones(len(params), dtype=bool)
-        if self.structure.classes == 2 and not np.isnan(self._agreement).all():
+        if self.structure.classes == 2 and not self._is_nominal:
             return np.diff(self._ranks(params))[:, 0] >= 0
         # Ranks can cross while each class keeps its character, so here likeness decides.
         now, then = self.margins(params), self.margins(before)
@@ -77,17 +79,14 @@ class Ordering:
         ).all(axis=(1, 2))
 
     def _ranks(self, params: Array) -> Array:
-        if np.isnan(self._agreement).all():
+        if self._is_nominal:
             classes = range(self.structure.classes)
             return -share_odds(self.objective.likelihood, params[0], classes).log_odds(params)[0]
         margins = self.margins(params, masses=False)
-        ranks = np.zeros(margins.shape[:2])
-        ends = np.cumsum([field.size for field in self.structure.fields])
-        for field, end in zip(self.structure.fields, ends, strict=True):
-            if field.ordered:
-                own = margins[:, :, end - field.size :][:, :, : field.top + 1]
-                ranks += own @ field.agreement[: field.top + 1] / own.sum(axis=2)
-        return ranks
+        # A level for blanks has no rank, so each field's mean is taken over its other levels.
+        sums = np.add.reduceat(margins * np.fmax(self.structure.agreement, 0), self._firsts, 2)
+        ranked = np.add.reduceat(margins * self._is_ranked, self._firsts, 2)
+        return np.add.reduce(sums / np.maximum(ranked, TINY), 2)
 
     def _renumbered(self, params: Array, order: list[int]) -> Array | None:
         """Class k takes the values of class ``order[k]``, if the formula treats the two alike."""

@@ -31,8 +31,12 @@ class Penalty:
 
     def arrays(self, structure: Structure) -> Array:
         """Each parameter's centre, and its precision."""
-        usual = [(0, self.ridge * (p.role not in ("class", "share"))) for p in structure.parameters]
-        pairs = [
-            self.priors.get(name, own) for name, own in zip(structure.names, usual, strict=True)
-        ]
-        return np.array(pairs, dtype=float).T
+        arrays = np.zeros((2, len(structure.parameters)))
+        if self.ridge:
+            arrays[1] = [
+                self.ridge * (p.role not in ("class", "share")) for p in structure.parameters
+            ]
+        for place, name in enumerate(structure.names):
+            if name in self.priors:
+                arrays[:, place] = self.priors[name]
+        return arrays

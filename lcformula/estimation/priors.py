@@ -6,7 +6,7 @@ from typing import Any
 
 from scipy.special import betainc
 
-from lcformula.estimation.names import find_probability
+from lcformula.estimation.names import find_probabilities
 from lcformula.estimation.odds import Level
 from lcformula.estimation.structure import Structure
 from lcformula.exceptions import DataError
@@ -60,8 +60,8 @@ def beta_prior(most_likely: float, bound: float, confidence: float = 0.95) -> tu
 def read_priors(given: Mapping[str, Any], structure: Structure) -> dict[Level, tuple[float, float]]:
     """The two shapes for each level."""
     priors: dict[Level, tuple[float, float]] = {}
-    for name, shapes in given.items():
-        named = find_probability(name, structure, "priors=")
+    found = find_probabilities(given, structure, "priors=")
+    for (name, shapes), named in zip(given.items(), found, strict=True):
         if named.level in priors:
             raise DataError(f"priors= has a second prior for the probability {name!r}.")
         priors[named.level] = shapes[:: named.sign]

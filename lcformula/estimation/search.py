@@ -12,6 +12,7 @@ from lcformula.estimation.objective import Objective
 from lcformula.estimation.optimiser import TOLERANCE, Ascent
 from lcformula.estimation.ordering import Ordering
 from lcformula.estimation.starts import Starts, draw_starts
+from lcformula.estimation.structure import Structure
 from lcformula.patterns.table import PatternTable
 
 _SEARCH_TOLERANCE = 1e-4
@@ -20,6 +21,8 @@ _MOST_OPTIMA = 8
 _MOST_ROUNDS = 8
 _NEAR_DEVIANCE = 10
 _ROUGH_PATTERNS = 4000
+# So many guesses come together in each start only once they have all but reached their optima.
+_GATHERED = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,13 @@ def default_starts(objective: Objective) -> int:
     rows = min(len(objective.likelihood.pattern), 2 * _ROUGH_PATTERNS)
     work = objective.likelihood.mixture.work * rows // len(objective.likelihood.pattern)
     return int(np.clip(20_000_000 // work, 8, wanted))
+
+
+def _first_damping(structure: Structure, drawn: Array) -> float:
+    """The nearer EM has brought the starts to their optima, the less the first step is damped."""
+    if not structure.is_independent:
+        return 0.3
+    return 1e-3 if drawn.sum() >= _GATHERED * len(drawn) else 0.03
 
 
 def is_confirmed(optima: list[Optimum], starts: int) -> bool:
@@ -86,7 +96,7 @@ class Search:
                 rough.feasible(params),
                 min(self.maxiter, _SEARCH_ITERATIONS),
                 max(self.tolerance, _SEARCH_TOLERANCE),
-                damping=0.03 if rough.structure.is_independent else 0.3,
+                damping=_first_damping(rough.structure, drawn),
                 compete=True,
             )
             found += self._optima(ascent, drawn)
@@ -110,6 +120,8 @@ class Search:
         """
         number = spent = default_starts(self.objective)
         found = self.run(number, rng)
+        if is_confirmed(found, spent):
+            return found, spent
         with tqdm(
             total=_MOST_ROUNDS * number,
             initial=number,
@@ -153,19 +165,19 @@ class Search:
         return self._optima(ascent, np.array([optimum.starts for optimum in optima]))
 
     def _optima(self, ascent: Ascent, starts: Array) -> list[Optimum]:
-        leaders = np.unique(ascent.leader)
-        leaders = leaders[np.isfinite(ascent.value[leaders])]
+        tallies = np.bincount(ascent.leader, starts, len(starts))
+        leaders = ((tallies > 0) & np.isfinite(ascent.value)).nonzero()[0]
         params, in_order = self.ordering.arrange(ascent.params[leaders])
         return [
             Optimum(
                 params[place],
                 float(ascent.value[i]),
-                int(starts[ascent.leader == i].sum()),
+                int(tallies[i]),
                 bool(ascent.converged[i]),
                 int(ascent.iterations[i]),
                 bool(in_order[place]),
             )
-            for place, i in enumerate(leaders)
+            for place, i in enumerate(leaders.tolist())
         ]
 
 

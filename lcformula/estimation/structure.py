@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Factor:
     @property
     def main_params(self) -> list[tuple[int, ...]]:
         """The main effects or thresholds of each field."""
-        ends = np.cumsum([size - 1 for size in self.shape]).tolist()
+        ends = list(accumulate(size - 1 for size in self.shape))
         return [self.params[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
     @property
@@ -114,6 +114,18 @@ class Structure:
         return self.class_indicator.argmax(axis=1)
 
     @cached_property
+    def levels(self) -> Array:
+        """The field and the code of every level, field by field: (2, levels)."""
+        return np.array(
+            [(j, code) for j, field in enumerate(self.fields) for code in range(field.size)]
+        ).T
+
+    @cached_property
+    def agreement(self) -> Array:
+        """Each of ``levels`` on a scale from 0 to 1; NaN where it has no place on it."""
+        return np.array([value for field in self.fields for value in field.agreement])
+
+    @cached_property
     def group(self) -> int | None:
         """The field that names groups, if there is one.
 
@@ -121,13 +133,13 @@ class Structure:
         """
         return next((j for j, field in enumerate(self.fields) if field.is_group), None)
 
-    @property
+    @cached_property
     def is_independent(self) -> bool:
         """Whether this is the Fellegi-Sunter model."""
         return all(parameter.role in ("class", "main") for parameter in self.parameters)
 
     def with_role(self, *roles: str) -> Array:
-        return np.flatnonzero([parameter.role in roles for parameter in self.parameters])
+        return np.array([i for i, p in enumerate(self.parameters) if p.role in roles], dtype=int)
 
     def shares(self, klass: int) -> list[int]:
         return [c.share for c in self.components if c.klass == klass and c.share is not None]

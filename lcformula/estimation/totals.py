@@ -88,10 +88,9 @@ def inclusion_events(table: PatternTable, fraction: float) -> tuple[Rows, Any]:
 
 def level_rows(structure: Structure) -> Rows:
     """A row for every level of every field, the other fields left open."""
-    sizes = [field.size for field in structure.fields]
-    codes = np.full((sum(sizes), len(sizes)), MISSING)
-    levels = [level for size in sizes for level in range(size)]
-    codes[np.arange(len(codes)), np.repeat(np.arange(len(sizes)), sizes)] = levels
+    fields, levels = structure.levels
+    codes = np.full((len(levels), len(structure.fields)), MISSING)
+    codes[np.arange(len(levels)), fields] = levels
     return Rows(codes)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, xlogy
 
 from lcformula.components.probit import DOUBLED, ROUGH
-from lcformula.estimation.estimate import Estimate, free_counts
+from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.fixed import Fixed
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
@@ -116,8 +116,9 @@ def _one_class(estimate: Estimate, effects: Sequence[Effect]) -> tuple[float, in
     """The log-likelihood and parameter count of a single class with these effects."""
     table = estimate.table
     if not effects and table.blocking is None:
-        tallies = [np.bincount(codes + 1, table.counts)[1:] for codes in table.codes.T]
-        llf = sum(xlogy(tally, tally / tally.sum()).sum() for tally in tallies)
+        tallies = [np.bincount(codes, table.counts)[1:] for codes in table.codes.T + 1]
+        levels, totals = np.concatenate(tallies), np.array([sum(t.tolist()) for t in tallies])
+        llf = xlogy(levels, levels / totals.repeat([len(tally) for tally in tallies])).sum()
         return float(llf), sum(field.size - 1 for field in table.fields)
     formula = Formula("", 1, tuple(replace(effect, klass=0) for effect in effects), (), False)
     structure = build_structure(formula, table.fields)
@@ -139,13 +140,11 @@ def _improves_on_one_class(best: Estimate, formula: Formula, baseline: float, si
         # Fixed values and priors may fit worse than one class does, and assert that there are two.
         return True
     added = max(len(best.params) - size, 1)
-    df = min(3 * added, max(free_counts(best.table, by_missing_fields=False) - size, 1))
+    df = min(3 * added, max(best.table.identifying_counts - size, 1))
     if 2 * (best.llf - baseline) < min(chdtri(df, 1e-3), added * math.log(max(best.table.nobs, 8))):
         return False
-    largest = int(best.shares.argmax())
-    effects = [
-        e for e in formula.effects if e.kind in ("term", "re") and e.klass in (largest, None)
-    ]
+    effects = [effect for effect in formula.effects if effect.kind in ("term", "re")]
+    effects = [effect for effect in effects if effect.klass in (best.shares.argmax(), None)]
     if not effects:
         return True
     baseline, size = _one_class(best, effects)

@@ -55,11 +55,13 @@ class Covariance:
 
     def undetermined(self, gradients: Array) -> Array:
         """Which of these (parameters, functions) gradients have a part in a flat direction."""
-        return np.linalg.norm(self.flat.T @ gradients, axis=0) > 0.01
+        return np.add.reduce(np.square(self.flat.T @ gradients)) > 0.01**2
 
     def of(self, gradients: Array, others: Array | None = None) -> Array:
         """The covariance of functions of the parameters, NaN where one is undetermined."""
         others = gradients if others is None else others
+        if not self.flat.size:
+            return gradients.T @ self.matrix @ others
         scaled = [g / np.maximum(np.abs(g).max(axis=0), 1e-300) for g in (gradients, others)]
         unknown = self.undetermined(scaled[0])[:, None] | self.undetermined(scaled[1])
         return np.where(unknown, np.nan, gradients.T @ self.matrix @ others)

@@ -1,5 +1,6 @@
 """From a user's table to a table of patterns."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -102,10 +103,13 @@ def build_table(
     names, description = field_names(formula, list(data.columns), fields, reserved, classes)
     groups = None if groups is None else column_name(list(data.columns), groups)
     names = [name for name in names if name != groups]
+    columns = [Column(column_of(data, name)) for name in names]
     if fields is None and not description.lists_fields:
-        names = without_others(data, names, description, may_drop=weights is not None)
+        columns = without_others(columns, description, may_drop=weights is not None)
+        names = [column.name for column in columns]
     blanks = by_field(na_values, names, "na_values")
-    columns = [Column(column_of(data, name), blanks[name]) for name in names]
+    for column in columns:
+        column.count_as_blank(blanks[column.name])
     found = fields_of(columns, missing, by_field(positive, names, "positive"), classes)
     if groups is not None:
         columns.append(Column(column_of(data, groups)))
@@ -140,7 +144,7 @@ def build_table(
             "freq_weights= counts observations, but these are fractions. If they are survey "
             "weights, give them as weights= (--weights). If not, sum them by pattern first."
         )
-    patterns = np.column_stack([column[first] for column in codes])
+    patterns = np.array(codes).take(first, 1).T
     varies = varying(patterns, np.bincount(inverse, counts))
     ignored = tuple(field.name for field, keep in zip(found, varies, strict=True) if not keep)
     warn_of_ignored(ignored, remaining=varies.sum())
@@ -203,7 +207,11 @@ def _checked_frame(data: pd.DataFrame) -> pd.DataFrame:
 
 
 def _refuse_total_row(data: pd.DataFrame, counts: Array) -> None:
-    if len(counts) < 4 or not np.isclose(2 * counts[-1], counts.sum(), rtol=1e-9) or not counts[-1]:
+    if (
+        len(counts) < 4
+        or not counts[-1]
+        or not math.isclose(2 * counts[-1], counts.sum(), abs_tol=1e-8)
+    ):
         return
     # A pattern can hold half the counts by chance, but then its levels occur in other rows too.
     is_new = [not own.iloc[:-1].isin(own.iloc[-1:]).any() for _, own in data.items()]
@@ -326,6 +334,8 @@ def _always_agrees(field: Field, codes: Array) -> bool:
 
 
 def _refuse_unblocked_rows(table: PatternTable) -> None:
+    if table.blocking is None:
+        return
     outside = (table.inclusion == 0) & (table.counts > 0)
     if outside.any():
         raise DataError(

@@ -15,10 +15,7 @@ from lcformula.patterns.spellings import (
     unknown_positive,
     with_positives,
 )
-from lcformula.patterns.table import (
-    column_name,
-    column_of,
-)
+from lcformula.patterns.table import column_name
 
 _COUNT_NAME = re.compile(r"(?i)(counts?|freq|frequency|n|total|pairs|n_pairs|weights?)")
 _ID_NAME = re.compile(r"(?i)(.*[_ ])?id([_ ].*)?|index|row|unnamed.*")
@@ -49,15 +46,9 @@ def subject(fields: list[Field], observations: float, is_blocked: bool) -> str:
     return "pairs" if is_blocked or is_of_records or observations >= _MANY_PAIRS else "tests"
 
 
-def without_others(
-    data: pd.DataFrame, names: list[str], description: Formula, may_drop: bool
-) -> list[str]:
+def without_others(columns: list[Column], description: Formula, may_drop: bool) -> list[Column]:
     """A survey's ids and clusters are left out. In other tables such a column is an error."""
-    odd = [
-        n
-        for n in names
-        if n not in description.mentioned and _is_id_or_count(Column(column_of(data, n)))
-    ]
+    odd = [c.name for c in columns if c.name not in description.mentioned and _is_id_or_count(c)]
     if odd and not may_drop:
         raise DataError(
             f"Column {odd[0]!r} looks like an id, a count or a score, not a field. If it "
@@ -66,7 +57,7 @@ def without_others(
         )
     if odd:
         warn(f"These columns look like ids or measurements, and are no fields: {listing(odd)}.")
-    return [name for name in names if name not in odd]
+    return [column for column in columns if column.name not in odd]
 
 
 def field_names(
@@ -95,7 +86,8 @@ def _is_id_or_count(column: Column) -> bool:
     distinct = len(column.values)
     if distinct <= 2:
         return False
-    whole = [key for key in column.keys[: limits.LEVELS] if isinstance(key, int)]
+    keys = map(value_key, column.values[: limits.LEVELS])
+    whole = [key for key in keys if isinstance(key, int)]
     # One or two stray numbers are codes for a missing result, which have an error of their own.
     scattered = (
         not (distinct <= 4 and {0, 1} <= set(whole))

@@ -27,7 +27,7 @@ def read_counts(data: pd.DataFrame, source: Any, option: str, blank_is_zero: boo
     else:
         column = pd.Series(np.asarray(source), index=data.index, name=option)
     if column.dtype.kind in "iufb":
-        counts = column.to_numpy(dtype=float, na_value=np.nan)
+        counts = np.array(column.values, dtype=float)
         blank = np.isnan(counts)
     else:
         codes = pd.factorize(column, use_na_sentinel=False)[0]

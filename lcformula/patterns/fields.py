@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ MISSING = -1
 MISSING_MODES = ("marginalize", "disagree", "level", "drop", "raise")
 MISSING_LEVEL = "(missing)"
 
+# The abstract class comes last, since it is slow to check.
+_WHOLE = (int, np.bool_, numbers.Integral)
 _BLANKS = {"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _YES: tuple[str, ...] = ("yes", "y", "true", "t", "agree", "match", "positive", "pos", "+")
 _YES += ("p", "reactive", "detected", "present")
@@ -65,11 +68,14 @@ class Field:
         return self.size - 1 - self.has_missing_level
 
     @property
-    def agreement(self) -> Array:
+    def agreement(self) -> list[float]:
         """Each level on a scale from 0 to 1; NaN where it has no place on it."""
-        scale = np.arange(self.size) / max(self.top, 1)
-        scale[self.top + 1 if self.ordered else 0 :] = np.nan
-        return scale
+        scale = [code / max(self.top, 1) for code in range(self.top + 1) if self.ordered]
+        return scale + [math.nan] * (self.size - len(scale))
+
+    @cached_property
+    def _codes(self) -> dict[Hashable, int]:
+        return {value_key(level): code for code, level in enumerate(self.levels)}
 
     def encode(self, column: "Column", missing: str = "marginalize") -> Array:
         """The level code of each row. Blanks become MISSING unless ``missing`` says otherwise."""
@@ -78,9 +84,7 @@ class Field:
             blank = 0
         elif self.has_missing_level:
             blank = self.size - 1
-        known = {value_key(level): code for code, level in enumerate(self.levels)} | dict.fromkeys(
-            [None, *self.blanks], blank
-        )
+        known = self._codes | dict.fromkeys([None, *self.blanks], blank)
         codes = []
         for place, key in enumerate(column.keys):
             code = known.get(key, known.get(_TRUTH.get(key, key)))
@@ -90,7 +94,7 @@ class Field:
                     f"{column.first_row(place)}, but its levels are {listing(self.levels)}."
                 )
             codes.append(code)
-        return np.array([*codes, blank], dtype=np.int8)[column.codes]
+        return np.array([*codes, blank], dtype=np.int8).take(column.codes)
 
     def decode(self, codes: Array) -> Any:
         """Undo :meth:`encode`."""
@@ -105,18 +109,21 @@ class Field:
 class Column:
     """A column reduced to its distinct values, so that each is interpreted once."""
 
-    def __init__(self, series: pd.Series, blanks: tuple[Any, ...] = ()):
-        self.series, self._blanks = series, blanks
-        self.name = str(series.name)
+    def __init__(self, series: pd.Series):
+        self.series, self.name = series, str(series.name)
+        self._blanks: tuple[Any, ...] = ()
         try:
-            self.codes, values = _factorize(series)
+            self.codes, self.values = _factorize(series)
         except TypeError:
             raise DataError(f"Column {self.name!r} holds lists or other compound values.") from None
-        self.values = values.tolist()
 
-    @property
+    @cached_property
     def keys(self) -> list[Hashable]:
-        return [None if key in self._blanks else key for key in map(value_key, self.values)]
+        return [value_key(value) for value in self.values]
+
+    def count_as_blank(self, blanks: tuple[Any, ...]) -> None:
+        self._blanks = blanks
+        self.keys = [None if key in blanks else key for key in self.keys]
 
     def first_row(self, place: int) -> Hashable:
         return self.series.index[np.argmax(self.codes == place)]
@@ -131,7 +138,7 @@ class Column:
         advice = "A field holds levels of agreement: cut scores into a few levels first."
         limits.enforce(len(self.values), limits.LEVELS, f"Levels of field {self.name!r}", advice)
         levels, ordered = self._levels()
-        has_blanks = None in self.keys or (self.codes == MISSING).any()
+        has_blanks = None in self.keys or np.count_nonzero(self.codes == MISSING)
         if has_blanks and missing == "disagree":
             if not ordered:
                 raise DataError(f"Field {self.name!r} is nominal, so a blank cannot disagree.")
@@ -193,19 +200,19 @@ class Column:
                 )
 
 
-def _factorize(series: pd.Series) -> tuple[Array, Any]:
-    """As ``pandas.factorize``. Small whole numbers, the usual case, need no hashing."""
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub" and len(series):
-        values = series.to_numpy()
-        if values.min() >= 0 and values.max() <= 1:
-            present = np.arange(int(values.min()), int(values.max()) + 1)
-            return values.astype(np.int8) - np.int8(present[0]), present
-    return pd.factorize(series)
+def _factorize(series: pd.Series) -> tuple[Array, list[Any]]:
+    """As ``pandas.factorize``. Zeros and ones, the usual case, need no hashing."""
+    values = series.values
+    is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "iub"
+    if is_whole and np.bitwise_or.reduce(values) == 1 and np.count_nonzero(values) < len(values):
+        return values, [0, 1]
+    codes, distinct = pd.factorize(series)
+    return codes, distinct.tolist()
 
 
 def value_key(value: object) -> Hashable:
     """What a value means: None for a blank, a number, or text without case and padding."""
-    if isinstance(value, numbers.Integral | np.bool_):
+    if isinstance(value, _WHOLE):
         return int(value)
     if isinstance(value, str):
         text = value.strip().casefold()

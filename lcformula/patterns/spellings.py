@@ -52,6 +52,8 @@ def refuse_missing_codes(field: Field, column: Column) -> None:
 def with_positives(fields: list[Field], positives: Mapping[str, tuple[Any, ...]]) -> list[Field]:
     """Fields of two values, with the one that the user calls positive last."""
     found, unused = [], {key for keys in positives.values() for key in keys}
+    if not unused:
+        return fields
     for field in fields:
         results, others = field.levels[: field.top + 1], field.levels[field.top + 1 :]
         keys = [value_key(level) for level in results]

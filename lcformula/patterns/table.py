@@ -101,7 +101,7 @@ class PatternTable:
     def names(self) -> list[str]:
         return [field.name for field in self.fields]
 
-    @property
+    @cached_property
     def nobs(self) -> float:
         total = float(self.counts.sum())
         # Weights were scaled to this total, and only rounding can have moved it.
@@ -138,6 +138,8 @@ class PatternTable:
     @cached_property
     def strata(self) -> Strata:
         blank = self.codes == MISSING
+        if self.covariate_values is None and not np.count_nonzero(blank):
+            return Strata(self.profiles[:1], self.profiles)
         columns = [self.profiles, *blank.T[blank.any(axis=0)]]
         return Strata(*distinct_rows(columns, len(self.counts)))
 
@@ -165,7 +167,7 @@ class PatternTable:
             return self.counts
         return self.blocking.candidates
 
-    def free_cells(self, observed: Array) -> Array:
+    def _free_cells(self, observed: Array) -> Array:
         """How many counts can vary freely among patterns with each set of observed fields."""
         sizes = np.where(observed, [float(field.size) for field in self.fields], 1.0)
         cells = sizes.prod(axis=1)
@@ -173,7 +175,24 @@ class PatternTable:
             for row, present in enumerate(observed):
                 events = self.blocking.expansion(present).items()
                 cells[row] *= sum(sign / sizes[row, list(event)].prod() for event, sign in events)
-        return np.maximum(np.round(cells) - 1, 0)
+        return np.maximum(np.rint(cells) - 1, 0)
+
+    @cached_property
+    def free_counts(self) -> int:
+        """How many counts can vary freely, among the patterns of every set of missing fields."""
+        observed = self.codes[self.strata.first[self.stratum_counts > 0]] >= 0
+        return self._with_labels(self._free_cells(observed).sum())
+
+    @cached_property
+    def identifying_counts(self) -> int:
+        """As ``free_counts``, without the incomplete patterns: they can say nothing new."""
+        profiles = np.count_nonzero(np.bincount(self.profiles, self.counts > 0))
+        complete = self._free_cells(np.ones((1, len(self.fields)), dtype=bool))[0]
+        return self._with_labels(profiles * complete)
+
+    def _with_labels(self, cells: float) -> int:
+        labelled = 0 if self.labelled is None else self.labelled.any(axis=1).sum()
+        return int(min(cells, 1e18)) + int(labelled)
 
     def take(self, patterns: Array) -> "PatternTable":
         """Some patterns, or repeats of them, with all that belongs to each."""
@@ -230,7 +249,7 @@ class PatternTable:
             refuse_blank_covariates(values)
             first, inverse = distinct_rows([*codes, *_coded(values)], len(data))
             design = self.covariates.design(values.iloc[first]).to_numpy()
-        return Rows(np.column_stack([column[first] for column in codes]), design), inverse
+        return Rows(np.array(codes).take(first, 1).T, design), inverse
 
 
 def _coded(values: pd.DataFrame) -> list[Array]:
@@ -246,11 +265,13 @@ def column_name(columns: Sequence[str], name: str) -> str:
 
 
 def column_of(data: pd.DataFrame, name: str) -> pd.Series:
-    labels = {str(label): label for label in data.columns}
-    found = column_name(list(labels), name)
-    column = data[labels[found]]
+    label = name
+    if not isinstance(name, str) or name not in data.columns:
+        labels = {str(label): label for label in data.columns}
+        label = labels[column_name(list(labels), name)]
+    column = data[label]
     if column.ndim > 1:
-        raise DataError(f"The column name {found!r} is repeated.")
+        raise DataError(f"The column name {str(label)!r} is repeated.")
     return plain(column)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from lcformula.estimation.names import Named, find_probability, probability_names
+from lcformula.estimation.names import Named, find_probabilities, probability_names
 from lcformula.estimation.odds import SHARE
 from lcformula.exceptions import DataError, FormulaError, IdentificationError, check_choice, quietly
 from lcformula.formula.syntax import quote
@@ -76,7 +76,7 @@ class StudyResults(CountedResults):
             if isinstance(names, str)
             else list(names)
         )
-        wanted = [find_probability(name, self.estimate.structure, "The request") for name in names]
+        wanted = find_probabilities(names, self.estimate.structure, "The request")
         return self._probabilities.of(wanted, alpha, method).set_axis(names)
 
     def contrast(
@@ -96,13 +96,11 @@ class StudyResults(CountedResults):
         Series
             The ``estimate`` of the first less the second, ``std_err``, ``lower`` and ``upper``.
         """
-        both = (
-            find_probability(name, self.estimate.structure, "The contrast")
-            for name in (first, second)
+        minuend, subtrahend = find_probabilities(
+            [first, second], self.estimate.structure, "The contrast"
         )
-        return self._probabilities.difference(next(both), next(both), alpha, method).rename(
-            f"{first} - {second}"
-        )
+        found = self._probabilities.difference(minuend, subtrahend, alpha, method)
+        return found.rename(f"{first} - {second}")
 
     def _groups(self) -> Any:
         structure = self.estimate.structure
