@@ -1,16 +1,24 @@
 """Cumulative probits that share one Gaussian random effect."""
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from lcformula._typing import Array
-from lcformula.components.cells import weighted_gram
+from lcformula.components.cells import Cells, weighted_gram
 
 ROUGH, EXACT, DOUBLED = 0, 1, 2
 _SMALLEST = 1e-150
+# Past this the normal's tail is far below the smallest probability, and is slow as it underflows.
+_FURTHEST_Z = 30
+# Up to this sharpness the nodes are so few that a batch is quicker whole than in parts.
+_MILD_SHARPNESS = 6
+# A node this far below a cell's likeliest, as a logarithm, adds nothing to a sum of doubles.
+_NEGLIGIBLE = -200
+# Raising a threshold moves the normal density to the level above it, from the one below.
+_SIDE_SCALES = np.array([1, -1])[:, None, None] / math.sqrt(2 * math.pi)
 
 
 def quadrature(sharpness: float, accuracy: int) -> tuple[Array, Array]:
@@ -21,11 +29,15 @@ def quadrature(sharpness: float, accuracy: int) -> tuple[Array, Array]:
     times the nodes for that once loadings pass 2. ROUGH is a small fixed grid for the search.
     """
     if accuracy == ROUGH:
-        nodes = np.linspace(-5.4, 5.4, 31)
-    else:
-        rounded = 2 ** (math.ceil(4 * math.log2(min(max(sharpness, 1.5), 500))) / 4)
-        reach = 7 + accuracy / 2
-        nodes = np.linspace(-reach, reach, 2 * math.ceil(reach * rounded * accuracy) + 1)
+        return _normal_grid(5.4, 31)
+    rounded = 2 ** (math.ceil(4 * math.log2(min(max(sharpness, 1.5), 500))) / 4)
+    reach = 7 + accuracy / 2
+    return _normal_grid(reach, 2 * math.ceil(reach * rounded * accuracy) + 1)
+
+
+@lru_cache(maxsize=64)
+def _normal_grid(reach: float, size: int) -> tuple[Array, Array]:
+    nodes = np.linspace(-reach, reach, size)
     log_weights = -(nodes**2) / 2
     return nodes, log_weights - np.log(np.exp(log_weights).sum())
 
@@ -58,13 +70,27 @@ class Probit:
         self.field_loading = np.ones((1, len(shape))) if equal else np.eye(len(shape))
         self.cut_loading = self.field_loading[:, field]
         # Levels are numbered across fields. Each cut lies between two of them.
-        self.below = np.arange(self.cuts) + field
-        self.above = self.below + 1
-        first = np.cumsum(sizes) - sizes
+        below = np.arange(self.cuts) + field
+        self.sides = np.array([below + 1, below])
+        first, levels = np.cumsum(sizes) - sizes, np.eye(sizes.sum())
+        self.difference = levels[:, below + 1] - levels[:, below]
+        self.is_lowest = levels[:, first].sum(axis=1, keepdims=True)
         self.has_level = np.zeros((len(cells), sizes.sum()))
         cell, place = np.nonzero(cells >= 0)
         self.has_level[cell, first[place] + cells[cell, place]] = 1
-        self.same_field = same_field
+        # The cuts of one field have no mixed derivative.
+        self.pairs = np.array(np.nonzero(field[:, None] < field))
+
+    @cached_property
+    def has_side(self) -> Array:
+        """(2, cuts, cells): whether a cell has the level above a cut, and the one below."""
+        return self.has_level.T[self.sides]
+
+    @cached_property
+    def has_sides(self) -> Array:
+        """(2 * 2 * pairs, cells): whether a cell has a side of each of a pair of cuts."""
+        left, right = self.has_side[:, self.pairs[0]], self.has_side[:, self.pairs[1]]
+        return (left[:, None] * right).reshape(-1, self.size)
 
     def thresholds(self, params: Array) -> tuple[Array, Array]:
         """The thresholds a and the loading b that goes with each."""
@@ -72,56 +98,67 @@ class Probit:
         steps = np.where(self.is_gap, -np.exp(np.minimum(own, 30)), own)
         return steps @ self.accumulate, params[:, self.cuts :] @ self.cut_loading
 
-    def evaluate(self, params: Array) -> "_Cells":
-        return _Cells(self, params)
+    def evaluate(self, params: Array) -> Cells:
+        """Members of a batch share their nodes with those that need at most twice as many."""
+        loadings = params[:, self.cuts :] @ self.field_loading
+        sharpness = np.sqrt(1 + np.vecdot(loadings, loadings))
+        if self.accuracy == ROUGH or not sharpness.max() > _MILD_SHARPNESS:
+            return _Cells(self, params, sharpness.max())
+        octaves = np.ceil(np.log2(np.fmax(sharpness / _MILD_SHARPNESS, 1)))
+        members = [np.flatnonzero(octaves == octave) for octave in np.unique(octaves)]
+        return _Joined([_Cells(self, params[m], sharpness[m].max()) for m in members], members)
+
+
+class _Joined:
+    """A batch that was evaluated in parts, each for some of its ``members``."""
+
+    def __init__(self, parts: list[Cells], members: list[Array]):
+        self._parts, self._members = parts, members
+        self._order = np.concatenate(members).argsort()
+        self.log_prob = self._joined([part.log_prob for part in parts])
+
+    def _joined(self, arrays: list[Array]) -> Array:
+        return np.concatenate(arrays).take(self._order, 0)
+
+    @cached_property
+    def gradient(self) -> Array:
+        return self._joined([part.gradient for part in self._parts])
+
+    def hessian(self, weights: Array) -> Array:
+        parts = zip(self._parts, self._members, strict=True)
+        return self._joined([part.hessian(weights[members]) for part, members in parts])
 
 
 class _Cells:
-    def __init__(self, model: Probit, params: Array):
+    def __init__(self, model: Probit, params: Array, sharpness: float):
         self._model, self._params = model, params
-        loadings = params[:, model.cuts :] @ model.field_loading
-        sharpness = math.sqrt(1 + (loadings**2).sum(axis=1).max())
         self._nodes, log_weights = quadrature(sharpness, model.accuracy)
         thresholds, slopes = model.thresholds(params)
-        self._z = thresholds[:, :, None] + slopes[:, :, None] * self._nodes
+        z = thresholds[:, :, None] + slopes[:, :, None] * self._nodes
+        self._z = np.minimum(np.maximum(z, -_FURTHEST_Z), _FURTHEST_Z)
         self._level_prob = self._level_probabilities()
-        joint = model.has_level @ np.log(self._level_prob) + log_weights
+        joint = model.has_level @ np.log(self._level_prob)
+        joint += log_weights
         peak = joint.max(axis=2, keepdims=True)
-        joint = np.exp(joint - peak)
-        total = joint.sum(axis=2, keepdims=True)
-        self._posterior = joint / total
-        self.log_prob = (np.log(total) + peak)[:, :, 0]
+        joint -= peak
+        # The exponential is several times slower where it underflows.
+        np.exp(np.maximum(joint, _NEGLIGIBLE, out=joint), out=joint)
+        # The posterior of the nodes is ``_joint`` over ``_total``.
+        self._joint, self._total = joint, joint @ np.ones(len(log_weights))
+        self.log_prob = np.log(self._total) + peak[:, :, 0]
 
     def _level_probabilities(self) -> Array:
         """(batch, levels, nodes). Ones and tails are summed apart, to keep the small ones."""
-        model, positive = self._model, self._z > 0
-        tail = ndtr(-np.abs(self._z))
-        difference = np.zeros((model.has_level.shape[1], model.cuts))
-        difference[model.above, np.arange(model.cuts)] = 1
-        difference[model.below, np.arange(model.cuts)] = -1
-        is_lowest = np.ones(len(difference))
-        is_lowest[model.above] = 0
-        whole = difference @ positive + is_lowest[:, None]
-        return np.maximum(whole + difference @ np.where(positive, -tail, tail), _SMALLEST)
+        model, positive = self._model, ~np.signbit(self._z)
+        tail = np.copysign(ndtr(-np.abs(self._z)), self._z)
+        whole = model.difference @ positive.astype(float) + model.is_lowest
+        return np.maximum(whole - model.difference @ tail, _SMALLEST)
 
     @cached_property
-    def _slopes(self) -> Array:
-        """d log P(cell | node) / d threshold: (batch, cuts, cells, nodes)."""
-        model = self._model
-        density = np.exp(-(self._z**2) / 2) / math.sqrt(2 * math.pi)
-        rates = np.stack(
-            [
-                density / self._level_prob[:, model.above],
-                -density / self._level_prob[:, model.below],
-            ],
-            axis=2,
-        )
-        sides = np.stack([model.has_level.T[model.above], model.has_level.T[model.below]], axis=2)
-        return sides @ rates
-
-    @cached_property
-    def _weighted_slopes(self) -> Array:
-        return self._slopes * self._posterior[:, None]
+    def _rates(self) -> Array:
+        """d log P(level | node) / d threshold, on each side of a cut: (batch, 2, cuts, nodes)."""
+        rates = np.exp(-(self._z**2) / 2)[:, None] / self._level_prob.take(self._model.sides, 1)
+        return rates * _SIDE_SCALES
 
     @cached_property
     def _chain(self) -> Array:
@@ -135,24 +172,29 @@ class _Cells:
 
     @cached_property
     def gradient(self) -> Array:
-        batch, cuts, cells, nodes = self._slopes.shape
-        moments = self._weighted_slopes.reshape(-1, nodes) @ self._nodes[:, None] ** [0, 1]
-        stacked = moments.reshape(batch, cuts, cells, 2).transpose(0, 3, 1, 2)
-        return self._chain @ stacked.reshape(batch, 2 * cuts, cells)
+        batch, cells, nodes = self._joint.shape
+        rates = np.concatenate([self._rates, self._rates * self._nodes], axis=1)
+        moments = rates.reshape(batch, -1, nodes) @ self._joint.swapaxes(1, 2)
+        moments = moments.reshape(batch, 2, 2, -1, cells) * self._model.has_side
+        natural = (moments[:, :, 0] + moments[:, :, 1]).reshape(batch, -1, cells)
+        return self._chain @ natural / self._total[:, None]
 
     def hessian(self, weights: Array) -> Array:
-        model, cuts = self._model, self._model.cuts
-        weighted = self._weighted_slopes * weights[:, None, :, None]
-        # Second derivatives of P(cell | node) in the thresholds, summed over cells at each node.
-        second = np.ascontiguousarray(weighted.transpose(0, 3, 1, 2)) @ np.ascontiguousarray(
-            self._slopes.transpose(0, 3, 2, 1)
-        )
-        second *= ~model.same_field
-        own = -self._z * (weights[:, None, None, :] @ self._weighted_slopes)[:, :, 0]
-        second[:, :, np.arange(cuts), np.arange(cuts)] = own.swapaxes(1, 2)
-        powers = self._nodes ** np.array([[0], [1], [1], [2]])
-        blocks = (powers @ second.reshape(*second.shape[:2], -1)).reshape(-1, 2, 2, cuts, cuts)
-        natural = blocks.swapaxes(2, 3).reshape(-1, 2 * cuts, 2 * cuts)
+        """A cell's slope at a node depends only on its levels, so cells are tallied by those."""
+        model, cuts, rates = self._model, self._model.cuts, self._rates
+        (batch, cells, nodes), (left, right) = self._joint.shape, model.pairs
+        weighted = self._joint * (weights / self._total)[:, :, None]
+        alone = (model.has_side.reshape(-1, cells) @ weighted).reshape(rates.shape) * rates
+        together = (model.has_sides @ weighted).reshape(batch, 2, 2, -1, nodes)
+        together *= rates.take(right, 2)[:, None]
+        mixed = (together[:, :, 0] + together[:, :, 1]) * rates.take(left, 2)
+        # A loading's derivative is its threshold's times the node.
+        powers = np.vander(self._nodes, 3, increasing=True).take([0, 1, 1, 2], 1)
+        second, every = np.zeros((batch, cuts, cuts, 4)), np.arange(cuts)
+        second[:, left, right] = second[:, right, left] = (mixed[:, 0] + mixed[:, 1]) @ powers
+        second[:, every, every] = -(self._z * (alone[:, 0] + alone[:, 1])) @ powers
+        blocks = second.reshape(batch, cuts, cuts, 2, 2).transpose(0, 3, 1, 4, 2)
+        natural = blocks.reshape(batch, 2 * cuts, 2 * cuts)
         hessian = self._chain @ natural @ self._chain.swapaxes(1, 2)
         gaps = np.flatnonzero(model.is_gap)
         hessian[:, gaps, gaps] += (self.gradient[:, gaps] @ weights[:, :, None])[:, :, 0]
