@@ -9,9 +9,9 @@ from scipy.special import xlogy
 from lcformula._typing import Array
 from lcformula.components.cells import incidence
 from lcformula.components.probit import EXACT
-from lcformula.estimation.mixture import Mixture
+from lcformula.estimation.mixture import Evaluation, Mixture
 from lcformula.estimation.structure import Structure
-from lcformula.estimation.totals import Totals, inclusion_events
+from lcformula.estimation.totals import Totals, TotalsAt, inclusion_events
 from lcformula.patterns.table import PatternTable
 
 
@@ -22,6 +22,16 @@ class Derivatives(NamedTuple):
     gradient: Array
     hessian: Array
     metric: Array
+
+
+class _At(NamedTuple):
+    """The value, and what its derivatives are made from. The last three are for blocking."""
+
+    value: Array
+    rows: Evaluation
+    included: TotalsAt | None = None
+    first: Array = np.zeros(0)
+    second: Array = np.zeros(0)
 
 
 class Likelihood:
@@ -87,40 +97,37 @@ class Likelihood:
     def _log_inclusion(self) -> Array:
         return np.log(self.table.inclusion[self.pattern])
 
+    def _evaluate(self, params: Array, counts: Array) -> _At:
+        rows = self.mixture.evaluate(params)
+        # A dot product would round more than this pairwise sum, and the optimiser would notice.
+        value = np.add.reduce(rows.log_prob * counts, 1)
+        if self.included is None:
+            return _At(value, rows)
+        included = self.included.evaluate(params)
+        terms, first, second = self._normaliser(included.log, counts)
+        value += terms.sum(axis=1) + counts @ self._log_inclusion()
+        return _At(value, rows, included, first, second)
+
     def value(self, params: Array, replicates: Array | None = None) -> Array:
-        counts = self._counts(replicates)
-        value = (self.mixture.evaluate(params).log_prob * counts).sum(axis=1)
-        if self.included is not None:
-            terms = self._normaliser(self.included.evaluate(params).log, counts)[0]
-            value += terms.sum(axis=1) + counts @ self._log_inclusion()
-        return value
+        return self._evaluate(params, self._counts(replicates)).value
 
     def derivatives(self, params: Array, replicates: Array | None = None) -> Derivatives:
         counts = self._counts(replicates)
-        rows = self.mixture.evaluate(params)
-        value = (rows.log_prob * counts).sum(axis=1)
-        gradient, hessian, metric = rows.curvature(counts)
-        if self.included is not None:
-            included = self.included.evaluate(params)
-            terms, first, second = self._normaliser(included.log, counts)
-            value += terms.sum(axis=1) + counts @ self._log_inclusion()
-            gradient += (included.gradient @ first[:, :, None])[:, :, 0]
-            hessian += included.hessian(first, second)
-        return Derivatives(value, gradient, hessian, metric)
+        at = self._evaluate(params, counts)
+        gradient, hessian, metric = at.rows.curvature(counts)
+        if at.included is not None:
+            gradient += np.vecdot(at.included.gradient, at.first[:, None])
+            hessian += at.included.hessian(at.first, at.second)
+        return Derivatives(at.value, gradient, hessian, metric)
 
-    def slope(self, params: Array) -> tuple[Array, Array]:
-        """The value up to a constant and the gradient, at far less cost than a Hessian."""
-        rows = self.mixture.evaluate(params)
-        value, gradient = (
-            rows.log_prob @ self.counts[0],
-            rows.gradient(rows.posterior * self.counts),
-        )
-        if self.included is not None:
-            included = self.included.evaluate(params)
-            terms, first, _ = self._normaliser(included.log, self.counts)
-            value += terms.sum(axis=1)
-            gradient += (included.gradient @ first[:, :, None])[:, :, 0]
-        return value, gradient
+    def slope(self, params: Array, replicates: Array | None = None) -> tuple[Array, Array]:
+        """The value and the gradient, at far less cost than a Hessian."""
+        counts = self._counts(replicates)
+        at = self._evaluate(params, counts)
+        gradient = at.rows.gradient(at.rows.posterior * counts[:, None])
+        if at.included is not None:
+            gradient += np.vecdot(at.included.gradient, at.first[:, None])
+        return at.value, gradient
 
     @property
     def of_groups(self) -> float:

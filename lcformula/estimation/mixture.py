@@ -52,8 +52,16 @@ class Mixture:
     def work(self) -> int:
         """Roughly how many numbers the derivatives take for one parameter vector."""
         size = self.layout.size
-        of_groups = sum(len(group.factors) * group.distribution.work for group in self._groups)
-        return of_groups + size * (size + 2 * self.length)
+        return self._group_work + size * (size + 2 * self.length)
+
+    @property
+    def slope_work(self) -> int:
+        """The same for the gradient alone."""
+        return self._group_work + len(self.structure.components) * self.length
+
+    @property
+    def _group_work(self) -> int:
+        return sum(len(group.factors) * group.distribution.work for group in self._groups)
 
     def evaluate(self, params: Array, floors: Floors | None = None) -> "Evaluation":
         """At (batch, parameters). Derivatives take no account of ``floors``."""

@@ -52,7 +52,7 @@ class Objective:
 
     def information(self, params: Array) -> Array:
         """The negative Hessian at one point."""
-        return -self._penalised(params[None], np.zeros(1, dtype=int)).hessian[0]
+        return -self._penalised(params[None], self.likelihood.derivatives(params[None])).hessian[0]
 
     def beta_information(self, params: Array) -> Array | float:
         return -self._beta_prior(params[None]).hessian[0] if self.beta else 0.0
@@ -123,17 +123,18 @@ class Objective:
         )
         return basis @ directions[(strengths > 1e-7).sum() :].T
 
-    def _penalised(self, params: Array, replicates: Array) -> Derivatives:
+    def _in_chunks(self, params: Array, replicates: Array) -> Derivatives:
         chunk = max(1, _BATCH_NUMBERS // self.likelihood.mixture.work)
+        if len(params) <= chunk:
+            return self.likelihood.derivatives(params, replicates)
         parts = [
             self.likelihood.derivatives(params[at : at + chunk], replicates[at : at + chunk])
             for at in range(0, len(params), chunk)
         ]
-        at = (
-            parts[0]
-            if len(parts) == 1
-            else Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
-        )
+        return Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _penalised(self, params: Array, at: Derivatives) -> Derivatives:
+        """From the likelihood's derivatives."""
         if self.beta:
             at = Derivatives(*map(np.add, at, self._beta_prior(params)))
         if not self.penalty and not len(self._loadings):
@@ -183,17 +184,18 @@ class Objective:
         damping: float = 0.3,
         compete: bool = False,
         extra: Function | None = None,
+        derivatives: Function | None = None,
     ) -> Ascent:
         """Climb from feasible starts: all on one set of counts, or each on its own replicate.
 
-        ``extra`` is added to the objective.
+        ``extra`` is added to the objective, and ``derivatives`` stands in for the likelihood's.
         """
         odds = self._fixed_odds(starts[0])
         shifts = np.zeros((len(starts), len(self.fixed.log_odds)))
         strength = 2 * self.likelihood.table.nobs
 
         def function(params: Array, numbers: Array) -> Derivatives:
-            at = self._penalised(params, numbers)
+            at = self._penalised(params, (derivatives or self._in_chunks)(params, numbers))
             if extra is not None:
                 at = Derivatives(*map(np.add, at, extra(params, numbers)))
             if not odds:

@@ -7,28 +7,55 @@ from tqdm.auto import tqdm
 
 from lcformula._typing import Array
 from lcformula.estimation.estimate import Estimate
+from lcformula.estimation.likelihood import Derivatives
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.ordering import Ordering
+from lcformula.estimation.secant import Secant
 from lcformula.exceptions import DataError, EstimationError, warn
 from lcformula.inference.covariance import Covariance
 
-_MOST_NUMBERS = 4_000_000
+# A batch's Hessians, or its rows' probabilities, hold about this many numbers.
+_BATCH_NUMBERS = 1_000_000
+# From this much work on, a Hessian costs more than the further steps that it would save.
+_COSTLY_HESSIAN = 100_000
+# A replicate that needs more steps than this has left the region where the Hessian is a guide.
+_SECANT_STEPS = 20
+_TOLERANCE, _DAMPING = 1e-6, 1e-3
 
 
 def refit_replicates(objective: Objective, counts: Array, start: Array) -> tuple[Array, Array]:
     """Fit each row of ``counts`` from one start. Return the parameters, and which are sound."""
-    ordering, params, sound = Ordering(objective), [], []
-    batch = max(1, _MOST_NUMBERS // objective.likelihood.mixture.work)
+    likelihood, ordering, params, sound = objective.likelihood, Ordering(objective), [], []
+    mixture = likelihood.mixture
+    batch = max(1, _BATCH_NUMBERS // (len(start) ** 2 + mixture.slope_work))
+    nearby = likelihood.derivatives(start[None]) if mixture.work > _COSTLY_HESSIAN else None
     for first in tqdm(
         range(0, len(counts), batch), desc="Bootstrap", delay=3, disable=None, leave=False
     ):
-        replicates = objective.on(objective.likelihood.with_counts(counts[first : first + batch]))
-        starts = np.tile(start, (len(replicates.likelihood.counts), 1))
-        ascent = replicates.maximise(starts, maxiter=200, tolerance=1e-6, damping=1e-3)
-        arranged, in_order = ordering.arrange(ascent.params)
+        found, converged = _refit(objective, counts[first : first + batch], start, nearby)
+        arranged, in_order = ordering.arrange(found)
         params.append(arranged)
-        sound.append(in_order & ascent.converged)
+        sound.append(in_order & converged)
     return np.vstack(params), np.concatenate(sound)
+
+
+def _refit(
+    objective: Objective, counts: Array, start: Array, nearby: Derivatives | None
+) -> tuple[Array, Array]:
+    """By the Hessian ``nearby`` if there is one, and by their own for those that this leaves."""
+    params, converged = np.tile(start, (len(counts), 1)), np.zeros(len(counts), dtype=bool)
+    if nearby is not None:
+        replicates = objective.likelihood.with_counts(counts.astype(float))
+        params, _, converged, *_ = objective.on(replicates).maximise(
+            params, _SECANT_STEPS, _TOLERANCE, _DAMPING, derivatives=Secant(replicates, nearby)
+        )
+    if len(left := np.flatnonzero(~converged)):
+        replicates = objective.likelihood.with_counts(counts[left].astype(float))
+        # These begin again, since wrong Hessians may have led them toward another optimum.
+        starts = np.tile(start, (len(left), 1))
+        ascent = objective.on(replicates).maximise(starts, 200, _TOLERANCE, _DAMPING)
+        params[left], converged[left] = ascent.params, ascent.converged
+    return params, converged
 
 
 def off_the_boundary(estimate: Estimate, covariance: Covariance) -> Array:
@@ -57,7 +84,7 @@ def bootstrap_params(
     else:
         drawn = rng.poisson(counts, (replicates, len(counts)))
     start = off_the_boundary(estimate, covariance)
-    params, sound = refit_replicates(estimate.objective, drawn.astype(float), start)
+    params, sound = refit_replicates(estimate.objective, drawn, start)
     if sound.sum() < 2:
         raise EstimationError("The bootstrap's refits did not converge.")
     if not sound.all():
