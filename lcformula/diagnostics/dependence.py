@@ -1,13 +1,14 @@
 """Correlation residuals and bivariate residuals of each pair of fields."""
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
 from lcformula._typing import Array
+from lcformula.components.cells import weighted_gram
 from lcformula.diagnostics.labelled import Labelled
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.likelihood import Likelihood
@@ -21,6 +22,8 @@ from lcformula.patterns.fields import MISSING, Field
 from lcformula.patterns.table import Rows
 
 Pair = tuple[int, int]
+# The indicators of so many rows stay in the processor's cache.
+_BLOCK_ROWS = 2000
 
 
 def dependence(estimate: Estimate, labelled: Labelled | None = None) -> pd.DataFrame:
@@ -32,10 +35,10 @@ def dependence(estimate: Estimate, labelled: Labelled | None = None) -> pd.DataF
         seen, expected = class_tables(estimate)
     else:
         seen, expected = _labelled_tables(estimate, labelled)
-    rows = {}
+    rows, overall = {}, _two_way(table.fields, table.codes, table.counts[None])
     for pair, by_class in expected.items():
         first, second = (table.fields[j] for j in pair)
-        observed = _two_way(table.fields, table.codes, table.counts[None], pair)[0]
+        observed = overall[pair][0]
         fitted = by_class.sum(axis=0)
         if labelled is not None:
             fitted = fitted * observed.sum() / max(fitted.sum(), 1e-300)
@@ -98,16 +101,21 @@ def class_tables(estimate: Estimate) -> tuple[dict[Pair, Array], dict[Pair, Arra
     table = estimate.table
     joint = estimate.log_joint(table.rows)
     divided = table.counts * np.exp(joint - np.logaddexp.reduce(joint, axis=0))
-    pairs = list(combinations(range(len(table.fields)), 2))
-    seen = {pair: _two_way(table.fields, table.codes, divided, pair) for pair in pairs}
-    return seen, _expected_tables(estimate, pairs)
+    seen = _two_way(table.fields, table.codes, divided)
+    return seen, _expected_tables(estimate, list(seen))
 
 
-def _two_way(fields: tuple[Field, ...], codes: Array, counts: Array, pair: Pair) -> Array:
-    (j, k), width = pair, fields[pair[1]].size + 1
-    cells = (codes[:, j].astype(int) + 1) * width + codes[:, k] + 1
-    tallies = [np.bincount(cells, own, (fields[j].size + 1) * width) for own in counts]
-    return np.reshape(tallies, (len(counts), -1, width))[:, 1:, 1:]
+def _two_way(fields: tuple[Field, ...], codes: Array, counts: Array) -> dict[Pair, Array]:
+    """For each pair of fields, a table of its levels for each row of ``counts``."""
+    ends = list(accumulate((field.size for field in fields), initial=0))
+    spans = [slice(*span) for span in pairwise(ends)]
+    tallies = np.zeros((len(counts), ends[-1], ends[-1]))
+    for first in range(0, len(codes), _BLOCK_ROWS):
+        rows = slice(first, first + _BLOCK_ROWS)
+        by_field = zip(fields, codes[rows].T, strict=True)
+        levels = [column == np.arange(field.size)[:, None] for field, column in by_field]
+        tallies += weighted_gram(np.vstack(levels, dtype=float)[None], counts[:, rows])
+    return {(j, k): tallies[:, spans[j], spans[k]] for j, k in combinations(range(len(fields)), 2)}
 
 
 def _expected_tables(estimate: Estimate, pairs: list[Pair]) -> dict[Pair, Array]:
@@ -143,9 +151,7 @@ def _labelled_tables(
     """The reviewed pairs' tables, and those of independence within their true classes."""
     fields, codes = estimate.table.fields, labelled.rows.codes[labelled.pattern]
     counts = labelled.status.counts.T * labelled.status.weights
-    seen = {
-        pair: _two_way(fields, codes, counts, pair) for pair in combinations(range(len(fields)), 2)
-    }
+    seen = _two_way(fields, codes, counts)
     return seen, {
         pair: np.array([_independent(own) for own in both]) for pair, both in seen.items()
     }

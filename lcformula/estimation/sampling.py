@@ -78,8 +78,8 @@ def _importance_sample(estimate: Estimate, rng: np.random.Generator) -> tuple[Ar
     table, classes = estimate.table, estimate.structure.classes
     chance = table.stratum_counts / table.nobs
     stratum = rng.choice(len(chance), SAMPLED, p=chance)
-    source = np.arange(SAMPLED) % (classes + len(_TILTS))
-    codes = draw_patterns(estimate, np.minimum(source, classes - 1), rng)
+    sources = classes + len(_TILTS)
+    codes = draw_patterns(estimate, np.minimum(np.arange(SAMPLED) % sources, classes - 1), rng)
     observed = (table.codes[table.strata.first] != MISSING)[stratum]
     margins = estimate.log_joint(level_rows(estimate.structure), floored=True)
     by_field = np.split(margins, np.cumsum([field.size for field in table.fields])[:-1], axis=1)
@@ -87,10 +87,12 @@ def _importance_sample(estimate: Estimate, rng: np.random.Generator) -> tuple[Ar
     between = np.zeros((len(_TILTS), SAMPLED))
     for j, probabilities in enumerate(tilted):
         for place, own in enumerate(probabilities):
-            drawn = source == classes + place
-            codes[drawn, j] = rng.choice(len(own), drawn.sum(), p=own)
-        between += np.log(probabilities)[:, codes[:, j]] * observed[:, j]
+            drawn = codes[classes + place :: sources, j]
+            drawn[:] = rng.choice(len(own), len(drawn), p=own)
     codes[~observed] = MISSING
+    for probabilities, column in zip(tilted, codes.T, strict=True):
+        # A blank's code picks the last entry, which adds nothing.
+        between += np.pad(np.log(probabilities), ((0, 0), (0, 1))).take(column, 1)
     proposal = np.exp(np.vstack([estimate.log_joint(Rows(codes)), between])).mean(axis=0)
     return codes, stratum, estimate.stratum_sizes[stratum] / (SAMPLED * chance[stratum] * proposal)
 

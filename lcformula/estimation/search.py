@@ -137,16 +137,25 @@ class Search:
                 bar.update(number)
         return found, spent
 
+    def nearest(self, start: Array) -> Optimum:
+        """The optimum beside a start, such as the fit of a slightly different model."""
+        if not self._can_thin:
+            return self.run(0, np.random.default_rng(0), start[None])[0]
+        # The optimum of a sample of the patterns would lie further off than the start does.
+        start = self.objective.feasible(start[None])[0]
+        return self.polish([Optimum(start, -np.inf, 1, False, 0, True)])[0]
+
+    @property
+    def _can_thin(self) -> bool:
+        """Thinning would empty some strata of a sampled table, and so lose their normalisers."""
+        exact = self.objective.likelihood
+        is_large = len(exact.pattern) > 2 * _ROUGH_PATTERNS
+        return is_large and exact.table.population is None and not exact.keep_empty
+
     def _rough(self, rng: np.random.Generator) -> Objective:
         """The objective with fewer quadrature nodes and fewer patterns, where it has many."""
         exact = self.objective.likelihood
-        # Thinning would empty some strata of a sampled table, and so lose their normalisers.
-        can_thin = (
-            len(exact.pattern) > 2 * _ROUGH_PATTERNS
-            and exact.table.population is None
-            and not exact.keep_empty
-        )
-        table = _thinned(exact.table, rng) if can_thin else exact.table
+        table = _thinned(exact.table, rng) if self._can_thin else exact.table
         if table is exact.table and not any(f.is_probit for f in exact.structure.factors):
             return self.objective
         rough = Likelihood(exact.structure, table, ROUGH, exact.keep_empty)

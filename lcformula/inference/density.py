@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from lcformula._typing import Array
-from lcformula.components.cells import softmax
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.odds import Mixed
 
@@ -91,5 +90,6 @@ class Density:
 
 def _dirichlet(log_odds: Array) -> tuple[Array, Array]:
     """The log density of uniform probabilities, as log odds against a first one; and its slope."""
-    chances = softmax(np.concatenate([np.zeros((*log_odds.shape[:-1], 1)), log_odds], axis=-1))
-    return np.log(chances + 1e-300).sum(axis=-1), 1 - chances.shape[-1] * chances[..., 1:]
+    normaliser, outcomes = np.logaddexp.reduce(log_odds, -1, initial=0), log_odds.shape[-1] + 1
+    height = np.add.reduce(log_odds, -1) - outcomes * normaliser
+    return height, 1 - outcomes * np.exp(log_odds - normaliser[..., None])

@@ -44,13 +44,16 @@ def sample(
         step = np.exp(log_step) * rng.uniform(0.4, 1.4, (chains, 1))
         steps = min(int(rng.uniform(0.5, 1.5) * _PATH / np.exp(log_step)) + 1, _MOST_STEPS)
         momentum = rng.standard_normal((chains, size))
-        energy, moved, new_slope = (momentum**2).sum(axis=1) / 2 - height, position, slope
+        energy, moved = (momentum**2).sum(axis=1) / 2 - height, position
         with np.errstate(all="ignore"):
+            kick = step / 2 * (slope @ root)
             for _ in range(steps):
-                momentum = momentum + step / 2 * (new_slope @ root)
-                moved = np.nan_to_num(moved + step * (momentum @ root.T), posinf=0, neginf=0)
+                momentum += kick
+                moved = moved + step * (momentum @ root.T)
+                moved[~np.isfinite(moved)] = 0
                 new_height, new_slope = density(moved)
-                momentum = momentum + step / 2 * (new_slope @ root)
+                kick = step / 2 * (new_slope @ root)
+                momentum += kick
             gain = energy - (momentum**2).sum(axis=1) / 2 + new_height
             chance = np.nan_to_num(np.exp(np.minimum(gain, 0)))
             accepted = (rng.random(chains) < chance) & allows(moved)

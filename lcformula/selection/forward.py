@@ -158,8 +158,7 @@ class _Stepper:
         change = model.df_model - fit.df_model
         if not change:
             return None
-        start = self._carried_over(fit, model)[None]
-        best = Search(model.objective, 60, 1e-3).run(0, np.random.default_rng(0), start)[0]
+        best = Search(model.objective, 60, 1e-3).nearest(self._carried_over(fit, model))
         found = Estimate(model.objective, best.params)
         margin = 2 * (found.llf - fit.llf) - math.copysign(self._price(abs(change)), change)
         return _Trial(margin, _shift(fit, found), terms, best.params)
