@@ -34,9 +34,13 @@ class Distribution(Protocol):
     def evaluate(self, params: Array) -> Cells: ...
 
 
-def weighted_gram(vectors: Array, weights: Array) -> Array:
-    """The weighted sum of outer products of the columns of (batch, parameters, columns)."""
-    return (vectors * weights[:, None, :]) @ vectors.swapaxes(1, 2)
+def weighted_gram(vectors: Array, weights: Array | None) -> Array:
+    """The weighted sum of outer products of the columns of (batch, parameters, columns).
+
+    Without weights NumPy sees that the product is symmetric, and computes only half of it.
+    """
+    weighted = vectors if weights is None else vectors * weights[:, None, :]
+    return weighted @ vectors.swapaxes(1, 2)
 
 
 def softmax(values: Array) -> Array:

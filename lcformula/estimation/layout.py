@@ -1,5 +1,6 @@
 """Where a structure's numbers lie in the arrays of a mixture, whatever its rows."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -109,15 +110,15 @@ class _Slot(NamedTuple):
 class Slots:
     """The entries of the components' gradients, one component after the other.
 
-    A last span has what all components share: the slope of the normaliser of the class shares.
+    Last comes what all components share: the slope of the normaliser of the class shares.
     Without it, each component would need an entry for the parameters of every other class.
 
     Attributes
     ----------
     spans : list of slices
-        For each component, and then the shared one.
-    owners : (slots,) array
-        The span of each slot.
+        For each component.
+    shared : slice
+    params : (slots,) array
     chosen, observed, cells : (slots,) arrays
         Two features and a cell. For a level, ``observed`` means any level of its field.
     placement : (slots, parameters) array
@@ -125,7 +126,7 @@ class Slots:
     of_groups : dict
         For each factor of several fields, its slots by component.
     of_classes : list of slices
-        For each span, the slots of class membership.
+        For each component, the slots of its own class's membership.
     """
 
     def __init__(self, layout: Layout):
@@ -136,19 +137,27 @@ class Slots:
         self.of_groups: dict[Factor, dict[int, slice]] = {factor: {} for factor in layout.groups}
         for component in structure.components:
             self._add_component(component)
-        shared = self._add(
+        self.shared = self._add(
             [
                 _Slot(param, NEVER, WITH_CLASS, layout.class_cells[klass])
                 for klass, params in enumerate(structure.membership.tolist(), 1)
                 for param in params
             ]
         )
-        self.spans.append(shared)
-        self.of_classes.append(shared)
-        params, self.chosen, self.observed, self.cells = np.array(self._slots, dtype=int).T
-        self.owners = np.arange(len(self.spans)).repeat([s.stop - s.start for s in self.spans])
-        self.placement = np.zeros((len(params), layout.size))
-        self.placement[np.arange(len(params)), params] = 1
+        self.params, self.chosen, self.observed, self.cells = np.array(self._slots, dtype=int).T
+        self.placement = np.zeros((len(self.params), layout.size))
+        self.placement[np.arange(len(self.params)), self.params] = 1
+
+    @cached_property
+    def _pair_places(self) -> Array:
+        return (self.params[:, None] * self._layout.size + self.params).ravel()
+
+    def by_parameters(self, matrices: Array) -> Array:
+        """Add (..., slots, slots) up into (..., parameters, parameters)."""
+        size, leading = self._layout.size, matrices.shape[:-2]
+        total = math.prod(leading) * size**2
+        places = np.arange(0, total, size**2)[:, None] + self._pair_places
+        return np.bincount(places.ravel(), matrices.ravel(), total).reshape(*leading, size, size)
 
     def _add(self, slots: list[_Slot]) -> slice:
         self._slots += slots

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.components.cells import weighted_gram
 from lcformula.components.point_mass import point_mass_log_prob
 from lcformula.components.probit import EXACT
 from lcformula.estimation.layout import layout_of
@@ -111,21 +112,21 @@ class Evaluation:
         """(batch, components, rows)"""
         return self._normalised[1]
 
-    def _slot_gradients(self, rows: slice) -> tuple[Array, Array]:
-        """(batch, slots, rows) gradients, and the same times their components' posteriors."""
-        posterior, slots = self.posterior[:, :, rows], self.mixture.layout.slots
-        gradients = np.empty((len(posterior), len(slots.owners), posterior.shape[2]))
+    def _slot_gradients(self, rows: slice) -> Array:
+        """(batch, slots, rows)"""
+        batch, _, length = self.log_joint[:, :, rows].shape
+        gradients = np.empty((batch, len(self.mixture.layout.slots.params), length))
         for part in self._parts:
             part.write_slots(rows, gradients)
-        shared = posterior.take(slots.owners, 1, mode="clip")
-        shared[:, slots.spans[-1]] = 1
-        shared *= gradients
-        return gradients, shared
+        return gradients
 
     @cached_property
     def scores(self) -> Array:
         """The gradient of each row's log probability: (batch, parameters, rows)."""
-        return self.mixture.layout.slots.placement.T @ self._slot_gradients(slice(None))[1]
+        slots, gradients = self.mixture.layout.slots, self._slot_gradients(slice(None))
+        for component, span in enumerate(slots.spans):
+            gradients[:, span] *= self.posterior[:, component, None]
+        return slots.placement.T @ gradients
 
     def gradient(self, component_weights: Array) -> Array:
         """Of the weighted sum of ``log_joint``, without a gradient for each row."""
@@ -135,26 +136,34 @@ class Evaluation:
         return gradient
 
     def curvature(self, weights: Array) -> Curvature:
-        """Of the sum of ``log_prob`` with (batch, rows) weights, by Louis's identity."""
-        slots, batch = self.mixture.layout.slots, self._shape[0]
-        (*spans, shared_span), width = slots.spans, len(slots.owners)
-        gradient = np.zeros((batch, width))
-        of_scores, complete = np.zeros((2, batch, width, width))
+        """Of the sum of ``log_prob`` with (batch, rows) weights, by Louis's identity.
+
+        Gradients are scaled by the roots of their weights, which halves the work of each product.
+        """
+        slots, batch, posterior = self.mixture.layout.slots, self._shape[0], self.posterior
+        width, shared = len(slots.params), slots.shared
+        signs = np.sign(weights) if np.count_nonzero(weights < 0) else None
+        roots, posterior_roots = np.sqrt(np.abs(weights))[:, None], np.sqrt(posterior)
+        joint_roots, signed_roots = posterior_roots * roots, np.copysign(roots[:, 0], weights)
+        gradient, products = np.zeros((batch, width)), np.zeros((2, batch, width, width))
+        of_scores, complete = products
         block = max(_BLOCK_NUMBERS // (batch * width), _LEAST_BLOCK)
         for first in range(0, self.mixture.length, block):
             rows = slice(first, first + block)
-            gradients, shared = self._slot_gradients(rows)
-            weighted = shared * weights[:, None, rows]
-            gradient += (shared @ weights[:, rows, None])[:, :, 0]
-            of_scores += weighted @ shared.swapaxes(1, 2)
-            for span in spans:
-                complete[:, span, span] += weighted[:, span] @ gradients[:, span].swapaxes(1, 2)
+            gradients = self._slot_gradients(rows)
+            block_signs = None if signs is None else signs[:, rows]
+            for component, span in enumerate(slots.spans):
+                scaled = gradients[:, span]
+                scaled *= joint_roots[:, component, None, rows]
+                complete[:, span, span] += weighted_gram(scaled, block_signs)
+                scaled *= posterior_roots[:, component, None, rows]
+            gradients[:, shared] *= roots[:, :, rows]
+            of_scores += weighted_gram(gradients, block_signs)
+            gradient += np.vecdot(gradients, signed_roots[:, None, rows])
         # What all components share is the same whether or not they are seen.
-        complete[:, shared_span] = of_scores[:, shared_span]
-        complete[:, :, shared_span] = of_scores[:, :, shared_span]
-        placement = slots.placement
-        hessian = placement.T @ (complete - of_scores) @ placement
-        component_weights = self.posterior * weights[:, None]
+        complete[:, shared], complete[:, :, shared] = of_scores[:, shared], of_scores[:, :, shared]
+        of_scores, complete = slots.by_parameters(products)
+        hessian, component_weights = complete - of_scores, posterior * weights[:, None]
         for part in self._parts:
             part.add_hessian(component_weights, hessian)
-        return Curvature(gradient @ placement, hessian, placement.T @ complete @ placement)
+        return Curvature(gradient @ slots.placement, hessian, complete)

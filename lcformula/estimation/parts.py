@@ -204,9 +204,8 @@ class _CovariatesAt:
         hessian[:, self._params[:, None], self._params] += self._shares.hessian(weights.sum(axis=1))
 
     def write_slots(self, rows: slice, slots: Array) -> None:
-        *spans, shared = self._layout.slots.of_classes
         columns = self._columns[:, rows]
-        for span in spans:
+        for span in self._layout.slots.of_classes:
             slots[:, span] = columns[: span.stop - span.start]
         slopes = self._shares.prob[:, 1:, None, rows] * -columns
-        slots[:, shared] = slopes.reshape(len(slots), len(self._params), -1)
+        slots[:, self._layout.slots.shared] = slopes.reshape(len(slots), len(self._params), -1)
