@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from lcformula._typing import Array
 from lcformula.components.cells import incidence
@@ -21,6 +22,8 @@ from lcformula.patterns.table import Rows
 
 # For each factor, the least log probability that any of its cells may have.
 Floors = Mapping[Factor, float]
+# With more levels a field than this, a sparse product with their indicators is the quicker.
+_MOST_DENSE_LEVELS = 10
 
 
 class Part(Protocol):
@@ -43,18 +46,37 @@ class Variables:
     """All categorical variables at once, as a product with the rows' indicators."""
 
     def __init__(self, layout: Layout, rows: Rows):
-        self.layout, self._codes = layout, rows.codes
-        self.features = np.zeros((layout.table.shape[1], len(rows.codes)))
-        levels = layout.feature_levels.astype(rows.codes.dtype)[:, None]
-        self.features[:WITH_CLASS] = rows.codes.T[layout.feature_fields] == levels
-        self.features[WITH_CLASS], self.features[ALWAYS] = rows.design is not None, 1
+        self.layout, self._rows = layout, rows
+        is_sparse = len(layout.feature_fields) > _MOST_DENSE_LEVELS * len(layout.first_features)
+        self.features: Any = self._sparse() if is_sparse else self._dense().astype(float)
+
+    def _dense(self) -> Array:
+        """(features, rows)"""
+        layout, codes = self.layout, self._rows.codes
+        features = np.zeros((layout.table.shape[1], len(codes)), dtype=bool)
+        levels = layout.feature_levels.astype(codes.dtype)[:, None]
+        np.equal(codes.T[layout.feature_fields], levels, out=features[:WITH_CLASS])
+        features[WITH_CLASS], features[ALWAYS] = self._rows.design is not None, True
+        return features
+
+    def _sparse(self) -> Any:
+        """The same, with an entry for each lone field and each of the two constants."""
+        layout, count = self.layout, self.layout.table.shape[1]
+        codes = self._rows.codes[:, list(layout.first_features)]
+        values = np.ones((len(codes), codes.shape[1] + 2))
+        values[:, :-2], values[:, -2] = codes >= 0, self._rows.design is not None
+        places: Array = np.empty(values.shape, dtype=int)
+        places[:, :-2] = np.maximum(codes, 0) + np.array([*layout.first_features.values()])
+        places[:, -2:] = count + WITH_CLASS, count + ALWAYS
+        ends = np.arange(len(codes) + 1) * places.shape[1]
+        return sparse.csc_array((values.ravel(), places.ravel(), ends), (count, len(codes)))
 
     @cached_property
     def flags(self) -> tuple[Array, Array]:
         """Whether each slot's level is chosen, and its variable observed: (slots, rows)."""
-        chosen, slots = self.features != 0, self.layout.slots
+        chosen, slots = self._dense(), self.layout.slots
         observed = chosen.copy()
-        observed[:WITH_CLASS] = (self._codes.T >= 0)[self.layout.feature_fields]
+        observed[:WITH_CLASS] = (self._rows.codes.T >= 0)[self.layout.feature_fields]
         return chosen[slots.chosen], observed[slots.observed]
 
     def evaluate(self, params: Array, floors: Floors | None) -> Part:
@@ -74,8 +96,9 @@ class _VariablesAt:
             for factor, cells in layout.factor_cells.items():
                 least[cells[0] : cells[-1] + 1] = [floors[factor]] * len(cells)
             log_cells = np.maximum(log_cells, least)
-        table = log_cells.take(layout.table, 1).reshape(-1, len(variables.features))
-        self.log_prob = (table @ variables.features).reshape(len(params), len(layout.table), -1)
+        table = log_cells.take(layout.table, 1)
+        summed = table.reshape(-1, table.shape[2]) @ variables.features
+        self.log_prob = np.ascontiguousarray(summed).reshape(*table.shape[:2], -1)
 
     @cached_property
     def _chances(self) -> Array:

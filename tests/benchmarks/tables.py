@@ -65,9 +65,8 @@ def _fields(data):
 def _model(data, formula="1", classes=2):
     counts = None if (data["count"] == 1).all() else "count"
     options = {"prevalence_formula": "x1 + x2" if "x1" in data else None, "classes": classes}
-    return lambda: lcf.lca(
-        formula, data, freq_weights=counts, fields=list(_fields(data)), **options
-    )
+    fields = list(_fields(data))
+    return lambda: lcf.lca(formula, data, freq_weights=counts, fields=fields, **options)
 
 
 def our_fit(name, formula="1", classes=2):

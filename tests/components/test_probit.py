@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy.integrate import quad
 from scipy.stats import norm
+from statsmodels.tools.numdiff import approx_fprime
 
 from lcformula.components.probit import Probit
+from lcformula.formula.design import grid
 
 
 @pytest.mark.parametrize("loadings", [(0.0, 0.3), (4.5, 4.5), (60.0, 1.0), (-8.0, 20.0)])
@@ -22,3 +24,27 @@ def test_quadrature_holds_at_any_loading(loadings):
         limit=300,
     )
     assert found == pytest.approx(exact, rel=1e-7)
+
+
+def test_a_batch_of_mild_and_steep_loadings_against_numerical_derivatives():
+    rng, shape = np.random.default_rng(0), (2, 3, 2)
+    probit = Probit(shape, False, np.vstack([grid(shape), [[-1, 1, 0], [1, -1, -1]]]))
+    loadings = np.array([[40, 1, 2], [0.5, 1, -1], [8, 3, 1], [1, 0, 2], [1, -35, 9]])
+    params = np.hstack([rng.normal(0, 0.5, (len(loadings), 4)), loadings])
+    weights = rng.uniform(1, 5, (len(params), probit.size))
+    batch = probit.evaluate(params)
+    hessians = batch.hessian(weights)
+    for place, point in enumerate(params):
+        slopes = approx_fprime(
+            point, lambda p: probit.evaluate(p[None]).log_prob[0], 1e-5, centered=True
+        )
+        bends = approx_fprime(
+            point,
+            lambda p, w: probit.evaluate(p[None]).gradient[0] @ w,
+            1e-5,
+            (weights[place],),
+            centered=True,
+        )
+        assert np.exp(batch.log_prob[place, :-2]).sum() == pytest.approx(1)
+        np.testing.assert_allclose(batch.gradient[place], slopes.T, atol=1e-6)
+        np.testing.assert_allclose(hessians[place], bends, atol=1e-5)

@@ -1,9 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from statsmodels.tools.numdiff import approx_fprime
 
 import lcformula as lcf
+from lcformula.estimation import mixture
+from lcformula.estimation.estimate import Estimate
+from lcformula.patterns.table import Rows
 from tests import naive
 from tests.support import patterns
 
@@ -84,3 +88,61 @@ def test_other_numbers_of_classes(classes):
 def test_derivatives_with_labels():
     model, _, params = random_case("fm() + (a:b | M)", labels="label", rules=[["a"], ["e"]])
     check_derivatives(model, params)
+
+
+def test_fields_of_many_levels():
+    rng, sizes = np.random.default_rng(2), {"a": 25, "b": 14, "c": 2}
+    table = patterns(**sizes).astype(float).sample(300, random_state=0)
+    table = table.mask(rng.random(table.shape) < 0.1).assign(count=rng.integers(1, 9, len(table)))
+    model = lcf.lca("1", table, freq_weights="count", fields=list(sizes))
+    params = pd.Series(rng.normal(0, 0.7, model.nparams), model.exog_names)
+    assert model.loglike(params) == pytest.approx(naive.loglike(params, table, sizes))
+    check_derivatives(model, params)
+    complete = patterns(**sizes)
+    u, m = (naive.class_probabilities(params, sizes, klass) for klass in (0, 1))
+    scores = Estimate(model.objective, params.to_numpy()).score(Rows(complete.to_numpy()), False)
+    np.testing.assert_allclose(scores, np.log2(m / u), atol=1e-10)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("covariate", [None, "x"])
+def test_a_batch_of_replicates_in_blocks_of_rows(classes, covariate, monkeypatch):
+    formula = "(subclass(a, b) | M==0) + a:b + (re(c, d) | M==1)"
+    model, _, _ = random_case(formula, [["a"], ["e"]], covariate, classes)
+    rng = np.random.default_rng(3)
+    # Weighted labels can make counts negative.
+    counts = rng.normal(5, 4, (3, len(model.likelihood.pattern)))
+    params = rng.normal(0, 0.7, (3, model.nparams))
+    monkeypatch.setattr(mixture, "_BLOCK_NUMBERS", 0)
+    monkeypatch.setattr(mixture, "_LEAST_BLOCK", 17)
+    replicates, order = model.likelihood.with_counts(counts), np.array([2, 0, 1])
+    found, (value, gradient) = (
+        replicates.derivatives(params, order),
+        replicates.slope(params, order),
+    )
+    np.testing.assert_allclose(value, found.value)
+    np.testing.assert_allclose(gradient, found.gradient, atol=1e-8)
+    for place, replicate in enumerate(order):
+        alone = model.likelihood.with_counts(counts[[replicate]])
+        slope = approx_fprime(
+            params[place], lambda p, f=alone: f.value(p[None])[0], 1e-5, centered=True
+        )
+        np.testing.assert_allclose(found.gradient[place], slope, atol=1e-4)
+        bend = approx_fprime(
+            params[place], lambda p, f=alone: f.slope(p[None])[1][0], 1e-5, centered=True
+        )
+        np.testing.assert_allclose(found.hessian[place], bend, atol=1e-4)
+
+
+@pytest.mark.parametrize("covariate", [None, "x"])
+def test_the_metric_is_the_information_of_seen_components(covariate):
+    model, _, params = random_case("(subclass(a, b) | M==1) + (c:d | M)", None, covariate, 3)
+    likelihood, params = model.likelihood, params.to_numpy()
+
+    def log_joint(params):
+        return likelihood.mixture.evaluate(params[None]).log_joint[0]
+
+    gradients = approx_fprime(params, lambda p: log_joint(p).ravel(), 1e-5, centered=True)
+    weights = (softmax(log_joint(params), axis=0) * likelihood.counts).ravel()
+    expected = gradients.T @ (gradients * weights[:, None])
+    np.testing.assert_allclose(likelihood.derivatives(params[None]).metric[0], expected, atol=1e-5)

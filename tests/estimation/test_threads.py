@@ -1,0 +1,17 @@
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from lcformula.estimation.threads import one_blas_thread
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_the_threads_come_back_after_an_error():
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        with pytest.raises(KeyError), one_blas_thread():
+            within = blas_threads()
+            raise KeyError
+        assert (within, blas_threads()) == ({1}, before)
