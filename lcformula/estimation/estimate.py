@@ -108,12 +108,11 @@ class Estimate:
         so that one field cannot veto all the others. Fits to weighted counts have priors for that.
         """
         floors = self._floors if floored and self.table.design_effects is None else None
-        joint = np.empty((len(self.structure.components), len(rows.codes)))
-        for start in range(0, len(rows.codes), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            mixture = Mixture(self.structure, rows.take(chunk))
-            joint[:, chunk] = mixture.evaluate(self.params[None], floors).log_joint[0]
-        return joint
+        if len(rows.codes) <= _CHUNK_ROWS:
+            return Mixture(self.structure, rows).evaluate(self.params[None], floors).log_joint[0]
+        firsts = range(0, len(rows.codes), _CHUNK_ROWS)
+        chunks = (rows.take(slice(first, first + _CHUNK_ROWS)) for first in firsts)
+        return np.hstack([self.component_log_joint(chunk, floored) for chunk in chunks])
 
     @cached_property
     def _floors(self) -> Floors:
@@ -124,7 +123,7 @@ class Estimate:
                 cells = math.prod(map(float, factor.shape))
                 least = min(min(0.5, 8 / cells) / max(sizes[component.klass], 1), 0.1 / cells)
                 floors[factor] = math.log(least)
-        return floors
+        return Floors(self.likelihood.mixture.layout, floors)
 
     def posterior(self, rows: Rows) -> Array:
         """P(class | row), for scoring: (classes, rows)."""

@@ -20,10 +20,17 @@ from lcformula.estimation.structure import Factor
 from lcformula.patterns.distinct import distinct_rows
 from lcformula.patterns.table import Rows
 
-# For each factor, the least log probability that any of its cells may have.
-Floors = Mapping[Factor, float]
 # With more levels a field than this, a sparse product with their indicators is the quicker.
 _MOST_DENSE_LEVELS = 10
+
+
+class Floors:
+    """For each factor, the least log probability that any of its cells may have."""
+
+    def __init__(self, layout: Layout, by_factor: Mapping[Factor, float]):
+        self.by_factor, self.by_cell = by_factor, np.full(len(layout.cell_params), -np.inf)
+        for factor, cells in layout.factor_cells.items():
+            self.by_cell[cells] = by_factor[factor]
 
 
 class Part(Protocol):
@@ -92,10 +99,7 @@ class _VariablesAt:
         normalisers = np.logaddexp.reduceat(logits, layout.first_cells, 1)
         self._log_cells = log_cells = logits - normalisers.take(layout.cell_variables, 1)
         if floors is not None:
-            least = [-np.inf] * len(layout.cell_params)
-            for factor, cells in layout.factor_cells.items():
-                least[cells[0] : cells[-1] + 1] = [floors[factor]] * len(cells)
-            log_cells = np.maximum(log_cells, least)
+            log_cells = np.maximum(log_cells, floors.by_cell)
         table = log_cells.take(layout.table, 1)
         summed = table.reshape(-1, table.shape[2]) @ variables.features
         self.log_prob = np.ascontiguousarray(summed).reshape(*table.shape[:2], -1)
@@ -175,7 +179,7 @@ class _GroupAt:
         self._cells = group.distribution.evaluate(stacked)
         log_cells = self._by_factor(self._cells.log_prob)
         if floors is not None:
-            log_cells = np.maximum(log_cells, [[floors[factor]] for factor in group.factors])
+            log_cells = np.maximum(log_cells, [[floors.by_factor[f]] for f in group.factors])
         self.log_prob = (group.users @ log_cells).take(group.cells, 2)
 
     def _by_factor(self, stacked: Array) -> Array:

@@ -21,7 +21,7 @@ _MOST_OPTIMA = 8
 _MOST_ROUNDS = 8
 _NEAR_DEVIANCE = 10
 _ROUGH_PATTERNS = 4000
-# So many guesses come together in each start only once they have all but reached their optima.
+# So many guesses come together in each start only when they have all but arrived.
 _GATHERED = 3
 
 
@@ -49,7 +49,7 @@ def default_starts(objective: Objective) -> int:
 
 
 def _first_damping(structure: Structure, drawn: Array) -> float:
-    """The nearer EM has brought the starts to their optima, the less the first step is damped."""
+    """EM under independence leaves starts near to its own optima, and far from other models'."""
     if not structure.is_independent:
         return 0.3
     return 1e-3 if drawn.sum() >= _GATHERED * len(drawn) else 0.03
@@ -106,6 +106,8 @@ class Search:
         # Stragglers are no optima, but one that leads may yet become the best.
         found = [found[0], *(optimum for optimum in found[1:] if optimum.converged)][:_MOST_OPTIMA]
         is_exact = rough is self.objective and not len(rough.fixed.log_odds)
+        if is_exact and found[0].converged and self.tolerance >= _SEARCH_TOLERANCE:
+            return found
         contenders = sum(o.value > found[0].value - 0.1 for o in found) if is_exact else len(found)
         if not is_exact and contenders > 1:
             found = _distinct(self.polish(found, max(self.tolerance, 0.01)))
