@@ -107,6 +107,7 @@ class Search:
         found = [found[0], *(optimum for optimum in found[1:] if optimum.converged)][:_MOST_OPTIMA]
         is_exact = rough is self.objective and not len(rough.fixed.log_odds)
         if is_exact and found[0].converged and self.tolerance >= _SEARCH_TOLERANCE:
+            # The search itself was as exact as was asked.
             return found
         contenders = sum(o.value > found[0].value - 0.1 for o in found) if is_exact else len(found)
         if not is_exact and contenders > 1:

@@ -41,7 +41,7 @@ class _Levels:
         self.first = list(accumulate(sizes, initial=0))
         self._is_size = np.zeros(len(level) + 1)
         self._is_size[-1] = 1
-        self._same_field = np.diag(0 * self._is_size)
+        self._same_field = np.zeros((len(level) + 1, len(level) + 1))
         self._same_field[:-1, :-1] = self.field[:, None] == self.field
         self._indicators = np.ones((len(level) + 1, len(counts)))
         self._indicators[:-1] = rows.codes.T[self.field] == level[:, None]
@@ -192,19 +192,13 @@ def _parameters(
             own = levels.normalised(((1 - reach) * own + reach * probabilities[:, other]) * varied)
             relative = np.log(shares[:, other] / shares[:, component.klass])
             params[:, component.share] = np.minimum(params[:, component.share], relative)
-        mains: list[int] = []
-        chosen: list[tuple[int, int]] = []
         for factor in (factor for factor in component.factors if factor not in done):
             done.add(factor)
-            spans = [range(levels.first[j], levels.first[j + 1]) for j in factor.fields]
-            if factor.is_probit:
-                set_margins(params, factor, [own[:, span] for span in spans])
-            else:
-                chosen += [(level, span[0]) for span in spans for level in span[1:]]
-                mains += factor.params[: len(chosen) - len(mains)]
-        if mains:
-            pairs = own.take(chosen, 1)
-            params[:, mains] = np.log(pairs[:, :, 0] / pairs[:, :, 1])
+            set_margins(
+                params,
+                factor,
+                [own[:, levels.first[j] : levels.first[j + 1]] for j in factor.fields],
+            )
     return params
 
 

@@ -228,8 +228,6 @@ class _Builder:
     def _factor(
         self, group: tuple[int, ...], effects: list[Effect], klass: int, prefix: str
     ) -> Factor:
-        if len(group) == 1:
-            return self._lone(group[0], klass, prefix)
         shape = tuple(self.fields[j].size for j in group)
         random = [effect for effect in effects if effect.kind == "re"]
         if not random:
@@ -240,13 +238,6 @@ class _Builder:
                 random[0],
             )
         return Factor(group, shape, self._probit_params(group, random[0], klass, prefix))
-
-    def _lone(self, place: int, klass: int, prefix: str) -> Factor:
-        field = self.fields[place]
-        labels = [prefix + _level_label(field, level) for level in range(1, field.size)]
-        term = prefix + quote(field.name)
-        params = tuple([self.parameter(label, klass, "main", term) for label in labels])
-        return Factor((place,), (field.size,), params, grid_design((field.size,), ()).matrix)
 
     def _log_linear(
         self,

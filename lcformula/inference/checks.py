@@ -116,9 +116,8 @@ def _one_class(estimate: Estimate, effects: Sequence[Effect]) -> tuple[float, in
     """The log-likelihood and parameter count of a single class with these effects."""
     table = estimate.table
     if not effects and table.blocking is None:
-        tallies = [np.bincount(codes, table.counts)[1:] for codes in table.codes.T + 1]
-        levels, totals = np.concatenate(tallies), np.array([sum(t.tolist()) for t in tallies])
-        llf = xlogy(levels, levels / totals.repeat([len(tally) for tally in tallies])).sum()
+        tallies = [np.bincount(codes + 1, table.counts)[1:] for codes in table.codes.T]
+        llf = sum(xlogy(tally, tally / tally.sum()).sum() for tally in tallies)
         return float(llf), sum(field.size - 1 for field in table.fields)
     formula = Formula("", 1, tuple(replace(effect, klass=0) for effect in effects), (), False)
     structure = build_structure(formula, table.fields)
