@@ -10,32 +10,16 @@ from lcformula._typing import Array
 from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.odds import share_odds
+from lcformula.estimation.parts import Floors
 from lcformula.estimation.structure import Structure
-from lcformula.patterns.table import PatternTable, Rows
+from lcformula.patterns.table import Rows
 
 _CHUNK_ROWS = 20_000
 
 
-def free_counts(table: PatternTable, by_missing_fields: bool) -> int:
-    """How many of a table's counts can vary freely.
-
-    Patterns with missing fields add to the degrees of freedom, but say nothing that the complete
-    ones cannot, so identification leaves them out.
-    """
-    if by_missing_fields:
-        observed = table.codes[table.strata.first[table.stratum_counts > 0]] >= 0
-        cells = table.free_cells(observed).sum()
-    else:
-        profiles = len(np.unique(table.profiles[table.counts > 0]))
-        cells = profiles * table.free_cells(np.ones((1, len(table.fields)), dtype=bool))[0]
-    labelled = 0 if table.labelled is None else table.labelled.any(axis=1).sum()
-    return int(min(cells, 1e18)) + int(labelled)
-
-
 def class_log_joint(structure: Structure, log_joint: Array) -> Array:
     """Sum (..., components, rows) logarithms within each class."""
-    parts = [log_joint[..., members > 0, :] for members in structure.class_indicator]
-    return np.stack([np.logaddexp.reduce(part, axis=-2) for part in parts], axis=-2)
+    return np.logaddexp.reduceat(log_joint, structure.first_components, axis=-2)
 
 
 class Estimate:
@@ -123,24 +107,23 @@ class Estimate:
         ``floored`` is for scoring: a level never seen in a class then counts as seen half a time,
         so that one field cannot veto all the others. Fits to weighted counts have priors for that.
         """
-        parts = [np.zeros((len(self.structure.components), 0))]
-        for start in range(0, len(rows.codes), _CHUNK_ROWS):
-            mixture = Mixture(self.structure, rows.take(slice(start, start + _CHUNK_ROWS)))
-            floor = self._floor(mixture) if floored and self.table.design_effects is None else None
-            parts.append(mixture.evaluate(self.params[None], floor).log_joint[0])
-        return np.hstack(parts)
+        floors = self._floors if floored and self.table.design_effects is None else None
+        if len(rows.codes) <= _CHUNK_ROWS:
+            return Mixture(self.structure, rows).evaluate(self.params[None], floors).log_joint[0]
+        firsts = range(0, len(rows.codes), _CHUNK_ROWS)
+        chunks = (rows.take(slice(first, first + _CHUNK_ROWS)) for first in firsts)
+        return np.hstack([self.component_log_joint(chunk, floored) for chunk in chunks])
 
-    def _floor(self, mixture: Mixture) -> Array:
-        floor = np.full(mixture.cells, -np.inf)
+    @cached_property
+    def _floors(self) -> Floors:
+        floors, sizes = {}, self.class_sizes
         for component in self.structure.components:
             for factor in component.factors:
                 # In a large group most cells are rightly rare, so the floor falls with its size.
                 cells = math.prod(map(float, factor.shape))
-                least = min(
-                    min(0.5, 8 / cells) / max(self.class_sizes[component.klass], 1), 0.1 / cells
-                )
-                floor[mixture.factor_lookups[factor].flat_cells] = math.log(least)
-        return floor
+                least = min(min(0.5, 8 / cells) / max(sizes[component.klass], 1), 0.1 / cells)
+                floors[factor] = math.log(least)
+        return Floors(self.likelihood.mixture.layout, floors)
 
     def posterior(self, rows: Rows) -> Array:
         """P(class | row), for scoring: (classes, rows)."""

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, log_expit
-from threadpoolctl import ThreadpoolController
 
 from lcformula._typing import Array
 from lcformula.components.cells import weighted_gram
@@ -15,13 +14,12 @@ from lcformula.estimation.odds import Mixed
 from lcformula.estimation.optimiser import TOLERANCE, Ascent, Function, ascend
 from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.priors import read_priors
+from lcformula.estimation.threads import one_blas_thread
 
 # A loading can run to infinity. It stops here, where its correlation with the effect is 0.9999.
 LARGEST_LOADING = 70.0
 _LARGEST_ROUGH_LOADING = 5.0
 _BATCH_NUMBERS = 1_500_000
-# NumPy and SciPy each bring BLAS threads, which fight over the cores on matrices this small.
-_BLAS = ThreadpoolController()
 
 
 class Objective:
@@ -54,7 +52,7 @@ class Objective:
 
     def information(self, params: Array) -> Array:
         """The negative Hessian at one point."""
-        return -self._penalised(params[None], np.zeros(1, dtype=int)).hessian[0]
+        return -self._penalised(params[None], self.likelihood.derivatives(params[None])).hessian[0]
 
     def beta_information(self, params: Array) -> Array | float:
         return -self._beta_prior(params[None]).hessian[0] if self.beta else 0.0
@@ -125,17 +123,18 @@ class Objective:
         )
         return basis @ directions[(strengths > 1e-7).sum() :].T
 
-    def _penalised(self, params: Array, replicates: Array) -> Derivatives:
+    def _in_chunks(self, params: Array, replicates: Array) -> Derivatives:
         chunk = max(1, _BATCH_NUMBERS // self.likelihood.mixture.work)
+        if len(params) <= chunk:
+            return self.likelihood.derivatives(params, replicates)
         parts = [
             self.likelihood.derivatives(params[at : at + chunk], replicates[at : at + chunk])
             for at in range(0, len(params), chunk)
         ]
-        at = (
-            parts[0]
-            if len(parts) == 1
-            else Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
-        )
+        return Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _penalised(self, params: Array, at: Derivatives) -> Derivatives:
+        """From the likelihood's derivatives."""
         if self.beta:
             at = Derivatives(*map(np.add, at, self._beta_prior(params)))
         if not self.penalty and not len(self._loadings):
@@ -164,7 +163,8 @@ class Objective:
     def feasible(self, starts: Array) -> Array:
         """The starts, moved to meet the fixed values as nearly as possible."""
         starts = starts.copy()
-        starts[:, list(self.fixed.params)] = list(self.fixed.params.values())
+        for place, value in self.fixed.params.items():
+            starts[:, place] = value
         if (odds := self._fixed_odds(starts[0])) is None:
             return starts
         return ascend(
@@ -175,7 +175,7 @@ class Objective:
             maxiter=100,
         ).params
 
-    @_BLAS.wrap(limits=1, user_api="blas")
+    @one_blas_thread()
     def maximise(
         self,
         starts: Array,
@@ -184,17 +184,18 @@ class Objective:
         damping: float = 0.3,
         compete: bool = False,
         extra: Function | None = None,
+        derivatives: Function | None = None,
     ) -> Ascent:
         """Climb from feasible starts: all on one set of counts, or each on its own replicate.
 
-        ``extra`` is added to the objective.
+        ``extra`` is added to the objective, and ``derivatives`` stands in for the likelihood's.
         """
         odds = self._fixed_odds(starts[0])
         shifts = np.zeros((len(starts), len(self.fixed.log_odds)))
         strength = 2 * self.likelihood.table.nobs
 
         def function(params: Array, numbers: Array) -> Derivatives:
-            at = self._penalised(params, numbers)
+            at = self._penalised(params, (derivatives or self._in_chunks)(params, numbers))
             if extra is not None:
                 at = Derivatives(*map(np.add, at, extra(params, numbers)))
             if not odds:

@@ -12,6 +12,7 @@ from lcformula.estimation.objective import Objective
 from lcformula.estimation.optimiser import TOLERANCE, Ascent
 from lcformula.estimation.ordering import Ordering
 from lcformula.estimation.starts import Starts, draw_starts
+from lcformula.estimation.structure import Structure
 from lcformula.patterns.table import PatternTable
 
 _SEARCH_TOLERANCE = 1e-4
@@ -20,6 +21,8 @@ _MOST_OPTIMA = 8
 _MOST_ROUNDS = 8
 _NEAR_DEVIANCE = 10
 _ROUGH_PATTERNS = 4000
+# So many guesses come together in each start only when they have all but arrived.
+_GATHERED = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,13 @@ def default_starts(objective: Objective) -> int:
     rows = min(len(objective.likelihood.pattern), 2 * _ROUGH_PATTERNS)
     work = objective.likelihood.mixture.work * rows // len(objective.likelihood.pattern)
     return int(np.clip(20_000_000 // work, 8, wanted))
+
+
+def _first_damping(structure: Structure, drawn: Array) -> float:
+    """EM under independence leaves starts near to its own optima, and far from other models'."""
+    if not structure.is_independent:
+        return 0.3
+    return 1e-3 if drawn.sum() >= _GATHERED * len(drawn) else 0.03
 
 
 def is_confirmed(optima: list[Optimum], starts: int) -> bool:
@@ -86,7 +96,7 @@ class Search:
                 rough.feasible(params),
                 min(self.maxiter, _SEARCH_ITERATIONS),
                 max(self.tolerance, _SEARCH_TOLERANCE),
-                damping=0.03 if rough.structure.is_independent else 0.3,
+                damping=_first_damping(rough.structure, drawn),
                 compete=True,
             )
             found += self._optima(ascent, drawn)
@@ -96,6 +106,9 @@ class Search:
         # Stragglers are no optima, but one that leads may yet become the best.
         found = [found[0], *(optimum for optimum in found[1:] if optimum.converged)][:_MOST_OPTIMA]
         is_exact = rough is self.objective and not len(rough.fixed.log_odds)
+        if is_exact and found[0].converged and self.tolerance >= _SEARCH_TOLERANCE:
+            # The search itself was as exact as was asked.
+            return found
         contenders = sum(o.value > found[0].value - 0.1 for o in found) if is_exact else len(found)
         if not is_exact and contenders > 1:
             found = _distinct(self.polish(found, max(self.tolerance, 0.01)))
@@ -110,6 +123,8 @@ class Search:
         """
         number = spent = default_starts(self.objective)
         found = self.run(number, rng)
+        if is_confirmed(found, spent):
+            return found, spent
         with tqdm(
             total=_MOST_ROUNDS * number,
             initial=number,
@@ -125,16 +140,25 @@ class Search:
                 bar.update(number)
         return found, spent
 
+    def nearest(self, start: Array) -> Optimum:
+        """The optimum beside a start, such as the fit of a slightly different model."""
+        if not self._can_thin:
+            return self.run(0, np.random.default_rng(0), start[None])[0]
+        # The optimum of a sample of the patterns would lie further off than the start does.
+        start = self.objective.feasible(start[None])[0]
+        return self.polish([Optimum(start, -np.inf, 1, False, 0, True)])[0]
+
+    @property
+    def _can_thin(self) -> bool:
+        """Thinning would empty some strata of a sampled table, and so lose their normalisers."""
+        exact = self.objective.likelihood
+        is_large = len(exact.pattern) > 2 * _ROUGH_PATTERNS
+        return is_large and exact.table.population is None and not exact.keep_empty
+
     def _rough(self, rng: np.random.Generator) -> Objective:
         """The objective with fewer quadrature nodes and fewer patterns, where it has many."""
         exact = self.objective.likelihood
-        # Thinning would empty some strata of a sampled table, and so lose their normalisers.
-        can_thin = (
-            len(exact.pattern) > 2 * _ROUGH_PATTERNS
-            and exact.table.population is None
-            and not exact.keep_empty
-        )
-        table = _thinned(exact.table, rng) if can_thin else exact.table
+        table = _thinned(exact.table, rng) if self._can_thin else exact.table
         if table is exact.table and not any(f.is_probit for f in exact.structure.factors):
             return self.objective
         rough = Likelihood(exact.structure, table, ROUGH, exact.keep_empty)
@@ -153,19 +177,19 @@ class Search:
         return self._optima(ascent, np.array([optimum.starts for optimum in optima]))
 
     def _optima(self, ascent: Ascent, starts: Array) -> list[Optimum]:
-        leaders = np.unique(ascent.leader)
-        leaders = leaders[np.isfinite(ascent.value[leaders])]
+        tallies = np.bincount(ascent.leader, starts, len(starts))
+        leaders = ((tallies > 0) & np.isfinite(ascent.value)).nonzero()[0]
         params, in_order = self.ordering.arrange(ascent.params[leaders])
         return [
             Optimum(
                 params[place],
                 float(ascent.value[i]),
-                int(starts[ascent.leader == i].sum()),
+                int(tallies[i]),
                 bool(ascent.converged[i]),
                 int(ascent.iterations[i]),
                 bool(in_order[place]),
             )
-            for place, i in enumerate(leaders)
+            for place, i in enumerate(leaders.tolist())
         ]
 
 
