@@ -15,7 +15,7 @@ LAYERS = [
     {"estimation"},
     {"components"},
     {"formula", "patterns", "datasets"},
-    {"files", "exceptions", "limits", "blas", "_typing", "__version__"},
+    {"files", "exceptions", "limits", "_typing", "__version__"},
 ]
 # Two methods of the results hand over to a layer above, which they load on use.
 HANDOVERS = {("results/fitted.py", "reporting"), ("results/fitted.py", "persistence")}

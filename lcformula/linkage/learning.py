@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.blas import one_blas_thread
+from lcformula.estimation.threads import one_blas_thread
 from lcformula.exceptions import (
     DataError,
     EstimationError,

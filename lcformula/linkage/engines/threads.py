@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import joblib
 from tqdm.auto import tqdm
 
-from lcformula.blas import one_blas_thread
+from lcformula.estimation.threads import one_blas_thread
 from lcformula.exceptions import check_count
 from lcformula.linkage.resolve.parts import Parts
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from lcformula.blas import one_blas_thread
 from lcformula.estimation.search import Optimum
+from lcformula.estimation.threads import one_blas_thread
 from lcformula.exceptions import BoundaryWarning
 from lcformula.inference.checks import Choice
 from lcformula.linkage.blocking.keys import Rule

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.blas import one_blas_thread
+from lcformula.estimation.threads import one_blas_thread
 from lcformula.linkage.model import expectation
 from lcformula.linkage.model.evidence import Evidence
 from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, Beliefs
