@@ -21,6 +21,8 @@ LEAST_LOG_ODDS = -6.0
 MOST_LOG_ODDS = 60.0
 # A second partner with odds of 100 or more, before any competition, shows a duplicate.
 STRONG = math.log(100)
+# Competition need be no more settled than the fit itself.
+_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ def own_log_odds(graph: Graph, scorer: Scorer, overlap: Overlap) -> Array:
 
 
 def between_files(graph: Graph, own: Array, overlap: Overlap) -> Beliefs:
-    log_odds = overlap.among_rivals(graph.left, graph.right, graph.sources, own)
+    log_odds = overlap.among_rivals(graph.left, graph.right, graph.sources, own, _TOLERANCE)
     return Beliefs(own, log_odds, _crossing_weights(graph, log_odds, len(overlap.repeats)))
 
 
@@ -68,7 +70,7 @@ def in_clusters(
     graph: Graph, own: Array, overlap: Overlap, disagreement: Array, is_wary: bool
 ) -> Beliefs:
     log_odds, weights = (
-        overlap.among_rivals(graph.left, graph.right, graph.sources, own),
+        overlap.among_rivals(graph.left, graph.right, graph.sources, own, _TOLERANCE),
         np.ones(len(own)),
     )
     near = np.flatnonzero(log_odds > LEAST_LOG_ODDS)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.records.text import mix
-from lcformula.linkage.resolve.known import Known, connected, roots_of
+from lcformula.linkage.resolve.known import Known, connected, lead_to, roots_of
 
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
@@ -204,8 +204,7 @@ def _merge(
     def join(joiners: Array, hosts: Array) -> tuple[Array, Array, Array]:
         """Make these merges, and return the pairs of the groups that are left."""
         parents[joiners] = successors[joiners] = hosts
-        while (hosts != (further := successors[hosts])).any():
-            successors[joiners] = hosts = further
+        hosts = lead_to(successors, joiners, hosts)
         first, second = successors[left], successors[right]
         is_open = first != second
         if known is not None and known.apart.size:

@@ -52,7 +52,9 @@ class Overlap(NamedTuple):
         )
         return Overlap(float(log_odds), tuple(repeats.tolist()), leads)
 
-    def among_rivals(self, left: Array, right: Array, sources: Array, log_odds: Array) -> Array:
+    def among_rivals(
+        self, left: Array, right: Array, sources: Array, log_odds: Array, tolerance: float = 0
+    ) -> Array:
         """Each pair's log odds, given its records' other pairs with the same two files."""
         files = len(self.repeats)
         if files == 1:
@@ -63,7 +65,7 @@ class Overlap(NamedTuple):
         if files > 2:
             repeats = np.take(repeats, [sources[left], sources[right]])
             left, right = left * files + sources[right], right * files + sources[left]
-        found[crossing] = compete(left, right, log_odds[crossing], repeats)
+        found[crossing] = compete(left, right, log_odds[crossing], repeats, tolerance)
         return found
 
 
@@ -95,19 +97,26 @@ def _availability(records: Array, odds: Array, repeat: float | Array) -> Array:
     return (1 + rivals) / (1 + rivals / repeat)
 
 
-def compete(left: Array, right: Array, log_odds: Array, repeats: Any) -> Array:
+def compete(
+    left: Array, right: Array, log_odds: Array, repeats: Any, tolerance: float = 0
+) -> Array:
     """Each pair's log odds, given the other pairs of its two records.
 
     ``repeats`` has the weights of the left file and of the right: for all pairs, or for each.
+    The rounds end early once one moves less than the ``tolerance`` share of all probability.
     """
     contested = np.flatnonzero(np.bincount(left)[left] + np.bincount(right)[right] > 2)
     left, right, found = left[contested], right[contested], np.array(log_odds, dtype=float)
     repeats = [repeat[contested] if np.ndim(repeat) else repeat for repeat in repeats]
     odds = np.exp(found[contested])
-    on_left = on_right = np.ones(len(odds))
+    on_left = on_right = doubts = np.ones(len(odds))
     for _ in range(_ROUNDS if len(odds) else 0):
         on_left = _availability(left, odds * on_right, repeats[1])
         on_right = _availability(right, odds * on_left, repeats[0])
+        if tolerance:
+            earlier, doubts = doubts, 1 / (1 + odds * on_left * on_right)
+            if np.abs(doubts - earlier).sum() < tolerance * (len(odds) - doubts.sum()):
+                break
     posterior = odds * on_left * on_right
     if np.any(repeats[1] == UNIQUE):
         # The last round settled the right records' sums. The left's may still pass 1 on a loop.

@@ -76,16 +76,24 @@ def roots_of(parents: Array) -> Array:
     return parents
 
 
+def lead_to(parents: Array, joiners: Array, hosts: Array) -> Array:
+    """Point records that have just joined these hosts at their roots, and return those."""
+    while (hosts != (further := parents.take(hosts))).any():
+        parents[joiners] = hosts = further
+    return hosts
+
+
 def connected(left: Array, right: Array, count: int) -> Array:
     """For each of so many records, the first of those that these pairs connect it with."""
     # Components are mostly tiny, so a few rounds take a quarter of the time of SciPy's search.
     firsts = np.arange(count, dtype=np.int32)
     while len(apart := np.flatnonzero(left != right)):
         left, right = left.take(apart), right.take(apart)
-        np.minimum.at(firsts, np.maximum(left, right), np.minimum(left, right, dtype=np.int32))
-        firsts = roots_of(firsts)
+        later, earlier = np.maximum(left, right), np.minimum(left, right, dtype=np.int32)
+        np.minimum.at(firsts, later, earlier)
+        lead_to(firsts, later, firsts.take(later))
         left, right = firsts.take(left), firsts.take(right)
-    return firsts.astype(np.intp)
+    return roots_of(firsts).astype(np.intp)
 
 
 def leaders(labels: Array) -> Array:
