@@ -44,7 +44,7 @@ class Probabilities:
         self.fields, self.classes = structure.fields, structure.classes
         self.levels = [level for level in all_levels(structure) if level.field != structure.group]
         self.ordered = [j for j, field in enumerate(self.fields) if field.ordered]
-        self._rows: dict[tuple[Level, float, str], pd.Series] = {}
+        self._rows: dict[tuple[Level, float, str], tuple[float, ...]] = {}
 
     def log_odds_of(self, levels: Sequence[Level]) -> LogOddsOf:
         return Mixed(self.estimate.likelihood, self.estimate.params, levels).log_odds
@@ -96,7 +96,7 @@ class Probabilities:
             )
             self._rows |= zip(
                 ((level, alpha, method) for level in lacking),
-                frame.itertuples(index=False),
+                frame.itertuples(index=False, name=None),
                 strict=True,
             )
         columns = ["estimate", "std_err", "lower", "upper", "boundary"]

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 import lcformula as lcf
+from lcformula.linkage.engines.shards import as_shard
 from lcformula.linkage.records.trigrams import BUCKET_BITS, Vectors, trigrams
 from lcformula.linkage.resolve.known import connected
 from lcformula.patterns.distinct import places_in, places_of_hashes, ranks_of
@@ -107,3 +108,15 @@ def test_cosines_are_those_of_dense_vectors_and_no_signature_hides_one(values, l
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert (found == vectors.cosines(right, left)).all()
     assert vectors.may_reach(least, np.arange(len(values)), left, right)[expected >= least].all()
+
+
+def test_a_shard_is_numbered_alike_whatever_the_order_of_its_pieces(records):
+    engine = lcf.Linker(records[:300], records[300:500], id="id").engine
+    pieces = [engine.records.take(np.arange(start, 500, 3)) for start in range(3)]
+    first, second = (as_shard(engine.schema.sources, pieces[::step]) for step in (1, -1))
+    assert first.ids == second.ids
+    rows = engine.records.rows_of(first.keys)
+    for name, (codes, values) in engine.records.columns.items():
+        ours = first.columns[name]
+        assert (ours.codes == second.columns[name].codes).all()
+        assert ours.values.text.take(ours.codes) == values.text.take(codes[rows])

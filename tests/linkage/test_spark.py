@@ -63,7 +63,7 @@ def test_dedupe_with_automatic_blocking(spark, people):
 
 
 def test_people_are_resolved_in_parts_and_the_driver_gets_a_sample(spark, people, monkeypatch):
-    monkeypatch.setattr("lcformula.linkage.engines.spark_pairs.PART_PAIRS", 1500)
+    monkeypatch.setattr("lcformula.linkage.engines.spark_pairs.PART_PAIRS", 300)
     monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 100)
     monkeypatch.setattr("lcformula.linkage.model.graph._LEAST_OF_A_PATTERN", 2)
     monkeypatch.setattr("lcformula.linkage.model.graph.sample_shares", lambda sizes: [0.01])
@@ -94,6 +94,7 @@ def test_components_across_partitions(session):
 
 def test_one_giant_block_is_tiled(spark, people, monkeypatch):
     monkeypatch.setattr("lcformula.linkage.engines.spark_pairs.TILE_RECORDS", 700)
+    monkeypatch.setattr("lcformula.linkage.engines.spark_pairs._TASK_PAIRS", 600_000)
     options = {"id": "id", "block": [["dob"], ["region"]]}
     on_spark, local = lcf.dedupe(spark(people), **options), lcf.dedupe(people, **options)
     assert_same_linkage(on_spark, local)

@@ -98,6 +98,8 @@ def test_summary_col(ssn_fit):
 def test_pickling_with_and_without_the_rows(tmp_path):
     res = lcf.lca("a:b | M", one_row_each(table_t())).fit()
     assert str(pickle.loads(pickle.dumps(res)).summary()) == str(res.summary())
+    # The summary has now filled the caches, which must be pickled too.
+    assert str(pickle.loads(pickle.dumps(res)).summary()) == str(res.summary())
     scores = res.predict(table_t())
     res.save(tmp_path / "small", remove_data=True)
     assert (tmp_path / "small").stat().st_size < 100_000

@@ -1,6 +1,6 @@
 """Records that are brought to one machine to be compared there, and the pairs that they make."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -90,8 +90,8 @@ def _replies(pieces: Sequence[Any], topic: Hashable) -> list[Reply]:
 class Group(NamedTuple):
     """The compared pairs of some whole blocks of one step, or of one tile of a large block.
 
-    The ``name`` is all that the step's pairs depend on. The ``tallies`` are those
-    of all the pairs, and of those in which no record rests.
+    The ``name`` is all that the step's pairs depend on. The ``tallies`` are those of all the
+    pairs, and of those in which no record rests.
     """
 
     name: Hashable
@@ -125,8 +125,11 @@ class Grouping(NamedTuple):
     owners: int
     tile_records: int
 
-    def send(self, steps: Sequence[int], pieces: Sequence[Any]) -> Letters:
-        """From a shard's records and its replies, each record to its groups in these steps."""
+    def send(self, tasks: Mapping[int, int], pieces: Sequence[Any]) -> Letters:
+        """From a shard's records and its replies, each record to its groups.
+
+        ``tasks`` has the steps to compare, and among how many groups their small blocks are dealt.
+        """
         shard, plan = Piece.of_shard(self.schema, self.plan, pieces), self.plan
         records = shard.records
         labels = np.zeros((len(records), len(plan.steps) + 1), dtype=np.uint64)
@@ -138,12 +141,12 @@ class Grouping(NamedTuple):
             is_active = plan.resting.of_records(records) == NEVER
             labels[:, -1] = (deal(records.hashes, plan.buckets, plan.seed) + 1) * is_active
         split = [number for number, step in enumerate(plan.steps) if step.largest]
-        for step in steps:
+        for step, groups in tasks.items():
             earlier = range(step) if step < len(plan.steps) else split
             known = shard._replace(labels=labels[:, [*earlier, step]])
             is_large = sizes[:, step] > self.tile_records
             whole = np.flatnonzero((labels[:, step] > 0) & ~is_large)
-            for owner, places in by_owner(mix(labels[whole, step]), self.owners):
+            for owner, places in by_owner(mix(labels[whole, step]), groups):
                 yield (owner, step), (step, 0, known.take(whole[places]))
             large = np.flatnonzero(is_large)
             for label, places in pd.Series(large).groupby(labels[large, step]).indices.items():
@@ -173,10 +176,8 @@ class Grouping(NamedTuple):
         earlier += plan.unpaired(records) + plan.unsampled(records) * (step == len(plan.steps))
         if parts and not pairing.between:
             earlier.append(records.hashes % np.uint64(parts))
-        kernel, is_active = (
-            Kernel(records, self.schema),
-            plan.resting.of_records(records) == NEVER,
-        )
+        kernel = Kernel(records, self.schema)
+        is_active = plan.resting.of_records(records) == NEVER
         chunks, active = [], []
         for pairs in map(blocks.build, blocks.chunks):
             chunks.append(compare_chunk(kernel, pairs, earlier))
@@ -219,10 +220,8 @@ class Grouping(NamedTuple):
     def listed_batches(self, pieces: Sequence[Any]) -> Iterator[tuple[Batch, Array]]:
         """The listed pairs, each batch with its probabilities."""
         piece, listed = Piece.joined(of_type(Piece, pieces)), joined(of_type(Listed, pieces))
-        kernel, counts = (
-            Kernel(piece.records, self.schema),
-            ValueCounts(piece.counts_by_value(self.schema)),
-        )
+        kernel = Kernel(piece.records, self.schema)
+        counts = ValueCounts(piece.counts_by_value(self.schema))
         for start in range(0, len(listed.left) or 1, CHUNK):
             left, right, probability = (column[start : start + CHUNK] for column in listed)
             yield listed_batch(kernel, counts, left, right), probability

@@ -1,7 +1,7 @@
 """What the pipeline asks of an engine. Everything that decides a link is written outside them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from lcformula._typing import Array
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.records.placeholders import Common, Question
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.table import Records
 from lcformula.linkage.resolve.parts import Parts
@@ -50,9 +51,7 @@ class Engine(Protocol):
     def adopt(self, schema: Schema) -> None:
         """Take a schema, or one that knows more, and clean any further columns that it has."""
 
-    def commonest(
-        self, names: Sequence[str], among: Mapping[str, Sequence[str]]
-    ) -> tuple[pd.Series, int]:
+    def commonest(self, questions: Sequence[Question]) -> list[Common]:
         """As the search for placeholders asks."""
 
     def copies(self, names: Sequence[str]) -> Copies:

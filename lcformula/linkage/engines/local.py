@@ -1,7 +1,7 @@
 """The embedded engine: one process, with a thread for each core."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from lcformula.linkage.engines.local_pairs import LocalCompared, Passes
 from lcformula.linkage.engines.naming import cluster_names, naming_rows
 from lcformula.linkage.engines.tallies import Combinations, Contents, commonest_places
 from lcformula.linkage.engines.threads import Threads
+from lcformula.linkage.records.placeholders import Common, Question
 from lcformula.linkage.records.raw import Raw, RawFile
 from lcformula.linkage.records.sampling import is_within, sample_shares, sampled
 from lcformula.linkage.records.table import (
@@ -104,11 +105,14 @@ class LocalEngine:
         self._made = self._made or Passes(self.records, self.schema, self._threads, plan)
         return self._made
 
-    def commonest(
-        self, names: Sequence[str], among: Mapping[str, Sequence[str]]
-    ) -> tuple[pd.Series, int]:
-        counted = Combinations.of(self.records, names, among)
-        return counted.tally(commonest_places(counted.counts))
+    def commonest(self, questions: Sequence[Question]) -> list[Common]:
+        def answer(question: Question) -> Common:
+            counted = Combinations.of(self.records, *question)
+            places = commonest_places(counted.counts)
+            top = pd.Series(counted.counts[places], counted.texts(places).to_pylist())
+            return top, counted.counts.sum()
+
+        return list(self._threads.map(answer, questions))
 
     def copies(self, names: Sequence[str]) -> Copies:
         return Contents.of(self.records, (self.records.columns[n].codes for n in names)).copies()

@@ -120,14 +120,14 @@ class Passes:
         known, chunks = self._sample
         if not known or names[: len(known)] != known:
             known, chunks = names[:1], [(s, self.load(s)) for s in self._compared[name]]
-        if labels := [blocks.labels for blocks in self.blocks(plan)[len(known) - 1 :]]:
-            chunks = list(
-                self.threads.map(
-                    lambda c: (c[0], c[1].only(are_apart(c[0].build(), labels))), chunks
-                )
-            )
-        self._sample = names, chunks
-        return chunks
+        labels = [blocks.labels for blocks in self.blocks(plan)[len(known) - 1 :]]
+
+        def thinned(job: tuple[_Stored, Chunk]) -> tuple[_Stored, Chunk]:
+            stored, chunk = job
+            return stored, chunk.only(are_apart(stored.build(), labels))
+
+        self._sample = names, list(self.threads.map(thinned, chunks))
+        return self._sample[1]
 
     def value_counts(self, plan: Plan, is_active: Array) -> ValueCounts:
         """Among the records that do not rest."""
@@ -232,8 +232,6 @@ class LocalCompared:
 
     def _on_listed(self, function: Callable[[Batch, Array], T], listed: Listed) -> list[T]:
         kernel, counts = self._passes.kernel, self._counts
-        # The index of keys must exist before threads share it.
-        kernel.records.rows_of(listed.left[:1])
 
         def apply(start: int) -> T:
             left, right, probability = (column[start : start + CHUNK] for column in listed)

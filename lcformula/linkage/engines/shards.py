@@ -9,16 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import rule_hashes
 from lcformula.linkage.blocking.plan import NEVER, Plan
 from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.blocking.steps import step_blocks
+from lcformula.linkage.engines.tallies import Combinations, commonest_places
 from lcformula.linkage.model.frequencies import count_values
+from lcformula.linkage.records.placeholders import Common, Question
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.table import Records, combine, read_ids, refuse_repeated_ids
+from lcformula.linkage.records.table import Coded, Records, combine, read_ids, refuse_repeated_ids
 from lcformula.linkage.records.text import hash_text
+from lcformula.linkage.records.values import Values
 from lcformula.linkage.resolve.parts import Rows, by_owner, joined, take_rows
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
@@ -61,11 +65,37 @@ def cleaned(schema: Schema, no_ids: Sequence[Any], source: int, owners: int, tab
 
 
 def as_shard(sources: Sequence[Source], pieces: Sequence[Records]) -> Records:
-    """Equal ids have one owner, which can therefore find them."""
+    """Equal ids have one owner, which can therefore find them.
+
+    Replies name rows and value codes. If Spark computes a shard again its pieces may come in
+    another order, so the keys alone must fix those numbers.
+    """
     records = Records.joined(pieces)[0]
+    records = records.take(np.lexsort((records.keys, records.sources)))
+    for name, (codes, values) in records.columns.items():
+        codes, used = pd.factorize(np.append(0, codes))
+        records.columns[name] = Coded(codes[1:].astype(np.int32), Values(values.text.take(used)))
     for number, source in enumerate(sources):
         refuse_repeated_ids(records.ids[number], records.hashes[records.sources == number], source)
     return records
+
+
+def ask_for_commonest(questions: Sequence[Question], owners: int, records: Records) -> Letters:
+    for number, question in enumerate(questions):
+        counted = Combinations.of(records, *question)
+        table = pa.table({"text": counted.texts(slice(None)), "count": counted.counts})
+        for owner, places in by_owner(hash_text(table["text"].combine_chunks()), owners):
+            yield (owner, number), (number, table.take(places))
+
+
+def answer_for_commonest(pieces: Sequence[tuple[int, Any]]) -> tuple[int, Common]:
+    """The number of the question, and its answer among one owner's values."""
+    table = pa.concat_tables(table for _, table in pieces)
+    summed = table.group_by("text", use_threads=False).aggregate([("count", "sum")])
+    counts = np.asarray(summed["count_sum"])
+    places = commonest_places(counts)
+    top = pd.Series(counts[places], summed["text"].take(places).to_pylist())
+    return pieces[0][0], (top, counts.sum())
 
 
 class Answer(NamedTuple):

@@ -5,7 +5,7 @@ The driver receives counts, and a sample of the likely pairs. It receives no rec
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,7 @@ from lcformula.linkage.engines.naming import cluster_names, naming_rows
 from lcformula.linkage.engines.shards import Letters, of_type, raw_file, to_owners
 from lcformula.linkage.engines.spark_pairs import SparkCompared, SparkPasses, to_own_address
 from lcformula.linkage.engines.spark_parts import Post, SparkParts, tables_of
+from lcformula.linkage.records.placeholders import Common, Question
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.sampling import is_within, sample_shares, sampled
 from lcformula.linkage.records.table import Records, hash_rows, keys_of_ids, read_ids
@@ -133,32 +134,16 @@ class SparkEngine:
             self._refuse_changing_ids()
         self._passes = SparkPasses(self._shards, schema, self._post)
 
-    def commonest(
-        self, names: Sequence[str], among: Mapping[str, Sequence[str]]
-    ) -> tuple[pd.Series, int]:
-        owners = self._owners
-
-        def send(records: Records) -> Letters:
-            counted = tallies.Combinations.of(records, names, among)
-            texts = counted.texts(slice(None))
-            for owner, places in by_owner(hash_text(texts), owners):
-                yield (owner,), pa.table({"text": texts, "count": counted.counts}).take(places)
-
-        def top(pieces: list[Any]) -> tuple[pd.Series, int]:
-            summed = pa.concat_tables(pieces).group_by("text").aggregate([("count", "sum")])
-            counts = np.asarray(summed["count_sum"])
-            places = tallies.commonest_places(counts)
-            return pd.Series(counts[places], summed["text"].take(places).to_pylist()), counts.sum()
-
-        if among.keys() >= set(names):
-            # Only the listed values are counted, and those need no owners.
-            found = self._shards.gather(
-                lambda records: tallies.Combinations.of(records, names, among).tally()
-            )
-        else:
-            found = self._post.deliver((self._shards, send)).gather(top)
-        counts = pd.concat([counts for counts, _ in found]).groupby(level=0).sum()
-        return counts.iloc[tallies.commonest_places(counts.to_numpy())], sum(n for _, n in found)
+    def commonest(self, questions: Sequence[Question]) -> list[Common]:
+        sent = self._post.deliver(
+            (self._shards, partial(shards.ask_for_commonest, questions, self._owners))
+        )
+        found, answers = sent.gather(shards.answer_for_commonest), []
+        for number in range(len(questions)):
+            tops, totals = zip(*(common for asked, common in found if asked == number), strict=True)
+            counts = pd.concat(tops)
+            answers.append((counts.iloc[tallies.commonest_places(counts.to_numpy())], sum(totals)))
+        return answers
 
     def copies(self, names: Sequence[str]) -> Copies:
         owners = self._owners

@@ -101,9 +101,10 @@ class SparkPasses:
             names.append((plan.buckets, plan.seed, split, resting))
         if lacking := [number for number, name in enumerate(names) if name not in self._groups]:
             informed = self.with_replies(plan, len(plan.steps))
-            pairs = sum(count.pairs for step, count in enumerate(counts) if step in lacking)
-            post = self.post.with_at_least(pairs // _TASK_PAIRS)
-            groups = post.deliver((informed, partial(grouping.send, lacking)))
+            pairs = [*(count.pairs for count in counts), 0]
+            tasks = {n: max(pairs[n] // _TASK_PAIRS, self.post.partitions) for n in lacking}
+            post = self.post.with_at_least(max(tasks.values()))
+            groups = post.deliver((informed, partial(grouping.send, tasks)))
             kept = groups.map(partial(grouping.compare, names)).kept()
             for name, tallies in kept.gather(lambda group: (group.name, group.tallies)):
                 self._groups[name] = kept

@@ -48,10 +48,6 @@ class Combinations(NamedTuple):
         parts = (values.take(chosen) for values, chosen in zip(self.values, codes, strict=True))
         return pc.binary_join_element_wise(*parts, large(ITEM_MARK))
 
-    def tally(self, places: Array | slice = slice(None)) -> tuple[pd.Series, int]:
-        """The counts of some combinations by their text, and the count of all."""
-        return pd.Series(self.counts[places], self.texts(places).to_pylist()), self.counts.sum()
-
 
 def commonest_places(counts: Array) -> Array:
     least = np.partition(counts, -COMMONEST)[-COMMONEST] if len(counts) > COMMONEST else 0

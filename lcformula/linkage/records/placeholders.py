@@ -1,8 +1,9 @@
 """Values such as "Unknown", John Doe or 1900-01-01, which stand for a blank."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -65,13 +66,34 @@ _ONE_GIVEN_NAME = 0.8
 # Records are of many people if no value of a telling field holds this share of them.
 _SCATTERED = 0.25
 
-# The COMMONEST values of some columns, joined as items, with their counts; and the count of all.
-# The second argument limits the records to those with one of the values listed for each column.
-Commonest = Callable[[Sequence[str], Mapping[str, Sequence[str]]], tuple[pd.Series, int]]
+
+class Question(NamedTuple):
+    """It asks for the commonest values of some columns, joined as items.
+
+    Only the records count that have one of the values listed for each column of ``among``.
+    """
+
+    names: Sequence[str]
+    among: Mapping[str, Sequence[str]]
 
 
-def with_placeholders(schema: Schema, commonest: Commonest, records: int) -> Schema:
+# The COMMONEST values with their counts, and the count of all values.
+Common = tuple[pd.Series, int]
+Commonest = Callable[[Sequence[str], Mapping[str, Sequence[str]]], Common]
+
+
+def with_placeholders(
+    schema: Schema, answer: Callable[[Sequence[Question]], list[Common]], records: int
+) -> Schema:
     """Mark the suspect values, unless they belong to one person with many rows."""
+    # Most files need only these answers, and one pass over the records gives them all.
+    usual = list(_usual_questions(schema))
+    answers = dict(zip(map(repr, usual), answer(usual), strict=True)) if usual else {}
+
+    def commonest(names: Sequence[str], among: Mapping[str, Sequence[str]]) -> Common:
+        question = Question(names, among)
+        return answers.get(repr(question)) or answer([question])[0]
+
     columns = dict(schema.columns)
     for name in schema.names if schema.finds_placeholders else ():
         found = {
@@ -107,15 +129,43 @@ def _usual(kind: str) -> list[str]:
     return sorted(set(CLEANERS[kind](written).to_pylist()) - {""})
 
 
+def _sometimes_real(schema: Schema, name: str) -> Sequence[str]:
+    """The values that are placeholders only if many records have them."""
+    kind = schema.columns[name].kind
+    if name in schema.texts or _USUAL.get(kind) == _IN_CODES:
+        # A band or a book can be called anything, and any number can be someone's.
+        return _usual(kind)
+    return _RARE_NAMES if _USUAL.get(kind) == _IN_NAMES else ()
+
+
+def _listed(schema: Schema, name: str) -> list[str]:
+    return [*_usual(schema.columns[name].kind), *_sometimes_real(schema, name)]
+
+
+def _usual_questions(schema: Schema) -> Iterator[Question]:
+    if not schema.finds_placeholders:
+        return
+    for name in schema.names:
+        if listed := _listed(schema, name):
+            yield Question([name], {name: listed})
+        if schema.columns[name].kind in _SELDOM_SHARED:
+            yield Question([name], {})
+    if names := _whole_name(schema):
+        yield Question(names, {})
+        yield Question(names, _name_parts(names, map(_as_items, _USUAL_PEOPLE)))
+
+
+def _name_parts(names: list[str], people: Iterable[str]) -> dict[str, Sequence[str]]:
+    """The given names and the surnames of those people who have one of each."""
+    known = sorted(value.split(ITEM_MARK) for value in people if value.count(ITEM_MARK) == 1)
+    return dict(zip(names, zip(*known, strict=True), strict=True)) if known else {}
+
+
 def _suspects(
     schema: Schema, name: str, commonest: Commonest, records: int
 ) -> Iterator[tuple[str, int]]:
-    kind = schema.columns[name].kind
-    rare: tuple[str, ...] = _RARE_NAMES if _USUAL.get(kind) == _IN_NAMES else ()
-    if name in schema.texts or _USUAL.get(kind) == _IN_CODES:
-        # A band or a book can be called anything, and any number can be someone's.
-        rare = tuple(_usual(kind))
-    if listed := [*_usual(kind), *rare]:
+    kind, rare = schema.columns[name].kind, _sometimes_real(schema, name)
+    if listed := _listed(schema, name):
         for value, count in commonest([name], {name: listed})[0].items():
             if value not in rare or count >= max(_FEW_RECORDS, _SMALL_SHARE * records):
                 yield value, count
@@ -137,12 +187,8 @@ def _suspect_people(
     """
     listed = {_as_items(value) for values in schema.sources[0].blanks.values() for value in values}
     usual = set(map(_as_items, _USUAL_PEOPLE)) if schema.finds_placeholders else set()
-    known = [value.split(ITEM_MARK) for value in listed | usual if value.count(ITEM_MARK) == 1]
-    counts = (
-        dict(commonest(names, dict(zip(names, zip(*known, strict=True), strict=True)))[0])
-        if known
-        else {}
-    )
+    parts = _name_parts(names, listed | usual)
+    counts = dict(commonest(names, parts)[0]) if parts else {}
     if schema.finds_placeholders:
         common = commonest(names, {})[0]
         common = common[common >= _FEW_RECORDS]

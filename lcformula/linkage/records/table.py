@@ -167,7 +167,7 @@ class Records:
         return pa.concat_arrays(self.ids) if len(self.ids) > 1 else self.ids[0]
 
     def take(self, rows: Array) -> "Records":
-        """Some records, whose rows are in order."""
+        """Some records, whose rows are in the order of their files."""
         ids = [self.ids_of(rows[self.sources[rows] == i], i) for i in range(len(self.ids))]
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return Records(ids, self.hashes[rows], columns)
