@@ -120,3 +120,22 @@ def test_a_shard_is_numbered_alike_whatever_the_order_of_its_pieces(records):
         ours = first.columns[name]
         assert (ours.codes == second.columns[name].codes).all()
         assert ours.values.text.take(ours.codes) == values.text.take(codes[rows])
+
+
+@pytest.mark.parametrize("rate", [0.0005, 0.001, 0.002, 0.004])
+def test_rounded_scores_still_meet_a_target(records, rate):
+    rule = {"false_discovery": rate}
+    out = lcf.dedupe(records[:6000], id="id", term_frequency=False, rule=rule)
+    assert out.errors["false_links"] <= rate * len(out.links)
+    bits, masses = out.histogram
+    assert masses[:, bits > out.thresholds.upper - 1e-9].sum() == pytest.approx(len(out.links))
+
+
+def test_a_sample_allows_for_files_that_share_their_ids(records, monkeypatch):
+    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
+    monkeypatch.setattr("lcformula.linkage.records.sampling._SAMPLE_RECORDS", 2000)
+    people = records.drop_duplicates("person")
+    out = lcf.link(people, people, id="id", block=[["dob", "first"], ["phone", "first"]])
+    attempt = out._model.attempt
+    assert len(attempt.people.keys) < len(people)
+    assert attempt.stands_for.sum() == pytest.approx(2 * len(people), rel=0.1)

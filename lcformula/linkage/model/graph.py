@@ -174,15 +174,18 @@ def _sample(rates: Array, is_strong: Array, pairs: LikelyPairs) -> tuple[LikelyP
     Records compete only within a component, so each is judged as it would be in the whole. It is
     taken if any of its records draws a lot below the rate of its rarest pattern.
     """
-    records, ends = ranks_of(pairs.keys.ravel())
-    of_record = connected(ends[::2], ends[1::2], len(records))
-    of_pair, sizes = of_record[ends[::2]], np.bincount(of_record)
-    rate, lot = np.zeros(len(sizes)), np.ones(len(sizes))
+    first, ends = ranks_of(pairs.keys.ravel())
+    of_record = connected(ends[::2], ends[1::2], len(first))
+    of_pair, lots = of_record[ends[::2]], lots_of(*(part.ravel()[first] for part in pairs[:2]))
+    # Records of two files that have one id draw the same lot, and stand next to each other.
+    is_repeat = (np.diff(lots, prepend=-1) == 0) & (np.diff(of_record, prepend=-1) == 0)
+    draws = np.bincount(of_record, ~is_repeat)
+    rate, lot = np.zeros(len(draws)), np.ones(len(draws))
     np.maximum.at(rate, of_pair, rates[pairs.places])
-    np.minimum.at(lot, of_pair, np.minimum(*lots_of(pairs.keys, pairs.sources).T))
+    np.minimum.at(lot, of_record, lots)
     # The records of people who have very many must all be seen, so that the surplus can rest.
     partners = np.bincount(ends, is_strong[pairs.places].repeat(2))
     rate[of_record[partners > COMPARED_IN_FULL / 2]] = 1
     chosen = np.flatnonzero((lot <= rate)[of_pair])
     components = of_pair[chosen]
-    return take_rows(pairs, chosen), 1 / (1 - (1 - rate[components]) ** sizes[components])
+    return take_rows(pairs, chosen), 1 / (1 - (1 - rate[components]) ** draws[components])

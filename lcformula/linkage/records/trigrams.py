@@ -56,9 +56,8 @@ class Vectors:
         columns = (np.cumsum(is_used, dtype=np.int32) - 1)[found.indices]
         weights, shape = weights[is_used], (len(text), max(is_used.sum(), 1))
         matrix = sparse.csr_array((weights[columns], columns, found.indptr), shape)
-        self._norms = np.sqrt(matrix @ np.resize(weights.astype(float), shape[1])).astype(
-            np.float32
-        )
+        squared_norms = matrix @ np.resize(weights.astype(float), shape[1])
+        self._norms = np.sqrt(squared_norms).astype(np.float32)
         matrix.data /= self._norms.repeat(self._sizes)
         self._matrix = matrix
         self._signatures: Any = None
@@ -80,16 +79,13 @@ class Vectors:
             np.bitwise_or.at(words, rows * _SIGNATURE_WORDS + word_of.take(held), bits.take(held))
         self._signatures = words.reshape(count, -1)
         # Trigrams that fall on one bit could all be shared, and would count only once.
-        hidden = self._sizes - np.bitwise_count(self._signatures) @ np.ones(
-            _SIGNATURE_WORDS, np.float32
-        )
+        hidden = self._sizes - np.einsum("ij->i", np.bitwise_count(self._signatures), dtype=int)
         self._limits = np.column_stack([self._norms, hidden * squares.max()]).astype(np.float32)
 
     def may_reach(self, least: float, codes: Array, left: Array, right: Array) -> Array:
         """Which pairs are not known to lie below ``least``. They are places among some values."""
         if self._signatures is None:
             return np.ones(len(left), dtype=bool)
-
         signatures, limits = (
             by_value.take(codes, axis=0) for by_value in (self._signatures, self._limits)
         )
@@ -108,9 +104,8 @@ class Vectors:
         """Of pairs of values. It is quickest where pairs with one left value stand together."""
         places, distinct = pd.factorize(left.astype(np.int64) << 32 | right)
         left, right = distinct >> 32, distinct & 0xFFFFFFFF
-        parts = np.array_split(
-            np.arange(len(left)), self._sizes[right].sum() // _ENTRIES_AT_ONCE + 1
-        )
+        entries = self._sizes[right].sum()
+        parts = np.array_split(np.arange(len(left)), entries // _ENTRIES_AT_ONCE + 1)
         table = np.zeros(max(_TABLE_ENTRIES, self._matrix.shape[1]), dtype=np.float32)
         return np.concatenate([self._products(left[p], right[p], table) for p in parts])[places]
 

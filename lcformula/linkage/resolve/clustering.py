@@ -232,8 +232,9 @@ def _merge(
     if known is not None:
         members = np.flatnonzero(known.groups != parents)
         left, right, odds = join(members, known.groups[members])
-    if len((certain := _certain_merges(left, right, odds, groups, blanks, known))[0]):
-        left, right, odds = join(*certain)
+    joiners, hosts = _certain_merges(left, right, odds, groups, blanks, known)
+    if len(joiners):
+        left, right, odds = join(joiners, hosts)
     while len(left):
         # No merge has higher odds than its pairs have together.
         able = np.flatnonzero(odds > np.exp(least))

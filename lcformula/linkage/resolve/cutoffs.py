@@ -56,7 +56,7 @@ class Merged:
     def histogram(self) -> Histogram:
         tallies = self.parts.gather(lambda part: _binned(*part.tally(), part.pairs.caution))
         steps, masses = _summed([*tallies, _binned(*self.others, self.caution)])
-        return Histogram((steps * _STEP - self.prior) / math.log(2), masses)
+        return Histogram(self._bits(steps), masses)
 
     def probability_of_score(self, bits: float) -> float:
         return probability_of_score(self.prior, self.caution, bits)
@@ -68,13 +68,18 @@ class Merged:
         if targets.randomize:
             raise DecisionError("Records are not linked by lot. Leave out randomize.")
         prior_bits = self.prior / math.log(2)
-        chosen = stated_thresholds(targets, prior_bits) or choose_thresholds(
-            *self.histogram, targets, prior_bits
-        )
-        ends = np.array(chosen[:2])
+        if (stated := stated_thresholds(targets, prior_bits)) is None:
+            bits = np.array(choose_thresholds(*self.histogram, targets, prior_bits)[:2])
+            # A cut within a step would take in pairs that were counted below it.
+            steps = np.ceil((bits * math.log(2) + self.prior - TIE / 2) / _STEP)
+            return Thresholds(*self._bits(steps).tolist())
+        ends = np.array(stated[:2])
         if targets.probability is not None:
             ends = np.maximum(ends, (ends + prior_bits) * self.caution - prior_bits)
         return Thresholds(*ends.tolist())
+
+    def _bits(self, steps: Array) -> Array:
+        return (steps * _STEP - self.prior) / math.log(2)
 
     def least_log_odds(self, bits: float) -> float:
         """A threshold is met on reaching it, but the two sides of a tie are no links."""

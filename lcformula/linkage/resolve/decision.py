@@ -19,7 +19,7 @@ from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import places_in
 
 # A pair that would be linked but for its rivals goes to review if it keeps this probability.
-CONTENDER = logit(0.1)
+_CONTENDER = logit(0.1)
 # A pair that is already decided keeps these log odds, so that it is nobody's rival.
 _DECIDED = -100.0
 # These log odds settle a tie, and change no probability noticeably.
@@ -100,7 +100,7 @@ class ScoredPairs:
     @cached_property
     def _tied(self) -> Array:
         """The places of the pairs that their rivals bring to about even odds."""
-        is_close = np.abs(self._after_competition) < -CONTENDER
+        is_close = np.abs(self._after_competition) < -_CONTENDER
         return np.flatnonzero(is_close & (self.own_log_odds > self._after_competition + 1))
 
     def tied_records(self) -> tuple[Array, Array]:
@@ -185,7 +185,7 @@ class Decision:
     @cached_property
     def review(self) -> Array:
         """The places of the scored pairs that are left to a person."""
-        is_undecided = (self.pairs.own_log_odds > self.upper) & (self.log_odds > CONTENDER)
+        is_undecided = (self.pairs.own_log_odds > self.upper) & (self.log_odds > _CONTENDER)
         is_undecided &= np.minimum(*self._ends) < 0
         is_doubtful = (self.log_odds > self.lower) | is_undecided
         return np.flatnonzero(is_doubtful & ~self.people.are_together(*self._ends))
