@@ -137,11 +137,11 @@ GROUPS = {
     "scale": [(name, (linkages.ours, name, True)) for name in ("households_1m", "households_10m")],
     "spark": [
         (
-            f"households_1m on Spark, {title} blocking",
-            (on_spark.ours, "households_1m", is_own),
+            "households_1m on Spark, own blocking",
+            (on_spark.ours, "households_1m", True),
             ("Splink on Spark", on_spark.splink, "households_1m"),
-        )
-        for title, is_own in {"Splink's": False, "own": True}.items()
+        ),
+        ("households_1m on Spark, Splink's blocking", (on_spark.ours, "households_1m", False)),
     ],
 }
 

@@ -23,16 +23,7 @@ def store(name):
     """Made in a process of its own, so that making the data counts in no one's memory."""
     if not stored(name).exists():
         case = households(10_000_000) if name == "households_10m" else DATASETS[name]()
-        if name == "households_10m":
-            case = case._replace(
-                block=[
-                    ["first", "last", "sex"],
-                    ["dob", "last:1", "sex"],
-                    ["street", "zip"],
-                    ["phone"],
-                ]
-            )
-        elif name not in REAL:
+        if name not in (*REAL, "households_10m"):
             for path, frame in zip(
                 _files(name, False) + _files(name, True),
                 [case.records, *case.halved().files],
