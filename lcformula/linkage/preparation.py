@@ -50,15 +50,16 @@ def read_files(files: Sequence[Any], id: Name) -> list[Any]:
     frames = (
         as_frame(file, [id] if isinstance(id, str) else list(filter(None, id))) for file in files
     )
-    return [_with_named_index(frame).rename(columns=str) for frame in frames]
+    return list(map(_with_text_headers, frames))
 
 
-def _with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """An index with a name, as an id often is, serves as a column too."""
+def _with_text_headers(given: pd.DataFrame) -> pd.DataFrame:
+    """No value is copied. An index with a name, as an id often is, serves as a column too."""
+    frame = given.copy(deep=False)
     for name in frame.index.names:
         if name is not None and name not in frame.columns:
-            frame = frame.copy(deep=False)
             frame[name] = frame.index.get_level_values(name)
+    frame.columns = frame.columns.map(str)
     return frame
 
 

@@ -14,6 +14,7 @@ from lcformula.linkage.engines.shards import as_shard
 from lcformula.linkage.records.trigrams import BUCKET_BITS, Vectors, trigrams
 from lcformula.linkage.resolve.known import connected
 from lcformula.patterns.distinct import places_in, places_of_hashes, ranks_of
+from tests.benchmarks.records import repeated
 from tests.support import link_set
 
 
@@ -139,3 +140,21 @@ def test_a_sample_allows_for_files_that_share_their_ids(records, monkeypatch):
     attempt = out._model.attempt
     assert len(attempt.people.keys) < len(people)
     assert attempt.stands_for.sum() == pytest.approx(2 * len(people), rel=0.1)
+
+
+def test_surplus_records_are_left_out_of_a_large_fit(monkeypatch):
+    case = repeated(8000, 40)
+    whole = lcf.dedupe(case.records, id="id")
+    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
+    out = lcf.dedupe(case.records, id="id")
+    likely = out._model.attempt.outcome.likely
+    assert len(likely.iterated.left) < len(likely.graph.left) / 2
+    assert out.evaluate(case.truth).f1 > whole.evaluate(case.truth).f1 - 0.02
+
+
+def test_the_users_table_is_neither_changed_nor_followed(records):
+    given = records[:1000].rename(columns={"person": 7}).copy()
+    before, out = given.copy(), lcf.dedupe(given, id="id")
+    pd.testing.assert_frame_equal(given, before)
+    given.loc[:, "id"] += 5000
+    pd.testing.assert_frame_equal(out.clusters, lcf.dedupe(before, id="id").clusters)

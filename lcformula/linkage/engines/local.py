@@ -30,7 +30,7 @@ from lcformula.linkage.records.table import (
     read_ids,
     refuse_repeated_ids,
 )
-from lcformula.linkage.resolve.parts import Parts, itself, joined
+from lcformula.linkage.resolve.parts import Parts
 from lcformula.linkage.resolve.people import Copies, Members
 from lcformula.linkage.schema.columns import Cell
 from lcformula.linkage.schema.schema import Schema
@@ -48,6 +48,9 @@ class LocalEngine:
         self, frames: Sequence[pd.DataFrame], sources: Sequence[Source], threads: int | None
     ):
         self.frames, self._sources = frames, sources
+        for frame, source in zip(frames, sources, strict=True):
+            # Results are made on use, and must not follow later changes to the user's ids.
+            frame[source.id] = frame[source.id].copy()
         self.sizes, self._threads = [len(frame) for frame in frames], Threads(threads)
         self._files = list(map(RawFile.of, frames, sources))
 
@@ -148,7 +151,13 @@ class LocalEngine:
 
     def clusters(self, members: Parts[Members]) -> pd.DataFrame:
         records = self.records
-        namers, chances = naming_rows(records, joined(members.gather(itself)))
+        namers, chances = np.arange(len(records)), np.ones(len(records))
+
+        def name(part: Members) -> None:
+            rows, namers_of_part = naming_rows(records, part)
+            namers[rows], chances[rows] = namers_of_part, part.probability
+
+        members.gather(name)
         ids = [self._as_given(source, ids) for source, ids in enumerate(records.ids)]
         if not self.schema.has_file_column:
             names = ids[0].array.take(namers)

@@ -14,20 +14,14 @@ from lcformula.linkage.schema.schema import Schema
 
 
 def naming_rows(records: Records, members: Members) -> tuple[Array, Array]:
-    """For each record, the row of the one that names its cluster, and how surely it is there."""
-    place_of_row = np.full(len(records), -1, dtype=np.int32)
-    place_of_row[records.rows_of(members.keys)] = np.arange(len(members.keys))
-    by_id = []
+    """The members' rows, and for each the row of the one that names its cluster."""
+    rows, by_id = records.rows_of(members.keys), []
     for source in range(len(records.ids)):
-        # In the order of the rows, ids are often sorted already.
-        rows = np.flatnonzero((place_of_row >= 0) & (records.sources == source))
-        by_id.append(rows[np.asarray(pc.sort_indices(records.ids_of(rows, source)))])
-    rows = np.concatenate(by_id)
-    places = place_of_row[rows]
-    namers, chances = np.arange(len(records)), np.ones(len(records))
-    namers[rows] = rows[leaders(pd.factorize(members.clusters[places])[0])]
-    chances[rows] = members.probability[places]
-    return namers, chances
+        places = np.flatnonzero(records.sources[rows] == source)
+        by_id.append(places[np.asarray(pc.sort_indices(records.ids_of(rows[places], source)))])
+    order, namers = np.concatenate(by_id), np.empty_like(rows)
+    namers[order] = rows[order][leaders(pd.factorize(members.clusters[order])[0])]
+    return rows, namers
 
 
 def cluster_names(records: Records, schema: Schema) -> Text:

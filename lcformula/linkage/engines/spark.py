@@ -237,9 +237,10 @@ def _to_clusters(owners: int, pieces: Sequence[Any]) -> Letters:
 def _cluster_table(schema: Schema, pieces: Sequence[tuple[Records, Members]]) -> dict[str, Any]:
     parts, members = zip(*pieces, strict=True)
     records = Records.joined(parts)[0]
-    namers, chances = naming_rows(records, joined(members))
+    rows, namers = naming_rows(records, every := joined(members))
     files, names = {}, records.all_ids
     if schema.has_file_column:
-        files = {"file": pa.array(schema.file_names).take(records.sources)}
+        files = {"file": pa.array(schema.file_names).take(records.sources[rows])}
         names = cluster_names(records, schema)
-    return files | {"id": records.all_ids, "cluster": names.take(namers), "probability": chances}
+    ids = records.all_ids.take(rows)
+    return files | {"id": ids, "cluster": names.take(namers), "probability": every.probability}

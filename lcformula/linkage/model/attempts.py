@@ -64,7 +64,7 @@ class Attempt:
     @cached_property
     def people(self) -> People:
         """The clusters of the graph, at even odds."""
-        return self.odds.of_graph(self.outcome.graph).resolve(0)[0].cut(0)
+        return self.odds.of_graph(self.outcome.likely.graph).resolve(0)[0].cut(0)
 
     @property
     def stands_for(self) -> Array:

@@ -1,6 +1,6 @@
 """The pairs that could be matches, and the sample of them that a fit iterates on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -112,6 +112,12 @@ class Graph:
         """Whether each pair is among those that the table has counted."""
         return self.counts > 0
 
+    def without_resting(self) -> "Graph":
+        """Among the same records, only the pairs that the table has counted."""
+        kept = np.flatnonzero(self.is_fitted)
+        by_pair = ("left", "right", "rarities", "places", "is_candidate", "counts")
+        return replace(self, **{name: getattr(self, name).take(kept, axis=0) for name in by_pair})
+
     def partners_in(self, file: int) -> tuple[Array, Array]:
         """The places of the pairs between this file and another, and their records there."""
         is_left = self.sources[self.left] == file
@@ -128,12 +134,16 @@ class Likely(NamedTuple):
         By pattern, how many of the table's counted pairs and candidates are likely.
     graph : Graph
         All of the pairs, or a sample of their connected components.
+    iterated : Graph
+        What EM iterates on. Of a sample, that leaves out the pairs of resting records, which
+        count for nothing and are most of the pairs where people have very many records.
     """
 
     parts: Parts[LikelyPairs]
     counted: Array
     candidates: Array
     graph: Graph
+    iterated: Graph
 
     @classmethod
     def of(
@@ -144,7 +154,7 @@ class Likely(NamedTuple):
         every, counted, candidates = np.sum(parts.gather(partial(_tally, resting, size)), axis=0)
         if every.sum() <= WHOLE_GRAPH:
             whole = Graph.of(joined(parts.gather(itself)), pairing, resting)
-            return cls(parts, counted, candidates, whole)
+            return cls(parts, counted, candidates, whole, whole)
         # Standard errors need every pair of the records that are sampled for them.
         rates = np.maximum(_thinning(every), max(sample_shares(table.sizes)))
         samples, weights = zip(*parts.gather(partial(_sample, rates, is_strong)), strict=True)
@@ -152,7 +162,7 @@ class Likely(NamedTuple):
         # Each pattern's pairs then add up to their known number.
         estimated = np.bincount(graph.places, graph.counts, size)
         graph.counts[:] *= (counted / np.maximum(estimated, 1))[graph.places]
-        return cls(parts, counted, candidates, graph)
+        return cls(parts, counted, candidates, graph, graph.without_resting())
 
 
 def _tally(resting: Resting, size: int, pairs: LikelyPairs) -> list[Array]:

@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
     @property
     def graph(self) -> Graph:
-        return self.likely.graph
+        return self.likely.iterated
 
     @property
     def matches(self) -> float:
@@ -116,7 +116,7 @@ class Training:
         fetched_at = self._pattern_odds(outcome.scorer)
         for iteration in range(most):
             learned = learn_overlap(
-                table, likely.graph, outcome.beliefs, expected, self.overlap, self.unique
+                table, outcome.graph, outcome.beliefs, expected, self.overlap, self.unique
             )
             self.overlap = self.overlap.toward(learned, pace.step)
             changed = None
@@ -166,7 +166,7 @@ class Training:
         return bool(hidden > 0.002 * outcome.expected[-1].sum() + 0.1)
 
     def _expect(self, table: PairTable, likely: Likely, scorer: Scorer) -> Outcome:
-        graph = likely.graph
+        graph = likely.iterated
         own = expectation.own_log_odds(graph, scorer, self.overlap)
         if table.schema.pairing.between:
             beliefs = expectation.between_files(graph, own, self.overlap)

@@ -18,6 +18,9 @@ from lcformula.linkage.records.trigrams import Vectors
 from lcformula.linkage.records.vocabulary import rare_words
 from lcformula.linkage.schema.columns import Vocabulary
 
+# Python's strings take some 60 bytes each, which is too much to keep for millions of values.
+_MOST_STRINGS = 200_000
+
 
 class Items(NamedTuple):
     """Values as sets.
@@ -160,7 +163,7 @@ class Values:
         """Some values as Python's strings."""
         # Once as many have been asked for as there are, it is cheaper to make them all.
         self._strings_made += len(codes)
-        if self._strings_made > len(self):
+        if len(self) < min(self._strings_made, _MOST_STRINGS):
             return self._all_strings.take(codes)
         return self.text.take(codes).to_numpy(zero_copy_only=False)
 
