@@ -64,6 +64,7 @@ def test_a_fit_on_a_sample_agrees_with_one_on_all_pairs(records, two_files, monk
     assert len(likely.graph.left) < 0.9 * likely.counted.sum()
     by_pattern = np.bincount(likely.graph.places, likely.graph.counts, len(likely.counted))
     np.testing.assert_allclose(by_pattern, likely.counted)
+    assert ["connected component" in out.report() for out in (sampled, whole)] == [True, False]
     np.testing.assert_allclose(sampled.fit.m, whole.fit.m, atol=0.01)
     assert sampled.fit.prevalence == pytest.approx(whole.fit.prevalence, rel=0.01)
     assert len(link_set(sampled) ^ link_set(whole)) < 0.01 * len(whole.links)

@@ -115,6 +115,13 @@ class LinkageModel:
             f"{learned} fitted by EM, in which records competed for partners, and a person with k "
             "records counted as k - 1 pairs.",
         ]
+        graph = self.attempt.outcome.graph
+        if graph.stands_for.max(initial=1) > 1:
+            sentences.append(
+                f"Of the pairs that could be matches, EM used a weighted sample of "
+                f"{len(graph.left):,}, drawn by connected component. The intervals do not allow "
+                "for that."
+            )
         if isinstance(mixture, LearnedMixture):
             sentences.append(
                 "The interactions were chosen from the data as a forest, for which the intervals "
