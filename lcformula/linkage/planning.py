@@ -12,7 +12,7 @@ from lcformula.exceptions import DataError, listing
 from lcformula.linkage.blocking.agreement import DRAWS, Agreement
 from lcformula.linkage.blocking.choice import Costs, Coverage, pair_budget
 from lcformula.linkage.blocking.keys import Rule
-from lcformula.linkage.blocking.plan import NEVER, Plan, Step
+from lcformula.linkage.blocking.plan import Plan, Step
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.near_copies import Surplus
@@ -43,7 +43,7 @@ class _Request(NamedTuple):
     remaining: float
 
     def costs(self, records: Records, largest: int = 0) -> Costs:
-        is_active = self.plan.resting.of_records(records) == NEVER
+        is_active = self.plan.resting.are_active(records)
         return Costs(
             records, self.schema, is_sampled(records, self.shares) & is_active, self.shares, largest
         )

@@ -58,6 +58,10 @@ class Resting:
             records.derived[Resting] = self, self.first_steps(records.keys)
         return records.derived[Resting][1]
 
+    def are_active(self, records: Records) -> Array:
+        """Which of these records never rest."""
+        return self.of_records(records) == NEVER
+
     def name(self, step: int = NEVER) -> int:
         """A number for the set of records that rest in this step."""
         return int(self.keys[self.steps <= step].sum())
@@ -100,7 +104,7 @@ class Plan(NamedTuple):
 
     def active_sizes(self, records: Records) -> Array:
         """How many of each file's records do not rest."""
-        is_active = self.resting.of_records(records) == NEVER
+        is_active = self.resting.are_active(records)
         return np.bincount(records.sources[is_active], minlength=len(records.ids))
 
     def unpaired(self, records: Records) -> list[Array]:

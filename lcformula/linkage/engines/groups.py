@@ -19,7 +19,7 @@ from lcformula.linkage.blocking.chunks import (
     listed_batch,
 )
 from lcformula.linkage.blocking.keys import rule_codes
-from lcformula.linkage.blocking.plan import NEVER, Plan, deal
+from lcformula.linkage.blocking.plan import Plan, deal
 from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.engines.shards import (
     Letters,
@@ -138,7 +138,7 @@ class Grouping(NamedTuple):
             for reply in _replies(pieces, plan.step_name(step)):
                 labels[reply.places, step], sizes[reply.places, step] = reply.labels, reply.counts
         if plan.buckets:
-            is_active = plan.resting.of_records(records) == NEVER
+            is_active = plan.resting.are_active(records)
             labels[:, -1] = (deal(records.hashes, plan.buckets, plan.seed) + 1) * is_active
         split = [number for number, step in enumerate(plan.steps) if step.largest]
         for step, groups in tasks.items():
@@ -177,7 +177,7 @@ class Grouping(NamedTuple):
         if parts and not pairing.between:
             earlier.append(records.hashes % np.uint64(parts))
         kernel = Kernel(records, self.schema)
-        is_active = plan.resting.of_records(records) == NEVER
+        is_active = plan.resting.are_active(records)
         chunks, active = [], []
         for pairs in map(blocks.build, blocks.chunks):
             chunks.append(compare_chunk(kernel, pairs, earlier))

@@ -23,7 +23,7 @@ from lcformula.linkage.blocking.chunks import (
     listed_batch,
 )
 from lcformula.linkage.blocking.keys import rule_codes
-from lcformula.linkage.blocking.plan import NEVER, Plan, deal
+from lcformula.linkage.blocking.plan import Plan, deal
 from lcformula.linkage.blocking.steps import step_blocks
 from lcformula.linkage.compare.kernel import Kernel, SparseKernel
 from lcformula.linkage.compare.pairs import Pairs
@@ -111,7 +111,7 @@ class Passes:
         """The chunks of the random sample, without the pairs that are in some step."""
         name = plan.buckets, plan.seed, plan.resting.name()
         if name not in self._compared:
-            is_active = plan.resting.of_records(self.records) == NEVER
+            is_active = plan.resting.are_active(self.records)
             buckets = np.where(is_active, deal(self.records.hashes, plan.buckets, plan.seed), -1)
             left_out = self._unpaired + plan.unsampled(self.records)
             self._compare({name: (Blocks(buckets, self._sides), left_out)})
@@ -168,7 +168,7 @@ class LocalCompared:
     def __init__(self, passes: Passes, plan: Plan, as_given: Callable[[Any, Any], pd.Series]):
         self._as_given = as_given
         self._passes, self.plan, records = passes, plan, passes.records
-        self._is_active = plan.resting.of_records(records) == NEVER
+        self._is_active = plan.resting.are_active(records)
         self._chunks = [
             (stored, step.makes_candidates)
             for step, chunks in zip(plan.steps, passes.steps(plan), strict=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import rule_hashes
-from lcformula.linkage.blocking.plan import NEVER, Plan
+from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.report import RuleCount
 from lcformula.linkage.blocking.steps import step_blocks
 from lcformula.linkage.engines.tallies import Combinations, commonest_places
@@ -132,7 +132,7 @@ def value_topic(name: str, plan: Plan) -> Hashable:
 
 def ask_for_values(schema: Schema, plan: Plan, owners: int, records: Records) -> Letters:
     """Send each value's count among the records that do not rest to the value's owner."""
-    is_active = plan.resting.of_records(records) == NEVER
+    is_active = plan.resting.are_active(records)
     shard = number_of(records, owners)
     for field, (name, counts) in enumerate(count_values(records, schema, is_active).items()):
         hashes, codes = hash_text(records.columns[name].values.text)[1:], np.arange(1, len(counts))

@@ -14,9 +14,9 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.engines.shards import Letters, of_type, to_owners
 from lcformula.linkage.engines.spark_parts import Post, SparkParts
-from lcformula.linkage.resolve.known import connected
+from lcformula.linkage.resolve.known import connected_by_key
 from lcformula.linkage.resolve.parts import Rows, joined
-from lcformula.patterns.distinct import places_in, ranks_of
+from lcformula.patterns.distinct import places_in
 
 
 class _Links(NamedTuple):
@@ -43,17 +43,21 @@ def by_component(pairs: SparkParts[Rows], post: Post, parts: int) -> SparkParts[
         stars = post.deliver((stars, partial(_to_both_owners, owners))).map(_stars).kept()
         if all(stars.gather(lambda part: part.is_unchanged)):
             break
+
+    def to_first_owners(rows: Any) -> Letters:
+        return to_owners(rows, rows.keys[:, 0], owners)
+
     labelled = post.deliver(
-        (pairs, lambda rows: to_owners(rows, rows.keys[:, 0], owners)),
-        (stars, lambda part: to_owners(_links(part), _links(part).keys[:, 0], owners)),
+        (pairs, to_first_owners),
+        (stars.map(_links), to_first_owners),
     )
     return post.with_at_least(parts).deliver((labelled, partial(_to_components, parts))).map(joined)
 
 
 def _stars(pieces: Sequence[_Links]) -> _Stars:
-    ends = joined(pieces).keys.ravel()
-    first, ranks = ranks_of(ends)
-    keys, least = ends[first], connected(ranks[::2], ranks[1::2], len(first))
+    ends = joined(pieces).keys
+    first, ranks, least = connected_by_key(ends)
+    keys = ends.ravel()[first]
     return _Stars(keys, keys[least], bool((least[ranks[::2]] == ranks[1::2]).all()))
 
 

@@ -68,18 +68,22 @@ class SparkPasses:
             )
         return [RuleCount.total(self._summaries[topic]) for topic in topics]
 
-    def frequencies(self, name: str, plan: Plan) -> Frequencies:
-        if (topic := shards.value_topic(name, plan)) not in self._answers:
+    def _count_values(self, plan: Plan) -> None:
+        """One pass counts those of all fields."""
+        if shards.value_topic(self.schema.names[0], plan) not in self._answers:
             self._ask(
                 partial(shards.ask_for_values, self.schema, plan, self.post.partitions),
                 partial(shards.answer_for_values, self.post.partitions),
             )
-        values = pd.concat(self._summaries[topic])
+
+    def frequencies(self, name: str, plan: Plan) -> Frequencies:
+        self._count_values(plan)
+        values = pd.concat(self._summaries[shards.value_topic(name, plan)])
         return Frequencies.of_records(np.bincount(values.index, values))
 
     def with_replies(self, plan: Plan, steps: int, *further: Any) -> SparkParts[list[Any]]:
         """Each shard with the replies on its values and its first steps, and any further mail."""
-        self.frequencies(self.schema.names[0], plan)
+        self._count_values(plan)
         topics = [shards.value_topic(name, plan) for name in self.schema.names]
         topics += map(plan.step_name, range(steps))
         answers = _together([self._answers[topic] for topic in topics])

@@ -11,7 +11,7 @@ from lcformula.linkage.blocking.plan import NEVER, Resting
 from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.records.sampling import lots_of, sample_shares
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
-from lcformula.linkage.resolve.known import connected
+from lcformula.linkage.resolve.known import connected_by_key
 from lcformula.linkage.resolve.parts import Parts, itself, joined, take_rows
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import ranks_of
@@ -184,8 +184,7 @@ def _sample(rates: Array, is_strong: Array, pairs: LikelyPairs) -> tuple[LikelyP
     Records compete only within a component, so each is judged as it would be in the whole. It is
     taken if any of its records draws a lot below the rate of its rarest pattern.
     """
-    first, ends = ranks_of(pairs.keys.ravel())
-    of_record = connected(ends[::2], ends[1::2], len(first))
+    first, ends, of_record = connected_by_key(pairs.keys)
     of_pair, lots = of_record[ends[::2]], lots_of(*(part.ravel()[first] for part in pairs[:2]))
     # Records of two files that have one id draw the same lot, and stand next to each other.
     is_repeat = (np.diff(lots, prepend=-1) == 0) & (np.diff(of_record, prepend=-1) == 0)

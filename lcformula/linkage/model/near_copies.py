@@ -16,8 +16,7 @@ from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.blocking.plan import NEVER, Resting
 from lcformula.linkage.model.evidence import Compared
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
-from lcformula.linkage.resolve.known import connected
-from lcformula.patterns.distinct import ranks_of
+from lcformula.linkage.resolve.known import connected_by_key
 
 # Any number of people can agree on these kinds of field.
 _COARSE = ("category", "sex", "number", "year", "initial", "middle_name", "suffix")
@@ -54,11 +53,9 @@ def _ends(batch: Batch) -> _Ends:
 
 
 def _surplus(resting: Resting, pairs: _Ends) -> Surplus:
-    first, ends = ranks_of(pairs.keys.ravel())
+    first, _, persons = connected_by_key(pairs.keys)
     keys, sources = (by_end.ravel()[first] for by_end in (pairs.keys, pairs.sources))
-    return Surplus.of(
-        keys, connected(ends[::2], ends[1::2], len(keys)), sources, resting, len(keys)
-    )
+    return Surplus.of(keys, persons, sources, resting, len(keys))
 
 
 def near_copies(compared: Compared, names: Sequence[int] = ()) -> Surplus:

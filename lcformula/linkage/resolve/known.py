@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.patterns.distinct import ranks_of
 
 # The log odds of a ruling. No score and no threshold comes near them.
 RULED = 200.0
@@ -94,6 +95,16 @@ def connected(left: Array, right: Array, count: int) -> Array:
         lead_to(firsts, later, firsts.take(later))
         left, right = firsts.take(left), firsts.take(right)
     return roots_of(firsts).astype(np.intp)
+
+
+def connected_by_key(keys: Array) -> tuple[Array, Array, Array]:
+    """As :func:`connected`, for the records of (pairs, 2) keys, in the order of their keys.
+
+    Returns each record's place among the flattened keys, each of those keys' record, and each
+    record's component.
+    """
+    first, ends = ranks_of(keys.ravel())
+    return first, ends, connected(ends[::2], ends[1::2], len(first))
 
 
 def leaders(labels: Array) -> Array:
