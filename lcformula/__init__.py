@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, because statsmodels alone takes a second to import.
 _HOMES = {
     "model": ["LatentClassModel", "lca"],
-    "results.fitted": ["LatentClassResults"],
+    "model_results": ["LatentClassResults"],
     "estimation.priors": ["beta_prior"],
     "selection.comparison": ["compare"],
     "selection.forward": ["select"],
@@ -30,10 +30,10 @@ _HOMES = {
         "Custom",
     ],
     "linkage.compare.conditions": ["Conditions"],
-    "persistence": ["read_json"],
+    "loading": ["read_json"],
     "patterns.adapters": ["from_splink", "from_recordlinkage"],
     "decision.closed_forms": ["frequency_weights", "three_field_estimate"],
-    "tables.document": ["Summary"],
+    "summaries.document": ["Summary"],
     "files.reading": ["read_table", "read_output"],
     "exceptions": [
         "LcformulaError",

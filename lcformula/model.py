@@ -29,12 +29,12 @@ from lcformula.exceptions import (
 from lcformula.formula.description import Formula, describe
 from lcformula.formula.expansion import find_column
 from lcformula.inference.checks import choose
+from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
 from lcformula.patterns.counts import Labels
-from lcformula.patterns.source import Source
+from lcformula.patterns.given_table import GivenTable
 from lcformula.patterns.table import PatternTable
-from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
 from lcformula.results.prediction import predict
-from lcformula.tables.design import design_matrix
+from lcformula.summaries.design_matrix import design_matrix
 
 
 class LatentClassModel(GenericLikelihoodModel):
@@ -85,7 +85,7 @@ class LatentClassModel(GenericLikelihoodModel):
         held = read_fixed(fixed, self.structure, table.codes[table.counts > 0], equal)
         self.objective = Objective(self.likelihood, held, penalty)
         self.nparams = len(self.structure.parameters)
-        self._source: Source | None = None
+        self._source: GivenTable | None = None
         self.nobs, self.freq_weights = table.nobs, table.counts
         super().__init__(pd.DataFrame(table.codes, index=table.index, columns=table.names))
         self.data.xnames, self.data.ynames = self.structure.names, formula.text
@@ -212,7 +212,7 @@ class LatentClassModel(GenericLikelihoodModel):
             "na_values": na_values,
             "about": about or ("tests" if groups or priors or weights is not None else None),
         }
-        source = Source.read(data, options, subset)
+        source = GivenTable.read(data, options, subset)
         penalty = Penalty(beta=checked_shapes(priors))
         model = cls(*source.table(formula), fixed, penalty, equal)
         model._source = source

@@ -1,6 +1,8 @@
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 
 from tests.support import ROOT
 
@@ -8,23 +10,22 @@ from tests.support import ROOT
 LAYERS = [
     {"cli", "__main__"},
     {"linkage"},
-    {"reporting"},
-    {"selection", "simulation", "persistence", "migrations"},
-    {"model", "results"},
-    {"inference", "diagnostics", "decision", "tables"},
+    {"selection", "simulation", "loading", "migrations"},
+    {"model", "model_results"},
+    {"reporting", "saving"},
+    {"results"},
+    {"inference", "diagnostics", "decision", "summaries"},
     {"estimation"},
     {"components"},
     {"formula", "patterns", "datasets"},
     {"files", "exceptions", "limits", "_typing", "__version__"},
 ]
-# Two methods of the results hand over to a layer above, which they load on use.
-HANDOVERS = {("results/fitted.py", "reporting"), ("results/fitted.py", "persistence")}
 # The folders of linkage, from the bottom up. Its other modules stand above them all.
 FLOORS = [
     "schema",
     "records",
     "compare",
-    "survey",
+    "inspection",
     "blocking",
     "resolve",
     "model",
@@ -52,7 +53,7 @@ def test_imports_point_downward():
         for path, target in imports("lcformula")
         if depth[target[0]] < depth[path.parts[0].removesuffix(".py")]
     }
-    assert upward == HANDOVERS
+    assert not upward
 
 
 def test_imports_point_downward_within_linkage():
@@ -62,6 +63,25 @@ def test_imports_point_downward_within_linkage():
     found = list(imports("lcformula/linkage"))
     assert {path.parts[0] for path, _ in found if len(path.parts) > 1} == set(FLOORS)
     assert not [(path, to) for path, to in found if floor(to[0]) > floor(path.parts[0])]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    needs = {}
+    for path, target in imports("lcformula"):
+        # The last part is a module in `from package import module`, and otherwise a name in one.
+        needs.setdefault(path.with_suffix("").parts, set()).update([(*target,), (*target[:-1],)])
+    order = list(graphlib.TopologicalSorter(needs).static_order())
+    assert order.index(("results", "fitted")) < order.index(("model",))
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name
+        for path in (ROOT / "lcformula").rglob("*.py")
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert not [name for name, count in names.items() if count > 1]
 
 
 def test_a_fit_loads_no_record_or_plotting_library():

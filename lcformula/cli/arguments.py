@@ -13,7 +13,7 @@ from lcformula import __version__
 from lcformula.exceptions import FormulaError, LcformulaError, LcformulaWarning
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"lcformula: error: {message} (see {self.prog} --help)\n")
 
@@ -252,7 +252,7 @@ def _add_register(command: argparse.ArgumentParser) -> None:
 
 
 def parser() -> argparse.ArgumentParser:
-    top = _Parser(prog="lcformula", description="Record linkage and latent class models.")
+    top = _ArgumentParser(prog="lcformula", description="Record linkage and latent class models.")
     top.add_argument("--version", action="version", version=f"lcformula {__version__}")
     commands = top.add_subparsers(dest="command", required=True)
     _add_fit(commands)

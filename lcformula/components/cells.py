@@ -10,7 +10,7 @@ from lcformula._typing import Array
 TINY = 1e-300
 
 
-class Cells(Protocol):
+class DistributionAt(Protocol):
     """A distribution evaluated at a batch of parameter vectors."""
 
     log_prob: Array
@@ -31,7 +31,7 @@ class Distribution(Protocol):
     work: int
     """Roughly how many numbers its derivatives take for one parameter vector."""
 
-    def evaluate(self, params: Array) -> Cells: ...
+    def evaluate(self, params: Array) -> DistributionAt: ...
 
 
 def weighted_gram(vectors: Array, weights: Array | None) -> Array:

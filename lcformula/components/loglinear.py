@@ -28,8 +28,8 @@ class LogLinear:
         points, owners = grid_points(shape, cells)
         self.membership = incidence(points, owners, (len(design), len(cells)))
 
-    def evaluate(self, params: Array) -> "_Cells":
-        return _Cells(self, params)
+    def evaluate(self, params: Array) -> "_LogLinearAt":
+        return _LogLinearAt(self, params)
 
 
 def grid_points(shape: tuple[int, ...], cells: Array) -> tuple[Array, Array]:
@@ -45,7 +45,7 @@ def grid_points(shape: tuple[int, ...], cells: Array) -> tuple[Array, Array]:
     return points, owners
 
 
-class _Cells:
+class _LogLinearAt:
     def __init__(self, model: LogLinear, params: Array):
         self._model = model
         self._grid = softmax(params @ model.design.T)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from lcformula._typing import Array
-from lcformula.components.cells import Cells, weighted_gram
+from lcformula.components.cells import DistributionAt, weighted_gram
 
 ROUGH, EXACT, DOUBLED = 0, 1, 2
 _SMALLEST = 1e-150
@@ -98,21 +98,21 @@ class Probit:
         steps = np.where(self.is_gap, -np.exp(np.minimum(own, 30)), own)
         return steps @ self.accumulate, params[:, self.cuts :] @ self.cut_loading
 
-    def evaluate(self, params: Array) -> Cells:
+    def evaluate(self, params: Array) -> DistributionAt:
         """Members of a batch share their nodes with those that need at most twice as many."""
         loadings = params[:, self.cuts :] @ self.field_loading
         sharpness = np.sqrt(1 + np.vecdot(loadings, loadings))
         if self.accuracy == ROUGH or not sharpness.max() > _MILD_SHARPNESS:
-            return _Cells(self, params, sharpness.max())
+            return _ProbitAt(self, params, sharpness.max())
         octaves = np.ceil(np.log2(np.fmax(sharpness / _MILD_SHARPNESS, 1)))
         members = [np.flatnonzero(octaves == octave) for octave in np.unique(octaves)]
-        return _Joined([_Cells(self, params[m], sharpness[m].max()) for m in members], members)
+        return _Joined([_ProbitAt(self, params[m], sharpness[m].max()) for m in members], members)
 
 
 class _Joined:
     """A batch that was evaluated in parts, each for some of its ``members``."""
 
-    def __init__(self, parts: list[Cells], members: list[Array]):
+    def __init__(self, parts: list[DistributionAt], members: list[Array]):
         self._parts, self._members = parts, members
         self._order = np.concatenate(members).argsort()
         self.log_prob = self._joined([part.log_prob for part in parts])
@@ -129,7 +129,7 @@ class _Joined:
         return self._joined([part.hessian(weights[members]) for part, members in parts])
 
 
-class _Cells:
+class _ProbitAt:
     def __init__(self, model: Probit, params: Array, sharpness: float):
         self._model, self._params = model, params
         self._nodes, log_weights = quadrature(sharpness, model.accuracy)

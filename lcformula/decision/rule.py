@@ -15,8 +15,8 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.sampling import SAMPLED, pattern_space
 from lcformula.inference.covariance import Covariance
-from lcformula.tables.document import Summarised, Summary, facts, number
-from lcformula.tables.estimates import intervals
+from lcformula.summaries.document import Summarised, Summary, facts, number
+from lcformula.summaries.estimate_tables import intervals
 
 _NONLINK, _REVIEW, _LINK = range(3)
 # Each rate as cells of (class, decision): its numerator, its denominator, and what that counts.

@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from lcformula._typing import Array
 from lcformula.components.cells import weighted_gram
-from lcformula.diagnostics.labelled import Labelled
+from lcformula.diagnostics.labelled import LabelledPairs
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.search import Search, default_starts
@@ -26,7 +26,7 @@ Pair = tuple[int, int]
 _BLOCK_ROWS = 2000
 
 
-def dependence(estimate: Estimate, labelled: Labelled | None = None) -> pd.DataFrame:
+def dependence(estimate: Estimate, labelled: LabelledPairs | None = None) -> pd.DataFrame:
     """One row for each pair of fields, the largest correlation residual first."""
     table = estimate.table
     if len(table.fields) < 2:
@@ -146,7 +146,7 @@ def _expected_tables(estimate: Estimate, pairs: list[Pair]) -> dict[Pair, Array]
 
 
 def _labelled_tables(
-    estimate: Estimate, labelled: Labelled
+    estimate: Estimate, labelled: LabelledPairs
 ) -> tuple[dict[Pair, Array], dict[Pair, Array]]:
     """The reviewed pairs' tables, and those of independence within their true classes."""
     fields, codes = estimate.table.fields, labelled.rows.codes[labelled.pattern]

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import betaincinv, expit, logit
 
 from lcformula._typing import Array
-from lcformula.diagnostics.labelled import Status
+from lcformula.diagnostics.labelled import LabelCounts
 from lcformula.inference.covariance import critical_value
-from lcformula.tables.document import Summarised, Summary, number
-from lcformula.tables.estimates import intervals, level_of_confidence
+from lcformula.summaries.document import Summarised, Summary, number
+from lcformula.summaries.estimate_tables import intervals, level_of_confidence
 
 _CALIBRATION_EDGES = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1])
 _COLUMNS = ["estimate", "lower", "upper", "reviewed"]
@@ -78,7 +78,7 @@ class Evaluation(Summarised):
 
 
 def evaluate(
-    scores: Array, probability: Array, linked: Array, status: Status, alpha: float
+    scores: Array, probability: Array, linked: Array, status: LabelCounts, alpha: float
 ) -> Evaluation:
     """``scores`` is (2, rows): the model's exact log likelihood ratios, then the floored ones."""
     counts, weights, disputed = status
@@ -103,7 +103,7 @@ def evaluate(
             "all matches": both * [0, 1],
         }.items():
             rulings[name] = evaluate(
-                scores, probability, linked, Status(undisputed + ruled, weights), alpha
+                scores, probability, linked, LabelCounts(undisputed + ruled, weights), alpha
             )
     table = pd.DataFrame.from_dict(metrics, orient="index", columns=_COLUMNS)
     return Evaluation(table, roc, _calibration(probability, counts, weights, alpha), rulings, alpha)

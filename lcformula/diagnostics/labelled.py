@@ -21,7 +21,7 @@ _COUNT_LABELS = ("reviewed_matches", "reviewed_nonmatches")
 _LABEL_NAMES = {"m", "label", "labels", "match", "is_match", "truth", "decision"}
 
 
-class Status(NamedTuple):
+class LabelCounts(NamedTuple):
     """For each row: (rows, 2) non-matches and matches, the disputed among them, and its weight."""
 
     counts: Array
@@ -29,11 +29,11 @@ class Status(NamedTuple):
     disputed: Array | None = None
 
 
-class Labelled(NamedTuple):
+class LabelledPairs(NamedTuple):
     frame: pd.DataFrame
     rows: Rows
     pattern: Array
-    status: Status
+    status: LabelCounts
 
 
 def read_labelled(
@@ -43,7 +43,7 @@ def read_labelled(
     weights: Any = None,
     freq_weights: Any = None,
     disputed: Labels | None = None,
-) -> Labelled:
+) -> LabelledPairs:
     frame = as_frame(data, table.names)
     if freq_weights is None and "count" in frame.columns and "count" not in table.names:
         freq_weights = "count"
@@ -65,8 +65,10 @@ def read_labelled(
         if (contested > counts).any():
             row = frame.index[(contested > counts).any(axis=1)][0]
             raise DataError(f"Row {row} has more disputed labels than labels.")
-    status = Status(counts, read_sampling_weights(frame, weights, counts, "weights"), contested)
-    return Labelled(frame, *table.rows_of(frame)[:2], status)
+    status = LabelCounts(
+        counts, read_sampling_weights(frame, weights, counts, "weights"), contested
+    )
+    return LabelledPairs(frame, *table.rows_of(frame)[:2], status)
 
 
 def _find_labels(others: list[str]) -> Labels:

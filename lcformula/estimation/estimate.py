@@ -10,8 +10,8 @@ from lcformula._typing import Array
 from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.odds import share_odds
-from lcformula.estimation.parts import Floors
 from lcformula.estimation.structure import Structure
+from lcformula.estimation.summands import Floors
 from lcformula.patterns.table import Rows
 
 _CHUNK_ROWS = 20_000

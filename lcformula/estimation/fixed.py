@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import logit
 
 from lcformula._typing import Array
-from lcformula.estimation.names import Named, probability_names
-from lcformula.estimation.odds import SHARE, Level
+from lcformula.estimation.odds import SHARE, ClassLevel
+from lcformula.estimation.probability_names import NamedProbability, probability_names
 from lcformula.estimation.structure import Structure
 from lcformula.exceptions import DataError, listing, suggestion
 
@@ -22,7 +22,7 @@ _EDGE = 1e-13
 
 
 @dataclass(frozen=True)
-class Fixed:
+class FixedValues:
     """What is held at a value, and what is held equal.
 
     Attributes
@@ -37,9 +37,9 @@ class Fixed:
 
     given: dict[str, float] = field(default_factory=dict)
     params: dict[int, float] = field(default_factory=dict)
-    levels: dict[Level, float] = field(default_factory=dict)
+    levels: dict[ClassLevel, float] = field(default_factory=dict)
     equal: list[list[str]] = field(default_factory=list)
-    ties: list[tuple[Named | int, Named | int]] = field(default_factory=list)
+    ties: list[tuple[NamedProbability | int, NamedProbability | int]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.given or self.ties)
@@ -51,9 +51,11 @@ class Fixed:
         return np.array(targets + [0.0] * len(self.ties))
 
     @cached_property
-    def involved(self) -> list[Level]:
+    def involved(self) -> list[ClassLevel]:
         """The probabilities that are fixed or tied."""
-        tied = (side.level for tie in self.ties for side in tie if isinstance(side, Named))
+        tied = (
+            side.level for tie in self.ties for side in tie if isinstance(side, NamedProbability)
+        )
         return list(dict.fromkeys([*self.levels, *tied]))
 
     def combinations(self, size: int) -> Array:
@@ -62,7 +64,7 @@ class Fixed:
         matrix[:, len(self.levels) :] = 0
         for column, tie in enumerate(self.ties, len(self.levels)):
             for side, sign in zip(tie, (1, -1), strict=True):
-                if isinstance(side, Named):
+                if isinstance(side, NamedProbability):
                     matrix[self.involved.index(side.level), column] += sign * side.sign
                 else:
                     matrix[len(self.involved) + side, column] += sign
@@ -70,7 +72,7 @@ class Fixed:
 
     def anchored_classes(self, structure: Structure) -> set[int | None]:
         """The classes that cannot be renumbered without changing what is fixed."""
-        tied = [side for tie in self.ties for side in tie if not isinstance(side, Named)]
+        tied = [side for tie in self.ties for side in tie if not isinstance(side, NamedProbability)]
         held = [structure.parameters[index] for index in [*self.params, *tied]]
         anchored = {parameter.klass for parameter in held} | {
             level.klass for level in self.involved
@@ -82,16 +84,18 @@ class Fixed:
 
 def read_fixed(
     given: Mapping[str, float] | None, structure: Structure, codes: Array, equal: Any = None
-) -> Fixed:
+) -> FixedValues:
     """Resolve names, and refuse values that contradict each other or the observed ``codes``."""
     if not given and not equal:
-        return Fixed()
+        return FixedValues()
     if not isinstance(given := given or {}, Mapping):
         raise DataError('fixed= takes a dictionary, such as {"specificity(culture)": 1}.')
-    known: dict[str, Named | int] = {name: place for place, name in enumerate(structure.names)}
+    known: dict[str, NamedProbability | int] = {
+        name: place for place, name in enumerate(structure.names)
+    }
     known |= probability_names(structure)
 
-    def find(name: str, option: str) -> Named | int:
+    def find(name: str, option: str) -> NamedProbability | int:
         if name not in known:
             raise DataError(
                 f"{option}= names {name!r}, which is not known. {suggestion(name, known)}"
@@ -99,13 +103,13 @@ def read_fixed(
         return known[name]
 
     params: dict[int, float] = {}
-    levels: dict[Level, float] = {}
-    names: dict[Level, list[str]] = defaultdict(list)
+    levels: dict[ClassLevel, float] = {}
+    names: dict[ClassLevel, list[str]] = defaultdict(list)
     for name, value in given.items():
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise DataError(f"fixed= needs a finite number for {name!r}, not {value!r}.")
         value, named = float(value), find(name, "fixed")
-        if not isinstance(named, Named):
+        if not isinstance(named, NamedProbability):
             params[named] = value
             continue
         if named.level.field == SHARE and named.level.group < 0 and not 0 < value < 1:
@@ -122,9 +126,14 @@ def read_fixed(
     _refuse_impossible(overall, names, structure, codes)
     sets = _sets(equal)
     ties = [(find(first, "equal"), find(name, "equal")) for first, *rest in sets for name in rest]
-    if any(isinstance(first, Named) != isinstance(second, Named) for first, second in ties):
+    if any(
+        isinstance(first, NamedProbability) != isinstance(second, NamedProbability)
+        for first, second in ties
+    ):
         raise DataError("equal= cannot tie a probability to a coefficient.")
-    return Fixed({name: float(value) for name, value in given.items()}, params, levels, sets, ties)
+    return FixedValues(
+        {name: float(value) for name, value in given.items()}, params, levels, sets, ties
+    )
 
 
 def _sets(equal: Any) -> list[list[str]]:
@@ -140,7 +149,10 @@ def _sets(equal: Any) -> list[list[str]]:
 
 
 def _refuse_impossible(
-    levels: dict[Level, float], names: dict[Level, list[str]], structure: Structure, codes: Array
+    levels: dict[ClassLevel, float],
+    names: dict[ClassLevel, list[str]],
+    structure: Structure,
+    codes: Array,
 ) -> None:
     for j, own in enumerate(structure.fields):
         possible = np.ones((structure.classes, own.size), dtype=bool)

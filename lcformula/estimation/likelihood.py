@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from lcformula._typing import Array
 from lcformula.components.cells import incidence
 from lcformula.components.probit import EXACT
-from lcformula.estimation.mixture import Evaluation, Mixture
+from lcformula.estimation.mixture import Mixture, MixtureAt
 from lcformula.estimation.structure import Structure
 from lcformula.estimation.totals import Totals, TotalsAt, inclusion_events
 from lcformula.patterns.table import PatternTable
@@ -28,7 +28,7 @@ class _At(NamedTuple):
     """The value, and what its derivatives are made from. The last three are for blocking."""
 
     value: Array
-    rows: Evaluation
+    rows: MixtureAt
     included: TotalsAt | None = None
     first: Array = np.zeros(0)
     second: Array = np.zeros(0)

@@ -13,8 +13,14 @@ from lcformula.components.cells import weighted_gram
 from lcformula.components.point_mass import point_mass_log_prob
 from lcformula.components.probit import EXACT
 from lcformula.estimation.layout import layout_of
-from lcformula.estimation.parts import Covariates, Floors, Group, Variables, groups_of
 from lcformula.estimation.structure import Structure
+from lcformula.estimation.summands import (
+    CategoricalSummand,
+    CovariateSummand,
+    Floors,
+    GroupSummand,
+    groups_of,
+)
 from lcformula.patterns.table import Rows
 
 _IMPOSSIBLE = -1e4
@@ -30,10 +36,12 @@ class Mixture:
         self.structure, self.rows, self.layout = structure, rows, layout_of(structure)
         self.length = len(rows.codes)
         self._groups = groups_of(self.layout, rows.codes, accuracy)
-        self.terms: list[Variables | Group | Covariates] = [Variables(self.layout, rows)]
+        self.terms: list[CategoricalSummand | GroupSummand | CovariateSummand] = [
+            CategoricalSummand(self.layout, rows)
+        ]
         self.terms += self._groups
         if self.layout.has_covariates and rows.design is not None:
-            self.terms.append(Covariates(self.layout, rows.design))
+            self.terms.append(CovariateSummand(self.layout, rows.design))
         self.offset = self._offset()
 
     def _offset(self) -> Array | None:
@@ -64,9 +72,9 @@ class Mixture:
     def _group_work(self) -> int:
         return sum(len(group.factors) * group.distribution.work for group in self._groups)
 
-    def evaluate(self, params: Array, floors: Floors | None = None) -> "Evaluation":
+    def evaluate(self, params: Array, floors: Floors | None = None) -> "MixtureAt":
         """At (batch, parameters). Derivatives take no account of ``floors``."""
-        return Evaluation(self, params, floors)
+        return MixtureAt(self, params, floors)
 
 
 class Curvature(NamedTuple):
@@ -76,7 +84,7 @@ class Curvature(NamedTuple):
     """The information that the rows would hold if their components were seen."""
 
 
-class Evaluation:
+class MixtureAt:
     """A mixture at a batch of parameter vectors.
 
     Attributes

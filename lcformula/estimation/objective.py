@@ -8,13 +8,13 @@ from scipy.special import expit, log_expit
 from lcformula._typing import Array
 from lcformula.components.cells import weighted_gram
 from lcformula.components.probit import ROUGH
-from lcformula.estimation.fixed import Fixed
+from lcformula.estimation.blas import one_blas_thread
+from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Derivatives, Likelihood
-from lcformula.estimation.odds import Mixed
+from lcformula.estimation.odds import LevelOdds
 from lcformula.estimation.optimiser import TOLERANCE, Ascent, Function, ascend
 from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.priors import read_priors
-from lcformula.estimation.threads import one_blas_thread
 
 # A loading can run to infinity. It stops here, where its correlation with the effect is 0.9999.
 LARGEST_LOADING = 70.0
@@ -29,7 +29,7 @@ class Objective:
     in the parameters, and are met by an augmented Lagrangian.
     """
 
-    def __init__(self, likelihood: Likelihood, fixed: Fixed, penalty: Penalty | None = None):
+    def __init__(self, likelihood: Likelihood, fixed: FixedValues, penalty: Penalty | None = None):
         self.likelihood, self.fixed = likelihood, fixed
         self.penalty = Penalty() if penalty is None else penalty
         self.structure = likelihood.structure
@@ -58,8 +58,8 @@ class Objective:
         return -self._beta_prior(params[None]).hessian[0] if self.beta else 0.0
 
     @cached_property
-    def _beta_odds(self) -> Mixed:
-        return Mixed(self.likelihood, np.zeros(self.size), list(self.beta))
+    def _beta_odds(self) -> LevelOdds:
+        return LevelOdds(self.likelihood, np.zeros(self.size), list(self.beta))
 
     def _beta_prior(self, params: Array) -> Derivatives:
         """As so many further cases. A shape below 1 has no mode, and counts as 1."""
@@ -86,10 +86,10 @@ class Objective:
                 basis[np.ix_(params[free], params[free])] = np.linalg.inv(triangle)
         return np.delete(basis, held, axis=1)
 
-    def _fixed_odds(self, params: Array) -> Mixed | None:
+    def _fixed_odds(self, params: Array) -> LevelOdds | None:
         """None if nothing but parameters is fixed."""
         return (
-            Mixed(self.likelihood, params, self.fixed.involved)
+            LevelOdds(self.likelihood, params, self.fixed.involved)
             if len(self.fixed.log_odds)
             else None
         )
@@ -98,7 +98,7 @@ class Objective:
     def _combinations(self) -> list[Array]:
         return np.split(self.fixed.combinations(self.size), [len(self.fixed.involved)])
 
-    def _violation(self, odds: Mixed, params: Array) -> tuple[Array, Array]:
+    def _violation(self, odds: LevelOdds, params: Array) -> tuple[Array, Array]:
         of_odds, of_params = self._combinations
         violation = params @ of_params - self.fixed.log_odds
         gradient = np.broadcast_to(of_params, (len(params), *of_params.shape))
@@ -152,7 +152,7 @@ class Objective:
         slope = self.precisions * (params - self.centres) + 3 * beyond * np.abs(beyond) * 5 / wall
         return at._replace(value=at.value - penalty, gradient=at.gradient - slope)
 
-    def _pull(self, odds: Mixed, params: Array, shift: Array, strength: float) -> Derivatives:
+    def _pull(self, odds: LevelOdds, params: Array, shift: Array, strength: float) -> Derivatives:
         """The Lagrangian's penalty, with a Gauss-Newton Hessian."""
         violation, gradient = self._violation(odds, params)
         violation = violation + shift

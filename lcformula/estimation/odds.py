@@ -18,7 +18,7 @@ from lcformula.patterns.table import Rows
 SHARE = -1
 
 
-class Level(NamedTuple):
+class ClassLevel(NamedTuple):
     """P(field == level | class), or the class's ``SHARE``; in one group, or with -1 in all."""
 
     klass: int
@@ -27,7 +27,7 @@ class Level(NamedTuple):
     group: int = -1
 
 
-class Odds:
+class TotalRatios:
     """Ratios of totals: the first half of the totals over the second half."""
 
     def __init__(self, totals: Totals):
@@ -42,10 +42,10 @@ class Odds:
         return np.subtract(*np.split(self.totals.evaluate(params).log, 2, -1))
 
 
-class Mixed:
+class LevelOdds:
     """The odds of any levels and shares. Strata are weighted by their sizes at ``params``."""
 
-    def __init__(self, likelihood: Likelihood, params: Array, levels: Sequence[Level]):
+    def __init__(self, likelihood: Likelihood, params: Array, levels: Sequence[ClassLevel]):
         is_overall = [level.field == SHARE and level.group < 0 for level in levels]
         others, shares = (
             [lv for lv, o in zip(levels, is_overall, strict=True) if o == kind]
@@ -65,18 +65,18 @@ class Mixed:
         return np.hstack([part.values(params) for part in self._parts])[:, self._order]
 
 
-def all_levels(structure: Structure) -> list[Level]:
+def all_levels(structure: Structure) -> list[ClassLevel]:
     return [
-        Level(klass, j, level)
+        ClassLevel(klass, j, level)
         for klass in range(structure.classes)
         for j, field in enumerate(structure.fields)
         for level in range(field.size)
     ]
 
 
-def level_odds(structure: Structure, levels: Sequence[Level]) -> Odds:
+def level_odds(structure: Structure, levels: Sequence[ClassLevel]) -> TotalRatios:
     """The odds of each level against the field's others, or of a class against a group's others."""
-    events: dict[Level, int] = {}
+    events: dict[ClassLevel, int] = {}
     rows, columns = [], []
     for place, level in enumerate(levels):
         if level.field == SHARE:
@@ -93,7 +93,7 @@ def level_odds(structure: Structure, levels: Sequence[Level]) -> Odds:
     # A group's shares need the classes' own, and a model with groups has no covariates.
     design = np.ones((len(events), 1)) if SHARE in field else None
     weights = incidence(np.array(rows), np.array(columns), (len(events), 2 * len(levels)))
-    return Odds(Totals(structure, Rows(codes, design, klass), weights))
+    return TotalRatios(Totals(structure, Rows(codes, design, klass), weights))
 
 
 def candidate_rows(likelihood: Likelihood, params: Array) -> tuple[Rows, Array]:
@@ -107,7 +107,7 @@ def candidate_rows(likelihood: Likelihood, params: Array) -> tuple[Rows, Array]:
 
 def share_odds(
     likelihood: Likelihood, params: Array, classes: Sequence[int], all_pairs: bool = False
-) -> Odds:
+) -> TotalRatios:
     """The odds of each class among the candidate pairs, or among all pairs.
 
     Strata are weighted by their sizes at ``params``.
@@ -120,4 +120,4 @@ def share_odds(
         rows, pooled = candidate_rows(likelihood, params)
     chosen = np.eye(structure.classes)[:, classes]
     both = np.kron(np.hstack([chosen, 1 - chosen]), pooled[:, None])
-    return Odds(Totals(structure, in_each_class(rows, structure.classes), both))
+    return TotalRatios(Totals(structure, in_each_class(rows, structure.classes), both))

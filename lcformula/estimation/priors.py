@@ -6,8 +6,8 @@ from typing import Any
 
 from scipy.special import betainc
 
-from lcformula.estimation.names import find_probabilities
-from lcformula.estimation.odds import Level
+from lcformula.estimation.odds import ClassLevel
+from lcformula.estimation.probability_names import find_probabilities
 from lcformula.estimation.structure import Structure
 from lcformula.exceptions import DataError
 
@@ -57,9 +57,11 @@ def beta_prior(most_likely: float, bound: float, confidence: float = 0.95) -> tu
     return shapes(brentq(excess, 0, _MOST_WEIGHT))
 
 
-def read_priors(given: Mapping[str, Any], structure: Structure) -> dict[Level, tuple[float, float]]:
+def read_priors(
+    given: Mapping[str, Any], structure: Structure
+) -> dict[ClassLevel, tuple[float, float]]:
     """The two shapes for each level."""
-    priors: dict[Level, tuple[float, float]] = {}
+    priors: dict[ClassLevel, tuple[float, float]] = {}
     found = find_probabilities(given, structure, "priors=")
     for (name, shapes), named in zip(given.items(), found, strict=True):
         if named.level in priors:

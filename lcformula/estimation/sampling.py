@@ -11,8 +11,8 @@ from lcformula.components.cells import softmax
 from lcformula.components.probit import Probit
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.odds import candidate_rows
-from lcformula.estimation.parts import factor_distribution
 from lcformula.estimation.structure import Factor
+from lcformula.estimation.summands import factor_distribution
 from lcformula.estimation.totals import level_rows
 from lcformula.formula.design import grid
 from lcformula.patterns.distinct import distinct_rows
@@ -24,7 +24,7 @@ SAMPLED = 100_000
 _TILTS = (0.25, 0.5, 0.75)
 
 
-class Space(NamedTuple):
+class PatternSpace(NamedTuple):
     """Patterns with weights: a row stands for ``weight`` times P(row, class) pairs of a class."""
 
     rows: Rows
@@ -39,7 +39,9 @@ def can_list(table: PatternTable) -> bool:
     return bool(sizes.prod(axis=1).sum() <= MOST_LISTED)
 
 
-def pattern_space(estimate: Estimate, rng: np.random.Generator, whole_table: bool = False) -> Space:
+def pattern_space(
+    estimate: Estimate, rng: np.random.Generator, whole_table: bool = False
+) -> PatternSpace:
     """Every candidate pattern or, where those are too many, an importance sample of them.
 
     For a fit to records these are the patterns of its candidates, unless ``whole_table`` asks for
@@ -48,7 +50,7 @@ def pattern_space(estimate: Estimate, rng: np.random.Generator, whole_table: boo
     table, is_exact = estimate.table, can_list(estimate.table)
     if table.population is not None and not whole_table:
         rows, weight = candidate_rows(estimate.likelihood, estimate.params)
-        return Space(rows, table.strata.of_pattern[table.candidates > 0], weight, True)
+        return PatternSpace(rows, table.strata.of_pattern[table.candidates > 0], weight, True)
     if is_exact:
         codes, stratum = _listed(table)
         weight = estimate.stratum_sizes[stratum]
@@ -58,7 +60,7 @@ def pattern_space(estimate: Estimate, rng: np.random.Generator, whole_table: boo
         weight = weight * table.blocking.inclusion(table.fields, codes)
     kept = weight > 0
     rows = Rows(codes, np.asarray(table.rows.design)[table.strata.first[stratum]]).take(kept)
-    return Space(rows, stratum[kept], weight[kept], is_exact)
+    return PatternSpace(rows, stratum[kept], weight[kept], is_exact)
 
 
 def _listed(table: PatternTable) -> tuple[Array, Array]:
@@ -128,7 +130,7 @@ def _draw_factor(factor: Factor, params: Array, number: int, rng: np.random.Gene
     return passed @ np.eye(len(factor.shape), dtype=int)[field]
 
 
-class Draw(NamedTuple):
+class SimulatedPairs(NamedTuple):
     """Simulated pairs: distinct patterns, the stratum of each, and (classes, patterns) counts."""
 
     codes: Array
@@ -136,7 +138,7 @@ class Draw(NamedTuple):
     counts: Array
 
 
-class Sampler:
+class PairSampler:
     """Simulates pairs with the table's covariates, missing fields and blocking."""
 
     def __init__(self, estimate: Estimate, rng: np.random.Generator, whole_table: bool = False):
@@ -147,14 +149,14 @@ class Sampler:
             expected = self.space.weight * np.exp(estimate.log_joint(self.space.rows))
             self.chances = expected / expected.sum()
 
-    def draw(self, number: int) -> Draw:
+    def draw(self, number: int) -> SimulatedPairs:
         if self.space is None:
             return self._draw_each(number)
         counts = self.rng.multinomial(number, self.chances.ravel()).reshape(self.chances.shape)
         drawn = counts.any(axis=0)
         return _collapsed(self.space.rows.codes[drawn], self.space.stratum[drawn], counts[:, drawn])
 
-    def _draw_each(self, number: int) -> Draw:
+    def _draw_each(self, number: int) -> SimulatedPairs:
         table = self.estimate.table
         first = table.strata.first
         stratum = self.rng.choice(len(first), number, p=table.stratum_counts / table.nobs)
@@ -185,7 +187,7 @@ class Sampler:
         return replace(table.take(source), codes=draw.codes, counts=counts, labelled=labelled)
 
 
-def _collapsed(codes: Array, stratum: Array, counts: Array) -> Draw:
+def _collapsed(codes: Array, stratum: Array, counts: Array) -> SimulatedPairs:
     first, inverse = distinct_rows([stratum, *codes.T], len(stratum))
     summed = np.array([np.bincount(inverse, own, len(first)) for own in counts], dtype=np.int64)
-    return Draw(codes[first], stratum[first], summed)
+    return SimulatedPairs(codes[first], stratum[first], summed)

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, chdtri, xlogy
 
 from lcformula.components.probit import DOUBLED, ROUGH
 from lcformula.estimation.estimate import Estimate
-from lcformula.estimation.fixed import Fixed
+from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.search import Optimum, Search
@@ -39,13 +39,13 @@ _BAD_FIT = 1e-6
 _RIVAL_DEVIANCE, _OTHER_CONCLUSION = 6.63, 0.1
 
 
-class Note(NamedTuple):
+class Finding(NamedTuple):
     category: type[LcformulaWarning]
     message: str
 
 
 @dataclass(frozen=True)
-class Choice:
+class OptimumChoice:
     """A search's optima, best first, and the one to report.
 
     ``splits`` names, for each optimum, the field that its classes merely repeat, if any.
@@ -65,11 +65,11 @@ class Choice:
 
 def choose(
     search: Search, optima: list[Optimum], formula: Formula, df: int, maximum: bool
-) -> Choice:
+) -> OptimumChoice:
     """The maximum, unless it merely splits the pairs on one field and fits the table badly."""
     best = Estimate(search.objective, optima[0].params)
     if best.structure.classes == 1:
-        return Choice(tuple(optima), (None,) * len(optima), 0, False)
+        return OptimumChoice(tuple(optima), (None,) * len(optima), 0, False)
     labelled = best.likelihood.mixture.rows.known is not None
     baseline, independent = _one_class(best, ())
     second = labelled or _improves_on_one_class(best, formula, baseline, independent)
@@ -87,7 +87,9 @@ def choose(
         chosen = next(others, 0)
     if chosen:
         optima = [*optima[:chosen], *search.polish([optima[chosen]]), *optima[chosen + 1 :]]
-    return Choice(tuple(optima), tuple(splits), chosen, second, _rivals(search, optima, chosen))
+    return OptimumChoice(
+        tuple(optima), tuple(splits), chosen, second, _rivals(search, optima, chosen)
+    )
 
 
 def _rivals(search: Search, optima: list[Optimum], chosen: int) -> tuple[int, ...]:
@@ -123,7 +125,7 @@ def _one_class(estimate: Estimate, effects: Sequence[Effect]) -> tuple[float, in
     structure = build_structure(formula, table.fields)
     likelihood = Likelihood(structure, replace(table, labelled=None), ROUGH)
     start = draw_starts(likelihood, 1, np.random.default_rng(0)).params
-    ascent = Objective(likelihood, Fixed()).maximise(
+    ascent = Objective(likelihood, FixedValues()).maximise(
         start, maxiter=40, tolerance=0.01, damping=1e-3
     )
     return float(ascent.value[0]), len(structure.parameters)
@@ -159,8 +161,8 @@ def quadrature_error(estimate: Estimate) -> float:
 
 
 def findings(
-    estimate: Estimate, choice: Choice, covariance: Covariance, df: int, error: float
-) -> list[Note]:
+    estimate: Estimate, choice: OptimumChoice, covariance: Covariance, df: int, error: float
+) -> list[Finding]:
     """Everything that a reader of the fit must be told."""
     if estimate.structure.classes > 1 and not choice.has_second_class:
         meaning = (
@@ -170,26 +172,28 @@ def findings(
         )
         message = "The table shows no second class for sure: one class explains it about as well."
         message += f" The estimates {meaning}."
-        return [Note(NoSecondClassWarning, message)]
+        return [Finding(NoSecondClassWarning, message)]
     found, names = [], np.array(estimate.structure.names, dtype=object)
     if not choice.optimum.converged:
         message = f"The fit has not converged after {choice.optimum.iterations} iterations."
-        found.append(Note(ConvergenceWarning, f"{message} Raise maxiter, or simplify the formula."))
+        found.append(
+            Finding(ConvergenceWarning, f"{message} Raise maxiter, or simplify the formula.")
+        )
     if error > QUADRATURE_TOLERANCE:
         message = f"The random effect's integral leaves the deviance uncertain by {error:.2f}."
-        found.append(Note(ConvergenceWarning, message))
+        found.append(Finding(ConvergenceWarning, message))
     if choice.chosen:
         message = (
             f"The maximum merely splits the rows on {choice.splits[0]!r} and fits badly, "
             'so this is the best optimum that does not. See modes, or fit(mode="maximum").'
         )
-        found.append(Note(SplitOnFieldWarning, message))
+        found.append(Finding(SplitOnFieldWarning, message))
     elif choice.splits[0] and _fits_badly(estimate, df):
         message = (
             f"The classes merely split the rows on {choice.splits[0]!r}, and the model fits the "
             "table badly. Check dependence(), and whether the table needs blocked_on=."
         )
-        found.append(Note(SplitOnFieldWarning, message))
+        found.append(Finding(SplitOnFieldWarning, message))
     if choice.rivals:
         deviances = (
             Estimate(estimate.objective, choice.optima[i].params).deviance for i in choice.rivals
@@ -200,17 +204,17 @@ def findings(
             f"{estimate.deviance:.2f}. Intervals take in those that their level does not reject. "
             "See modes."
         )
-        found.append(Note(RivalOptimumWarning, message))
+        found.append(Finding(RivalOptimumWarning, message))
     if covariance.flat.size:
         loose = names[covariance.unidentified].tolist()
         loose = loose or Probabilities(Intervals(estimate, covariance)).undetermined_fields()
         if loose:
             message = f"The model is not identified: other values of {listing(loose)} fit as well."
-            found.append(Note(IdentificationWarning, f"{message} They have no standard errors."))
+            found.append(Finding(IdentificationWarning, f"{message} They have no standard errors."))
     if covariance.on_boundary.any():
         message = (
             f"The estimate lies on a boundary in {listing(names[covariance.on_boundary])}. "
             "These have no standard errors; the others hold."
         )
-        found.append(Note(BoundaryWarning, message))
+        found.append(Finding(BoundaryWarning, message))
     return found

@@ -5,14 +5,14 @@ from scipy.special import expit, log_expit
 
 from lcformula._typing import Array
 from lcformula.estimation.objective import Objective
-from lcformula.estimation.odds import Mixed
+from lcformula.estimation.odds import LevelOdds
 
 # The prior standard deviations of interactions, of loadings, of the logs of gaps between
 # thresholds, and of the effect of one standard deviation of a covariate.
 _INTERACTION, _LOADING, _GAP, _COVARIATE = 2.0, 1.5, 1.0, 2.5
 
 
-class Density:
+class PosteriorDensity:
     """The log posterior and its gradient, for a batch of parameters.
 
     Main effects and shares are uniform as probabilities, so a Beta(a, b) prior adds a - 1 cases of
@@ -58,7 +58,7 @@ class Density:
         defaults[self._cuts] = 0
         self.precisions = np.where(self.precisions > 0, self.precisions, defaults)
         self._cases = np.array(list(objective.beta.values())).reshape(-1, 2).T - 1
-        self._beta = Mixed(self._likelihood, params, list(objective.beta))
+        self._beta = LevelOdds(self._likelihood, params, list(objective.beta))
 
     def __call__(self, params: Array) -> tuple[Array, Array]:
         value, gradient = (self._power * part for part in self._likelihood.slope(params))

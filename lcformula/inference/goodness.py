@@ -6,10 +6,10 @@ from tqdm.auto import tqdm
 
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.likelihood import Likelihood
-from lcformula.estimation.sampling import Sampler
+from lcformula.estimation.sampling import PairSampler
 from lcformula.estimation.search import Search
 from lcformula.exceptions import DataError, check_count
-from lcformula.inference.profile import loosened
+from lcformula.inference.profile_likelihood import loosened
 
 _REPLICATE_STARTS = 2
 # Chi-square needs about this many observations a cell, and most cells to have some.
@@ -28,7 +28,7 @@ def bootstrap_fit_test(
     check_count("nrep", replicates, least=1)
     if estimate.table.is_weighted:
         raise DataError("These counts are weighted, so no table like theirs can be simulated.")
-    sampler, start = Sampler(estimate, rng), loosened(estimate.objective, estimate.params[None])
+    sampler, start = PairSampler(estimate, rng), loosened(estimate.objective, estimate.params[None])
     observed, exceeding = np.array([estimate.deviance, estimate.pearson_chi2]), np.zeros(2)
     for _ in tqdm(range(replicates), desc="Bootstrap", delay=3, disable=None, leave=False):
         objective = estimate.objective.on(Likelihood(estimate.structure, sampler.draw_table()))

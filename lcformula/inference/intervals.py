@@ -13,7 +13,7 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.odds import all_levels, level_odds
 from lcformula.exceptions import check_choice
 from lcformula.inference.covariance import NEGLIGIBLE_COUNT, Covariance, critical_value
-from lcformula.inference.profile import Ends, LogOddsOf, Profiles
+from lcformula.inference.profile_likelihood import LogOddsOf, ProfileEnds, ProfileSearch
 
 METHODS = ("auto", "profile", "wald")
 # Up to this standard error of its log odds, a probability rests on 25 cases or more, and the delta
@@ -169,8 +169,8 @@ class Intervals:
         origin, quantity, side = (
             part.ravel() for part in np.meshgrid(range(len(optima)), chosen, [-1, 1], indexing="ij")
         )
-        ends = Ends(quantity, side, optima[origin], step[quantity], reach[quantity])
-        found = Profiles(
+        ends = ProfileEnds(quantity, side, optima[origin], step[quantity], reach[quantity])
+        found = ProfileSearch(
             objective, function, ends, objective.height(optima[0]), tolerance
         ).probabilities()
         return pd.Series(found).groupby(quantity).agg(["min", "max"]).to_numpy()

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import expit, log_expit
 
 from lcformula._typing import Array
-from lcformula.estimation.names import Named
-from lcformula.estimation.odds import SHARE, Level, Mixed, all_levels, share_odds
+from lcformula.estimation.odds import SHARE, ClassLevel, LevelOdds, all_levels, share_odds
+from lcformula.estimation.probability_names import NamedProbability
 from lcformula.inference.covariance import NEGLIGIBLE_COUNT, critical_value
 from lcformula.inference.intervals import Intervals
-from lcformula.inference.profile import LogOddsOf
+from lcformula.inference.profile_likelihood import LogOddsOf
 
 LogOdds = tuple[Array, Array]
 _ENDS = ["estimate", "lower", "upper"]
@@ -44,22 +44,22 @@ class Probabilities:
         self.fields, self.classes = structure.fields, structure.classes
         self.levels = [level for level in all_levels(structure) if level.field != structure.group]
         self.ordered = [j for j, field in enumerate(self.fields) if field.ordered]
-        self._rows: dict[tuple[Level, float, str], tuple[float, ...]] = {}
+        self._rows: dict[tuple[ClassLevel, float, str], tuple[float, ...]] = {}
 
-    def log_odds_of(self, levels: Sequence[Level]) -> LogOddsOf:
-        return Mixed(self.estimate.likelihood, self.estimate.params, levels).log_odds
+    def log_odds_of(self, levels: Sequence[ClassLevel]) -> LogOddsOf:
+        return LevelOdds(self.estimate.likelihood, self.estimate.params, levels).log_odds
 
-    def _at_estimate(self, levels: Sequence[Level]) -> LogOdds:
+    def _at_estimate(self, levels: Sequence[ClassLevel]) -> LogOdds:
         values, gradients = self.log_odds_of(levels)(self.estimate.params[None])
         return values[0], gradients[0]
 
-    def _cases(self, levels: Sequence[Level]) -> Array:
+    def _cases(self, levels: Sequence[ClassLevel]) -> Array:
         """How many observations each probability is a share of."""
         sizes, group = self.estimate.class_sizes, self.estimate.structure.group
         by_group = np.zeros((self.classes, 0))
         if group is not None:
             within = [
-                Level(k, group, g)
+                ClassLevel(k, group, g)
                 for k in range(self.classes)
                 for g in range(self.fields[group].size)
             ]
@@ -74,17 +74,17 @@ class Probabilities:
             ]
         )
 
-    def _as_upper(self, named: Named) -> Named:
+    def _as_upper(self, named: NamedProbability) -> NamedProbability:
         """Of two outcomes, the second stands for both."""
         level = named.level
         if level.field == SHARE and self.classes == 2 and not level.klass:
-            return Named(level._replace(klass=1), not named.is_complement)
+            return NamedProbability(level._replace(klass=1), not named.is_complement)
         if level.field != SHARE and self.fields[level.field].size == 2 and not level.level:
-            return Named(level._replace(level=1), not named.is_complement)
+            return NamedProbability(level._replace(level=1), not named.is_complement)
         return named
 
     def of(
-        self, wanted: Sequence[Named], alpha: float = 0.05, method: str = "auto"
+        self, wanted: Sequence[NamedProbability], alpha: float = 0.05, method: str = "auto"
     ) -> pd.DataFrame:
         wanted = list(map(self._as_upper, wanted))
         lacking = list(
@@ -120,23 +120,27 @@ class Probabilities:
                 self._among_all_pairs(), self.estimate.stratum_sizes.sum(), alpha, method
             )
         else:
-            frame = self.of([Named(Level(k, SHARE, 0)) for k in range(self.classes)], alpha, method)
+            frame = self.of(
+                [NamedProbability(ClassLevel(k, SHARE, 0)) for k in range(self.classes)],
+                alpha,
+                method,
+            )
         return frame.rename_axis("M")
 
-    def _tops(self, klass: int) -> list[Level]:
-        return [Level(klass, j, self.fields[j].top) for j in self.ordered]
+    def _tops(self, klass: int) -> list[ClassLevel]:
+        return [ClassLevel(klass, j, self.fields[j].top) for j in self.ordered]
 
     def agreement(self, klass: int, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
         """P(top level | class) for each ordered field."""
-        frame = self.of(list(map(Named, self._tops(klass))), alpha, method)
+        frame = self.of(list(map(NamedProbability, self._tops(klass))), alpha, method)
         return frame.set_axis([self.fields[j].name for j in self.ordered])
 
     def table(self, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
         """Every class share, then every level's probability in every class."""
         labels = [(klass, "(share)", "") for klass in range(self.classes)]
         labels += [(k, self.fields[j].name, self.fields[j].levels[i]) for k, j, i, _ in self.levels]
-        levels = [*(Level(klass, SHARE, 0) for klass in range(self.classes)), *self.levels]
-        frame = self.of(list(map(Named, levels)), alpha, method)
+        levels = [*(ClassLevel(klass, SHARE, 0) for klass in range(self.classes)), *self.levels]
+        frame = self.of(list(map(NamedProbability, levels)), alpha, method)
         return pd.concat([pd.DataFrame(labels, columns=["M", "field", "level"]), frame], axis=1)
 
     def undetermined_fields(self) -> list[str]:
@@ -146,7 +150,9 @@ class Probabilities:
         loose = np.flatnonzero(self.covariance.undetermined(gradients) & inside)
         return list(dict.fromkeys(self.fields[self.levels[i].field].name for i in loose))
 
-    def difference(self, first: Named, second: Named, alpha: float, method: str) -> pd.Series:
+    def difference(
+        self, first: NamedProbability, second: NamedProbability, alpha: float, method: str
+    ) -> pd.Series:
         """Half of one plus the difference is a probability, and gets its interval as one."""
         both, signs = (
             self.log_odds_of([first.level, second.level]),

@@ -6,21 +6,26 @@ import pandas as pd
 from lcformula.decision.thresholds import Targets
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.attempts import Attempt
-from lcformula.linkage.resolve.cutoffs import Decided, decide
+from lcformula.linkage.resolve.cutoffs import DecidedParts, decide
 from lcformula.linkage.resolve.decision import ScoredPairs
-from lcformula.linkage.resolve.known import Known
-from lcformula.linkage.resolve.parts import Parts, Whole, itself, joined
-from lcformula.linkage.resolve.people import Copies
+from lcformula.linkage.resolve.known import KnownLinks
+from lcformula.linkage.resolve.parts import Parts, SinglePart, itself, joined
+from lcformula.linkage.resolve.people import CopySets
 
 
 def decide_links(
-    engine: Engine, attempt: Attempt, copies: Copies, known: Known, targets: Targets, here: bool
-) -> Decided:
+    engine: Engine,
+    attempt: Attempt,
+    copies: CopySets,
+    known: KnownLinks,
+    targets: Targets,
+    here: bool,
+) -> DecidedParts:
     """Decide where the pairs lie, or else ``here``, in one part."""
     likely, odds = attempt.outcome.likely.parts, attempt.odds
     # What is known can join records of any two parts.
     if here or len(known.keys):
-        likely = Whole(joined(likely.gather(itself)))
+        likely = SinglePart(joined(likely.gather(itself)))
     pairs = likely.map(lambda part: odds.of_candidates(part).knowing(known))
     if odds.overlap.unique.any():
         pairs = _with_ties_broken(pairs, engine)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.estimation.threads import one_blas_thread
+from lcformula.estimation.blas import one_blas_thread
 from lcformula.exceptions import (
     DataError,
     EstimationError,
@@ -20,25 +20,25 @@ from lcformula.exceptions import (
     warn,
 )
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.blocking.keys import Rule
+from lcformula.linkage.blocking.keys import BlockingRule
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.engines.interface import Engine, sources_of
 from lcformula.linkage.model import routes
 from lcformula.linkage.model.attempts import Attempt
-from lcformula.linkage.model.evidence import Compared, Evidence
+from lcformula.linkage.model.evidence import Evidence, PlanPairs
 from lcformula.linkage.model.fitted_mixture import CarriedMixture, FormulaMixture
 from lcformula.linkage.model.frequencies import read_frequencies
 from lcformula.linkage.model.learned_mixture import FEW_MATCHES, LearnedMixture, Route
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.near_copies import near_copies
+from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.model.remarks import Remark, remarks
-from lcformula.linkage.model.table import PairTable
 from lcformula.linkage.model.training import Training
 from lcformula.linkage.planning import Planner
 from lcformula.linkage.schema.roles import whole_name
+from lcformula.model_results import LatentClassResults
 from lcformula.patterns.building import warn_of_ignored
 from lcformula.patterns.distinct import places_in
-from lcformula.results.fitted import LatentClassResults
 
 # So many iterations on the first rules' pairs are enough to choose the next rules by.
 _SKETCH_ITERATIONS = 4
@@ -48,7 +48,7 @@ _WORTHWHILE, _LEAST_RECOVERED = 0.2, 0.002
 _MOST_ROUNDS = 3
 
 
-class Learned(NamedTuple):
+class LearnedLinkage(NamedTuple):
     """A fit, the share of the matches that its pairs are expected to miss, and what else to say."""
 
     attempt: Attempt
@@ -92,31 +92,31 @@ class Learner:
         return self.saved if self.saved is not None and self.saved.has_second_class else None
 
     @one_blas_thread()
-    def learn(self, plan: Plan, most_pairs: int) -> Learned:
+    def learn(self, plan: Plan, most_pairs: int) -> LearnedLinkage:
         """Extend a plan that has the user's rules, or none, and fit a model to it."""
         best = self._follow(Planner(self.engine, plan, most_pairs), Route())
         if self._carried is None:
             best = self._by_best_route(best, Planner(self.engine, plan, most_pairs))
         return best._replace(attempt=routes.without_doubtful_duplicates(best.attempt))
 
-    def extend(self, plan: Plan, share_missed: float) -> Learned:
+    def extend(self, plan: Plan, share_missed: float) -> LearnedLinkage:
         """Learn the shares of a batch, under the steps and the fit of its register."""
         planner, compared = Planner(self.engine, plan, 0), self.engine.compare(plan)
         if not all(self.unique) and planner.rest(near_copies(compared)):
             compared = self.engine.compare(planner.plan)
-        return Learned(
+        return LearnedLinkage(
             Attempt.run(self._evidence(compared), self._start(compared.table, Route())),
             share_missed,
         )
 
-    def _by_best_route(self, usual: Learned, planner: Planner) -> Learned:
+    def _by_best_route(self, usual: LearnedLinkage, planner: Planner) -> LearnedLinkage:
         if routes.may_be_too_narrow(usual.attempt):
             broad = self._follow(planner, Route(broad=True))
             if routes.is_broad_better(usual.attempt, broad.attempt):
                 return broad
         return usual._replace(attempt=routes.narrowed(routes.without_twins(usual.attempt)))
 
-    def _evidence(self, compared: Compared) -> Evidence:
+    def _evidence(self, compared: PlanPairs) -> Evidence:
         frequencies = read_frequencies(
             self.term_frequency, self.engine.schema, compared.frequencies
         )
@@ -128,7 +128,7 @@ class Learner:
         _refuse_unidentified(table)
         return Training.start(LearnedMixture(table, route), table, self.unique)
 
-    def _follow(self, planner: Planner, route: Route) -> Learned:
+    def _follow(self, planner: Planner, route: Route) -> LearnedLinkage:
         planner.start()
         compared = self.engine.compare(planner.sampled_plan)
         names = whole_name(self.engine.schema) if route.broad else []
@@ -146,15 +146,15 @@ class Learner:
             attempt = Attempt.run(evidence, attempt.training)
             if attempt.fault:
                 break
-        return Learned(attempt, planner.share_missed)
+        return LearnedLinkage(attempt, planner.share_missed)
 
-    def again(self, learned: Learned) -> Learned:
+    def again(self, learned: LearnedLinkage) -> LearnedLinkage:
         """A fit with these options to pairs that were compared for another."""
         evidence = self._evidence(learned.attempt.evidence.compared)
         attempt = Attempt.run(evidence, self._start(evidence.table, Route()))
-        return Learned(routes.without_doubtful_duplicates(attempt), learned.share_missed)
+        return LearnedLinkage(routes.without_doubtful_duplicates(attempt), learned.share_missed)
 
-    def with_formula(self, default: Learned, formula: str) -> Learned:
+    def with_formula(self, default: LearnedLinkage, formula: str) -> LearnedLinkage:
         """Fit a formula, starting from the matches that the default model found."""
         evidence, training = default.attempt.evidence, default.attempt.training
         if not isinstance(training.mixture, LearnedMixture):
@@ -175,9 +175,11 @@ class Learner:
             "have, so its links are less sure than it says.",
             IdentificationWarning,
         )
-        return Learned(two_step, default.share_missed, (remark,))
+        return LearnedLinkage(two_step, default.share_missed, (remark,))
 
-    def with_labels(self, learned: Learned, left: Array, right: Array, is_match: Array) -> Learned:
+    def with_labels(
+        self, learned: LearnedLinkage, left: Array, right: Array, is_match: Array
+    ) -> LearnedLinkage:
         """Fit again, knowing whether the pairs with these keys are matches."""
         attempt, evidence = learned.attempt, learned.attempt.evidence
         if not len(left) or not attempt.learns_m:
@@ -193,11 +195,11 @@ class Learner:
             reviewed.append(np.bincount(places[places >= 0], minlength=len(numbers)))
         training = replace(deepcopy(attempt.training), reviewed=np.array(reviewed, dtype=float))
         remark = Remark(f"The decisions on {len(left):,} reviewed pairs were part of the fit.")
-        return Learned(
+        return LearnedLinkage(
             Attempt.run(evidence, training), learned.share_missed, (*learned.remarks, remark)
         )
 
-    def finish(self, learned: Learned, rules: Sequence[Rule] | None) -> LinkageModel:
+    def finish(self, learned: LearnedLinkage, rules: Sequence[BlockingRule] | None) -> LinkageModel:
         """The model of a fit that passes its checks, with a warning for whatever deserves one."""
         attempt, table = learned.attempt, learned.attempt.evidence.table
         if attempt.fault:

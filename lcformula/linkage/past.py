@@ -11,15 +11,15 @@ from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.plan import Newcomers
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.outputs import CLUSTERS, MODEL, RULINGS
-from lcformula.linkage.resolve.known import Known
+from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.review.listed import read_listing
 from lcformula.linkage.review.register import Register, read_register
 from lcformula.linkage.review.rulings import Rulings, read_rulings, tables_of
-from lcformula.persistence import read_json
-from lcformula.results.fitted import LatentClassResults
+from lcformula.loading import read_json
+from lcformula.model_results import LatentClassResults
 
 
-class Past(NamedTuple):
+class PastDecisions(NamedTuple):
     """The rulings and the register of a run, by the keys of its records."""
 
     rulings: Rulings
@@ -28,11 +28,11 @@ class Past(NamedTuple):
     def newcomers(self, engine: Engine) -> Newcomers | None:
         return None if self.register is None else self.register.newcomers(engine)
 
-    def settled(self, caution: float) -> Known:
-        return Known.nothing() if self.register is None else self.register.known(caution)
+    def settled(self, caution: float) -> KnownLinks:
+        return KnownLinks.nothing() if self.register is None else self.register.known(caution)
 
 
-class Earlier(NamedTuple):
+class EarlierRun(NamedTuple):
     """What ``previous=`` and ``model=`` gave, before any record is read."""
 
     clusters: pd.DataFrame | None
@@ -45,15 +45,15 @@ class Earlier(NamedTuple):
         has_fit = self.fit is not None and self.fit.has_second_class
         return has_fit and self.clusters is not None and "probability" in self.clusters
 
-    def past(self, engine: Engine, further_rulings: Any, unique: Sequence[bool]) -> Past:
+    def past(self, engine: Engine, further_rulings: Any, unique: Sequence[bool]) -> PastDecisions:
         rulings = read_rulings([*self.rulings, *tables_of(further_rulings)], engine, unique)
         register = None if self.clusters is None else read_register(self.clusters, engine)
         if register is not None and self.is_register:
             register = register.settled(rulings.known.keys)
-        return Past(rulings, register)
+        return PastDecisions(rulings, register)
 
 
-def read_earlier(previous: Any, model: Any) -> Earlier:
+def read_earlier(previous: Any, model: Any) -> EarlierRun:
     """Results, and the folder that they were saved to, bring their rulings and their fit."""
     clusters, rulings, own_model = previous, [], None
     if hasattr(type(previous), "rulings"):
@@ -65,7 +65,7 @@ def read_earlier(previous: Any, model: Any) -> Earlier:
         rulings, own_model = [ruled] * ruled.exists(), fitted if fitted.exists() else None
     if clusters is not None:
         clusters = read_listing(clusters, ["id", "cluster"])
-    earlier = Earlier(clusters, rulings, _fit(own_model if model is None else model))
+    earlier = EarlierRun(clusters, rulings, _fit(own_model if model is None else model))
     return earlier if model is not None or earlier.is_register else earlier._replace(fit=None)
 
 

@@ -15,25 +15,25 @@ from lcformula.files.reading import files_among
 from lcformula.formula.description import describe
 from lcformula.linkage.blocking.choice import pair_budget
 from lcformula.linkage.blocking.keys import read_rules
-from lcformula.linkage.blocking.plan import Plan, Resting, Step
-from lcformula.linkage.blocking.report import BlockingReport, RuleCount
+from lcformula.linkage.blocking.plan import Plan, RestingRecords, Step
+from lcformula.linkage.blocking.sizes import BlockingReport, RuleCount
 from lcformula.linkage.blocking.steps import count_unreachable
-from lcformula.linkage.learning import Learned, Learner
+from lcformula.linkage.inspection.blueprint import Blueprint
+from lcformula.linkage.inspection.profile import Profile
+from lcformula.linkage.inspection.requests import read_nicknames, read_requests, with_listed_blanks
+from lcformula.linkage.learning import LearnedLinkage, Learner
 from lcformula.linkage.model.linkage_model import LinkageModel
-from lcformula.linkage.model.saved import Saved, read_linkage
+from lcformula.linkage.model.saved import SavedLinkage, read_linkage
 from lcformula.linkage.past import read_earlier
 from lcformula.linkage.preparation import list_files, prepare, profile_of, read_files, start_engine
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.placeholders import rows_with
-from lcformula.linkage.records.table import Records
-from lcformula.linkage.resolve.people import Copies
+from lcformula.linkage.resolve.people import CopySets
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.review.rulings import tables_of
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Name, by_file, with_headers
-from lcformula.linkage.survey.design import Design
-from lcformula.linkage.survey.profile import Profile
-from lcformula.linkage.survey.requests import read_nicknames, read_requests, with_listed_blanks
-from lcformula.results.fitted import LatentClassResults
+from lcformula.model_results import LatentClassResults
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +41,8 @@ class ComparedPairs:
     """The candidates of some blocking rules, reduced to patterns, and what was learned of them."""
 
     blocking: BlockingReport
-    copies: Copies
-    learned: Learned
+    copies: CopySets
+    learned: LearnedLinkage
 
     def __len__(self) -> int:
         return int(self.learned.attempt.evidence.table.candidates.sum())
@@ -101,7 +101,7 @@ class Linker:
         files = read_files(files, id)
         sources = with_headers(titled, [list(file.columns) for file in files], id)
         self._saved = saved = (
-            Saved(Design(read_requests(sources, compare), (), None, {}))
+            SavedLinkage(Blueprint(read_requests(sources, compare), (), None, {}))
             if earlier.fit is None
             else read_linkage(earlier.fit, sources, compare)
         )
@@ -128,13 +128,13 @@ class Linker:
         """How each file was read, how much is blank, and what the files write differently."""
         return profile_of(self.engine)
 
-    def _plan(self, steps: Sequence[Step]) -> tuple[Plan, Copies]:
+    def _plan(self, steps: Sequence[Step]) -> tuple[Plan, CopySets]:
         keyed = [str(key.column) for step in steps for key in step.rule]
         copies = self.engine.copies(list(dict.fromkeys([*self.schema.compared, *keyed])))
         copies = copies.take(~np.isin(copies.keys, self._past.rulings.known.keys))
         if self._newcomers is not None:
             copies = copies.take(np.isin(copies.keys, self._newcomers.keys))
-        resting = Resting().including(copies.keys, 0)
+        resting = RestingRecords().including(copies.keys, 0)
         return Plan(tuple(steps), resting, 0, self.seed, self._newcomers), copies
 
     def _as_in_register(self, most_pairs: int) -> BlockingReport | None:

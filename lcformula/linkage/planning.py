@@ -9,15 +9,15 @@ import numpy as np
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, listing
-from lcformula.linkage.blocking.agreement import DRAWS, Agreement
-from lcformula.linkage.blocking.choice import Costs, Coverage, pair_budget
-from lcformula.linkage.blocking.keys import Rule
+from lcformula.linkage.blocking.agreement import DRAWS, KeyAgreement
+from lcformula.linkage.blocking.choice import CostEstimator, Coverage, pair_budget
+from lcformula.linkage.blocking.keys import BlockingRule
 from lcformula.linkage.blocking.plan import Plan, Step
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.attempts import Attempt
-from lcformula.linkage.model.near_copies import Surplus
-from lcformula.linkage.records.sampling import is_sampled, sample_shares
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.model.near_copies import SurplusRecords
+from lcformula.linkage.records.coded import Records
+from lcformula.linkage.records.hash_samples import is_sampled, sample_shares
 from lcformula.linkage.schema.comparisons import Role
 from lcformula.linkage.schema.roles import has_households
 from lcformula.linkage.schema.schema import Schema
@@ -42,19 +42,19 @@ class _Request(NamedTuple):
     budget: float
     remaining: float
 
-    def costs(self, records: Records, largest: int = 0) -> Costs:
+    def costs(self, records: Records, largest: int = 0) -> CostEstimator:
         is_active = self.plan.resting.are_active(records)
-        return Costs(
+        return CostEstimator(
             records, self.schema, is_sampled(records, self.shares) & is_active, self.shares, largest
         )
 
     @property
-    def whole_rules(self) -> list[Rule]:
+    def whole_rules(self) -> list[BlockingRule]:
         return [step.rule for step in self.plan.steps if not step.largest]
 
-    def pilot(self, records: Records) -> list[tuple[Rule, bool]]:
+    def pilot(self, records: Records) -> list[tuple[BlockingRule, bool]]:
         """Rules that find some matches and households, each with whether it must be split."""
-        agreement, costs = Agreement(records, self.schema), self.costs(records, _PILOT_BLOCK)
+        agreement, costs = KeyAgreement(records, self.schema), self.costs(records, _PILOT_BLOCK)
         most = _PILOT_RULES * (1 + len(self.schema.texts))
         coverage = Coverage(agreement.guessed(), costs, self.whole_rules)
         rules = coverage.choose(self.budget, self.remaining, min(most, limits.BLOCKING_RULES // 2))
@@ -70,9 +70,9 @@ class _Request(NamedTuple):
 
     def further(
         self, matches: tuple[Array, Array], tolerated: float, records: Records
-    ) -> tuple[list[Rule], float]:
+    ) -> tuple[list[BlockingRule], float]:
         """Rules for the matches that the plan misses, and the share that it misses so far."""
-        agreement = Agreement(records, self.schema).found(*map(records.rows_of, matches))
+        agreement = KeyAgreement(records, self.schema).found(*map(records.rows_of, matches))
         coverage = Coverage(agreement, self.costs(records), self.whole_rules)
         missed, most = coverage.share_missed, limits.BLOCKING_RULES - len(self.plan.steps)
         rules = coverage.choose(self.budget, self.remaining, most if missed > tolerated else 0)
@@ -147,7 +147,7 @@ class Planner:
             buckets=max(self.engine.schema.pairing.count(active) // wanted, 1)
         )
 
-    def rest(self, surplus: Surplus) -> bool:
+    def rest(self, surplus: SurplusRecords) -> bool:
         """Let these records rest, and return whether they do."""
         # A few more resting records are not worth another round.
         if len(surplus.keys) <= 0.02 * surplus.among:
@@ -167,7 +167,7 @@ class Planner:
             part[is_sure] for part in (people.keys, people.clustering.cluster, people.sources)
         )
         among = attempt.stands_for[is_sure].sum()
-        has_changed = self.rest(Surplus.of(keys, persons, sources, self.plan.resting, among))
+        has_changed = self.rest(SurplusRecords.of(keys, persons, sources, self.plan.resting, among))
         if self.is_exhaustive:
             return has_changed
         request, matches = self._request(self.budget), people.some_matches(DRAWS // 4)

@@ -13,17 +13,17 @@ from lcformula.exceptions import DataError
 from lcformula.files.reading import as_frame, is_spark
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.engines.local import LocalEngine
+from lcformula.linkage.inspection.blueprint import Blueprint
+from lcformula.linkage.inspection.profile import Profile, profile
 from lcformula.linkage.records.date_styles import with_date_styles
-from lcformula.linkage.records.placeholders import with_placeholders
-from lcformula.linkage.records.sampling import (
+from lcformula.linkage.records.hash_samples import (
     columns_with_vocabularies,
     learn_vocabularies,
     sample_shares,
 )
+from lcformula.linkage.records.placeholders import with_placeholders
 from lcformula.linkage.schema.columns import DATED
 from lcformula.linkage.schema.sources import Name, Source, named_sources, unnamed_sources
-from lcformula.linkage.survey.design import Design
-from lcformula.linkage.survey.profile import Profile, profile
 
 
 def list_files(left: Any, right: Any, unique: Any) -> tuple[list[Any], list[Source]]:
@@ -76,7 +76,7 @@ def start_engine(files: Sequence[Any], sources: Sequence[Source], threads: int |
     return engine
 
 
-def prepare(engine: Engine, design: Design, finds_placeholders: bool) -> None:
+def prepare(engine: Engine, design: Blueprint, finds_placeholders: bool) -> None:
     """Settle the schema, clean the records, and learn their placeholders and rare words."""
     numbers = range(len(engine.sizes))
     schema = engine.on_raw_sample([design.headers(number) for number in numbers], design.schema)

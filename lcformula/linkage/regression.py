@@ -18,10 +18,10 @@ from lcformula.formula.covariates import trimmed
 from lcformula.linkage.analysis.equations import AcrossFiles, BeingLinked, Equations
 from lcformula.linkage.analysis.fitted import LinkedGLMResults, LinkedGLMResultsWrapper
 from lcformula.linkage.analysis.partners import Partners, partners_of
-from lcformula.linkage.analysis.variables import Variables, restricted
+from lcformula.linkage.analysis.variables import FormulaVariables, restricted
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.preparation import read_files
-from lcformula.linkage.records.table import keys_of_ids, repeated_id_error
+from lcformula.linkage.records.coded import keys_of_ids, repeated_id_error
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.review.listed import known_sources
 from lcformula.patterns.distinct import places_in
@@ -89,7 +89,7 @@ def linked_glm(
         for number, file in zip(numbers, (left, right), strict=True)
         for source in [engine.schema.sources[number]]
     }
-    variables = Variables(formula, frames, engine.schema, exposure)
+    variables = FormulaVariables(formula, frames, engine.schema, exposure)
     family = _family(family or ("gaussian" if variables.outcome else "binomial"), exposure)
     keys = {number: _keys(frame, number, engine) for number, frame in frames.items()}
     pairs = partners_of(linkage._decision, variables.file, variables.other)
@@ -193,7 +193,7 @@ class _Problem(NamedTuple):
 
 def _across_files(
     linkage: LinkageResults,
-    variables: Variables,
+    variables: FormulaVariables,
     family: Any,
     keys: dict[int, pd.Index],
     pairs: Partners,
@@ -238,7 +238,7 @@ def _across_files(
 
 def _being_linked(
     linkage: LinkageResults,
-    variables: Variables,
+    variables: FormulaVariables,
     family: Any,
     keys: dict[int, pd.Index],
     pairs: Partners,

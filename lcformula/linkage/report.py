@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from lcformula.linkage.expected_totals import LinkageTotals
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.routes import DOUBTFUL
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
-from lcformula.linkage.resolve.cutoffs import Decided
-from lcformula.linkage.totals import Totals
+from lcformula.linkage.resolve.cutoffs import DecidedParts
 from lcformula.reporting import fit_report, plots
-from lcformula.reporting.page import Part, picture, render
-from lcformula.tables.document import Summarised, Summary, facts
+from lcformula.reporting.page import PagePart, picture, render
+from lcformula.summaries.document import Summarised, Summary, facts
 
 # From this expected F1 on, the errors of a linkage seldom change the result of an analysis.
 _CLEAR = 0.97
@@ -22,8 +22,8 @@ _SIZE_BANDS = {"1": 1, "2": 2, "3": 3, "4": 4, "5 to 9": 9, "10 to 99": 99, "100
 
 def linkage_report(
     model: LinkageModel,
-    decided: Decided,
-    totals: Totals,
+    decided: DecidedParts,
+    totals: LinkageTotals,
     summary: Summary,
     errors: pd.Series,
     sizes: Sequence[int],
@@ -38,7 +38,7 @@ def linkage_report(
         "Cluster sizes": _cluster_sizes(totals, sum(sizes)),
         "The fit's own checks": _checks(model),
     }
-    sections: dict[str, list[Part]] = {"Overview": [Summary("", overview)], "Result": [summary]}
+    sections: dict[str, list[PagePart]] = {"Overview": [Summary("", overview)], "Result": [summary]}
     if fit.has_second_class:
         bits, masses = decided.merged.histogram
         sections["Result"].append(
@@ -62,7 +62,7 @@ def linkage_report(
     return render("Record linkage", alerts, sections, verdict, folded=["Coefficients"])
 
 
-def _verdict(totals: Totals, errors: pd.Series, records: int) -> str:
+def _verdict(totals: LinkageTotals, errors: pd.Series, records: int) -> str:
     links, (false, *missed) = totals.links, errors
     if not links:
         return f"No links were found among the {records:,} records."
@@ -83,7 +83,7 @@ def _verdict(totals: Totals, errors: pd.Series, records: int) -> str:
     )
 
 
-def _match_rates(model: LinkageModel, totals: Totals, sizes: Sequence[int]) -> pd.DataFrame:
+def _match_rates(model: LinkageModel, totals: LinkageTotals, sizes: Sequence[int]) -> pd.DataFrame:
     """For each file, how many of its records have a link to each file."""
     schema, files = model.schema, np.arange(len(sizes))
     table = {"records": [f"{size:,}" for size in sizes]}
@@ -98,7 +98,7 @@ def _match_rates(model: LinkageModel, totals: Totals, sizes: Sequence[int]) -> p
     )
 
 
-def _cluster_sizes(totals: Totals, records: int) -> pd.DataFrame:
+def _cluster_sizes(totals: LinkageTotals, records: int) -> pd.DataFrame:
     linked = sum(size * count for size, count in totals.clusters_by_size.items())
     clusters = pd.Series({1: records - linked, **totals.clusters_by_size})
     bands = pd.cut(clusters.index, [0, *_SIZE_BANDS.values()], labels=list(_SIZE_BANDS))

@@ -21,21 +21,23 @@ from lcformula.files.columns import as_arrow, as_text
 from lcformula.files.ownership import REPORT
 from lcformula.files.writing import as_csv, write_files, write_text
 from lcformula.linkage import outputs
-from lcformula.linkage.blocking.report import BlockingReport
+from lcformula.linkage.blocking.sizes import BlockingReport
 from lcformula.linkage.deciding import decide_links
-from lcformula.linkage.engines.interface import Collected
-from lcformula.linkage.learning import Learned, Learner
+from lcformula.linkage.engines.interface import CollectedTable
+from lcformula.linkage.expected_totals import LinkageTotals, by_files, count_people, expected_errors
+from lcformula.linkage.inspection.profile import Profile
+from lcformula.linkage.learning import LearnedLinkage, Learner
 from lcformula.linkage.model.judge import Judge, listed_rows
 from lcformula.linkage.model.linkage_model import LinkageModel
-from lcformula.linkage.model.variation import Variation
-from lcformula.linkage.past import Past
+from lcformula.linkage.model.variation import OddsVariation
+from lcformula.linkage.past import PastDecisions
 from lcformula.linkage.preparation import profile_of
-from lcformula.linkage.resolve.cutoffs import Decided, Histogram
-from lcformula.linkage.resolve.decision import Decision, Listed
+from lcformula.linkage.resolve.cutoffs import DecidedParts, Histogram
+from lcformula.linkage.resolve.decision import Decision, KeyedPairs
 from lcformula.linkage.resolve.doubts import Doubts
-from lcformula.linkage.resolve.known import Known
-from lcformula.linkage.resolve.parts import Whole, itself
-from lcformula.linkage.resolve.people import Copies, Members, People
+from lcformula.linkage.resolve.known import KnownLinks
+from lcformula.linkage.resolve.parts import SinglePart, itself
+from lcformula.linkage.resolve.people import CopySets, Members, People
 from lcformula.linkage.review import labels, samples
 from lcformula.linkage.review.explanations import (
     ClusterExplanation,
@@ -46,13 +48,11 @@ from lcformula.linkage.review.explanations import (
 from lcformula.linkage.review.listed import in_order, named_pair, read_listing
 from lcformula.linkage.review.page import review_page
 from lcformula.linkage.review.quality import quality
-from lcformula.linkage.review.register import Renamed, renamed
+from lcformula.linkage.review.register import RenamedClusters, renamed
 from lcformula.linkage.review.truth import TruthEvaluation, against_truth
 from lcformula.linkage.summary import notes_on_past, summarise
-from lcformula.linkage.survey.profile import Profile
-from lcformula.linkage.totals import Totals, by_files, count_people, expected_errors
-from lcformula.results.fitted import LatentClassResults
-from lcformula.tables.document import Summarised, Summary
+from lcformula.model_results import LatentClassResults
+from lcformula.summaries.document import Summarised, Summary
 
 
 class LinkageResults(Summarised):
@@ -76,10 +76,10 @@ class LinkageResults(Summarised):
         self,
         learner: Learner,
         blocking: BlockingReport,
-        copies: Copies,
+        copies: CopySets,
         model: LinkageModel,
         targets: Targets,
-        past: Past,
+        past: PastDecisions,
     ):
         self._learner, self._copies, self._model, self._targets = learner, copies, model, targets
         attempt, self.blocking, self.one_to_one = model.attempt, blocking, all(learner.unique)
@@ -88,19 +88,19 @@ class LinkageResults(Summarised):
         self._decided = self._decide(past.rulings.known, here=False)
         self.thresholds = self._decided.thresholds
 
-    def _decide(self, ruled: Known, here: bool) -> Decided:
+    def _decide(self, ruled: KnownLinks, here: bool) -> DecidedParts:
         attempt = self._model.attempt
         known = self._past.settled(attempt.caution).beside(ruled)
         return decide_links(self._engine, attempt, self._copies, known, self._targets, here)
 
-    def _judge_of(self, decided: Decided) -> Judge:
+    def _judge_of(self, decided: DecidedParts) -> Judge:
         (decision,) = decided.parts.gather(itself)
         return Judge(self._model.attempt.weigher, decision)
 
     @cached_property
     def _judge(self) -> Judge:
         """It knows all likely pairs, and so is made only for what cannot be done in parts."""
-        if isinstance(self._decided.parts, Whole):
+        if isinstance(self._decided.parts, SinglePart):
             return self._judge_of(self._decided)
         return self._judge_of(self._decide(self._past.rulings.known, here=True))
 
@@ -109,8 +109,8 @@ class LinkageResults(Summarised):
         return self._judge.decision
 
     @cached_property
-    def _totals(self) -> Totals:
-        return Totals.of(self._model, self._decided)
+    def _totals(self) -> LinkageTotals:
+        return LinkageTotals.of(self._model, self._decided)
 
     @property
     def histogram(self) -> Histogram:
@@ -131,7 +131,7 @@ class LinkageResults(Summarised):
     def _doubts(self) -> Doubts:
         return Doubts(self._decision)
 
-    def _renamed(self, clusters: Any) -> Renamed:
+    def _renamed(self, clusters: Any) -> RenamedClusters:
         collected, register = self._engine.collect(clusters), self._past.register
         assert register is not None
         rows, ruled = map(collected.rows_of, (register.keys, self._past.rulings.known.keys))
@@ -145,7 +145,7 @@ class LinkageResults(Summarised):
         )
 
     @cached_property
-    def _named_as_before(self) -> Renamed:
+    def _named_as_before(self) -> RenamedClusters:
         return self._renamed(self._named_afresh)
 
     @cached_property
@@ -160,7 +160,7 @@ class LinkageResults(Summarised):
         return self._engine.distribute(self._named_as_before.clusters)
 
     @cached_property
-    def _collected(self) -> Collected:
+    def _collected(self) -> CollectedTable:
         return self._engine.collect(self.clusters)
 
     @property
@@ -194,7 +194,7 @@ class LinkageResults(Summarised):
         """Pairs left to a person: those between two thresholds, and those tied with a rival."""
         return self._listed(Decision.listed_review)
 
-    def _listed(self, pairs_of: Callable[[Decision], Listed]) -> Any:
+    def _listed(self, pairs_of: Callable[[Decision], KeyedPairs]) -> Any:
         rows = partial(listed_rows, self._model.attempt.weigher)
         return self._compared.listed_table(rows, self._decided.parts.map(pairs_of))
 
@@ -266,13 +266,13 @@ class LinkageResults(Summarised):
         def table(people: People) -> Any:
             sure = np.ones(len(people.keys))
             clusters = self._engine.clusters(
-                Whole(Members(people.keys, people.clustering.cluster.astype(np.uint64), sure))
+                SinglePart(Members(people.keys, people.clustering.cluster.astype(np.uint64), sure))
             )
             if self._past.register is not None:
                 clusters = self._engine.distribute(self._renamed(clusters).clusters)
             return clusters[list(clusters.columns[:-1])]
 
-        variation = Variation(self._model, self._doubts.patterns, self._doubts.claimed > 0.5)
+        variation = OddsVariation(self._model, self._doubts.patterns, self._doubts.claimed > 0.5)
         drawn = self._doubts.draws(self._copies, variation.draw, np.random.default_rng(seed))
         return map(table, islice(drawn, n))
 
@@ -515,7 +515,7 @@ class LinkageResults(Summarised):
         if not (ruled := rows["pair"].isin(self._past.rulings.numbers).sum()):
             return labels.evaluate_decisions(rows, links, alpha)
         rows = labels.with_present(
-            rows, self._compared, self._judge_of(self._decide(Known.nothing(), here=True))
+            rows, self._compared, self._judge_of(self._decide(KnownLinks.nothing(), here=True))
         )
         found = labels.evaluate_decisions(rows, links, alpha)
         note = (
@@ -543,7 +543,7 @@ class LinkageResults(Summarised):
         rows = rows[(rows["no"] + rows["yes"] > 0) & ~rows["pair"].isin(self._past.rulings.numbers)]
         decided = rows["left"].to_numpy(), rows["right"].to_numpy(), rows["yes"].to_numpy() > 0
         learned = self._learner.with_labels(
-            Learned(self._model.attempt, self._model.share_missed),
+            LearnedLinkage(self._model.attempt, self._model.share_missed),
             *map(np.append, self._past.rulings[:3], decided),
         )
         model = self._learner.finish(learned, self._model.rules)

@@ -7,18 +7,18 @@ import pandas as pd
 
 from lcformula.decision.rule import describe_thresholds
 from lcformula.exceptions import listing
-from lcformula.linkage.blocking.report import BlockingReport
+from lcformula.linkage.blocking.sizes import BlockingReport
+from lcformula.linkage.expected_totals import LinkageTotals, by_files
 from lcformula.linkage.model.linkage_model import LinkageModel
-from lcformula.linkage.past import Past
-from lcformula.linkage.resolve.cutoffs import Decided
-from lcformula.linkage.totals import Totals, by_files
-from lcformula.tables.document import Summary, facts, number
+from lcformula.linkage.past import PastDecisions
+from lcformula.linkage.resolve.cutoffs import DecidedParts
+from lcformula.summaries.document import Summary, facts, number
 
 
 def summarise(
     model: LinkageModel,
-    decided: Decided,
-    totals: Totals,
+    decided: DecidedParts,
+    totals: LinkageTotals,
     blocking: BlockingReport,
     errors: pd.Series,
     sizes: Sequence[int],
@@ -63,7 +63,7 @@ def summarise(
     return Summary("Record linkage", tables | rules.tables, notes)
 
 
-def notes_on_past(past: Past, changes: pd.DataFrame | None) -> list[str]:
+def notes_on_past(past: PastDecisions, changes: pd.DataFrame | None) -> list[str]:
     notes = [f"{count:,} rulings were obeyed."] if (count := len(past.rulings.left)) else []
     if past.register is not None and changes is not None:
         notes.append(

@@ -10,7 +10,7 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.patterns.fields import Field
 
-Rule = tuple[int, ...]
+BlockedFields = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Blocking:
     the pairs that are counted, since keys such as a prefix are no function of the pattern.
     """
 
-    rules: tuple[Rule, ...]
+    rules: tuple[BlockedFields, ...]
     fraction: float = 0.0
     population: Array | None = None
     candidates: Array | None = None

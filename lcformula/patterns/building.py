@@ -24,7 +24,7 @@ from lcformula.patterns.counts import (
     read_sampling_weights,
 )
 from lcformula.patterns.distinct import distinct_rows
-from lcformula.patterns.fields import MISSING, MISSING_MODES, Column, Field
+from lcformula.patterns.fields import MISSING, MISSING_MODES, FactorizedColumn, Field
 from lcformula.patterns.spellings import (
     by_field,
 )
@@ -103,7 +103,7 @@ def build_table(
     names, description = field_names(formula, list(data.columns), fields, reserved, classes)
     groups = None if groups is None else column_name(list(data.columns), groups)
     names = [name for name in names if name != groups]
-    columns = [Column(column_of(data, name)) for name in names]
+    columns = [FactorizedColumn(column_of(data, name)) for name in names]
     if fields is None and not description.lists_fields:
         columns = without_others(columns, description, may_drop=weights is not None)
         names = [column.name for column in columns]
@@ -112,7 +112,7 @@ def build_table(
         column.count_as_blank(blanks[column.name])
     found = fields_of(columns, missing, by_field(positive, names, "positive"), classes)
     if groups is not None:
-        columns.append(Column(column_of(data, groups)))
+        columns.append(FactorizedColumn(column_of(data, groups)))
         found.append(columns[-1].groups())
     codes = [field.encode(column, missing) for field, column in zip(found, columns, strict=True)]
     if missing == "raise":

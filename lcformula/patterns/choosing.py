@@ -9,7 +9,7 @@ import pandas as pd
 from lcformula import limits
 from lcformula.exceptions import DataError, listing, warn
 from lcformula.formula.description import Formula, describe
-from lcformula.patterns.fields import Column, Field, value_key
+from lcformula.patterns.fields import FactorizedColumn, Field, value_key
 from lcformula.patterns.spellings import (
     refuse_missing_codes,
     unknown_positive,
@@ -26,7 +26,10 @@ _MANY_PAIRS = 50_000
 
 
 def fields_of(
-    columns: list[Column], missing: str, positives: Mapping[str, tuple[Any, ...]], classes: int
+    columns: list[FactorizedColumn],
+    missing: str,
+    positives: Mapping[str, tuple[Any, ...]],
+    classes: int,
 ) -> list[Field]:
     fields = [column.field(missing) for column in columns]
     for field, column in zip(fields, columns, strict=True):
@@ -46,7 +49,9 @@ def subject(fields: list[Field], observations: float, is_blocked: bool) -> str:
     return "pairs" if is_blocked or is_of_records or observations >= _MANY_PAIRS else "tests"
 
 
-def without_others(columns: list[Column], description: Formula, may_drop: bool) -> list[Column]:
+def without_others(
+    columns: list[FactorizedColumn], description: Formula, may_drop: bool
+) -> list[FactorizedColumn]:
     """A survey's ids and clusters are left out. In other tables such a column is an error."""
     odd = [c.name for c in columns if c.name not in description.mentioned and _is_id_or_count(c)]
     if odd and not may_drop:
@@ -82,7 +87,7 @@ def field_names(
     return names, description
 
 
-def _is_id_or_count(column: Column) -> bool:
+def _is_id_or_count(column: FactorizedColumn) -> bool:
     distinct = len(column.values)
     if distinct <= 2:
         return False

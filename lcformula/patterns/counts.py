@@ -8,7 +8,7 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, shown
-from lcformula.patterns.fields import Column, Field
+from lcformula.patterns.fields import FactorizedColumn, Field
 from lcformula.patterns.table import column_of
 
 Labels = str | Sequence[str]
@@ -85,7 +85,7 @@ def read_labels(data: pd.DataFrame, labels: Labels, counts: Array) -> Array:
     """For each row, how many pairs are known non-matches and how many are known matches."""
     names = label_columns(labels)
     if len(names) == 1:
-        status = Field(names[0], (0, 1)).encode(Column(column_of(data, names[0])))
+        status = Field(names[0], (0, 1)).encode(FactorizedColumn(column_of(data, names[0])))
         return (status[:, None] == np.arange(2)) * counts[:, None]
     columns = [read_counts(data, name, "labels", blank_is_zero=True) for name in names]
     return np.column_stack(columns[::-1])

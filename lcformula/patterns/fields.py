@@ -77,7 +77,7 @@ class Field:
     def _codes(self) -> dict[Hashable, int]:
         return {value_key(level): code for code, level in enumerate(self.levels)}
 
-    def encode(self, column: "Column", missing: str = "marginalize") -> Array:
+    def encode(self, column: "FactorizedColumn", missing: str = "marginalize") -> Array:
         """The level code of each row. Blanks become MISSING unless ``missing`` says otherwise."""
         blank = MISSING
         if missing == "disagree" and not self.is_group:
@@ -106,7 +106,7 @@ class Field:
         return pd.Categorical.from_codes(codes, levels, ordered=self.ordered)
 
 
-class Column:
+class FactorizedColumn:
     """A column reduced to its distinct values, so that each is interpreted once."""
 
     def __init__(self, series: pd.Series):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lcformula.exceptions import DataError, listing
 from lcformula.formula.expansion import find_column
-from lcformula.patterns.fields import Column, Field, value_key
+from lcformula.patterns.fields import FactorizedColumn, Field, value_key
 
 # Surveys and laboratories write these for a result that is refused, unknown or not done.
 _MISSING_CODES = {7, 8, 9, 77, 88, 97, 98, 99, 888, 999, 9999}
@@ -33,7 +33,7 @@ def by_field(given: Any, names: Sequence[str], option: str) -> dict[str, tuple[A
     return found
 
 
-def refuse_missing_codes(field: Field, column: Column) -> None:
+def refuse_missing_codes(field: Field, column: FactorizedColumn) -> None:
     levels = [level for level in field.levels if isinstance(level, int)]
     if isinstance(column.series.dtype, pd.CategoricalDtype) and column.series.dtype.ordered:
         return

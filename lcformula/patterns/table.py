@@ -17,7 +17,7 @@ from lcformula.formula.covariates import Covariates
 from lcformula.formula.expansion import find_column
 from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.distinct import distinct_rows
-from lcformula.patterns.fields import MISSING, Column, Field, decode_patterns
+from lcformula.patterns.fields import MISSING, FactorizedColumn, Field, decode_patterns
 
 
 class Rows(NamedTuple):
@@ -237,7 +237,7 @@ class PatternTable:
         return *self._encode(frame, with_covariates), frame.index
 
     def _encode(self, data: pd.DataFrame, with_covariates: bool) -> tuple[Rows, Array]:
-        columns = [Column(column_of(data, field.name)) for field in self.fields]
+        columns = [FactorizedColumn(column_of(data, field.name)) for field in self.fields]
         codes = [f.encode(c, self.missing) for f, c in zip(self.fields, columns, strict=True)]
         if self.missing == "raise":
             refuse_blanks(self.names, codes, data.index)

@@ -7,11 +7,17 @@ from lcformula.decision.rule import DecisionRule
 from lcformula.diagnostics.evaluation import Evaluation
 from lcformula.patterns.spellings import unknown_positive
 from lcformula.reporting import plots
-from lcformula.reporting.page import Part, picture, render
-from lcformula.results.fitted import LatentClassResults
-from lcformula.results.summary import beta_priors, blocking_rules, fixed_values, interval_method
-from lcformula.tables.document import Summary, number
-from lcformula.tables.estimates import intervals
+from lcformula.reporting.page import PagePart, picture, render
+from lcformula.results.fitted import FittedResults
+from lcformula.results.summary import (
+    beta_priors,
+    blocking_rules,
+    fixed_values,
+    interval_method,
+    summarise,
+)
+from lcformula.summaries.document import Summary, number
+from lcformula.summaries.estimate_tables import intervals
 
 _MOST_ROWS = 10
 _EFFECTS = {
@@ -36,7 +42,7 @@ _COVARIANCES = {
 
 
 def fit_report(
-    fit: LatentClassResults,
+    fit: FittedResults,
     rule: DecisionRule | None,
     evaluation: Evaluation | None,
     title: str,
@@ -62,12 +68,12 @@ def fit_report(
     return render(title, fit.notes, {name: parts for name, parts in sections.items() if parts})
 
 
-def estimates(fit: LatentClassResults) -> tuple[list[Part], list[Part]]:
+def estimates(fit: FittedResults) -> tuple[list[PagePart], list[PagePart]]:
     """The fit's summary as two sections: what people report, and the coefficients."""
-    summary = fit.summary()
+    summary = summarise(fit)
     coefficients = Summary("", {"": summary.tables.pop("Coefficients")})
     summary.notes = [note for note in summary.notes if note not in fit.notes]
-    reported: list[Part] = [summary]
+    reported: list[PagePart] = [summary]
     levels = sum(field.size for field in fit.model.table.fields)
     if fit.model.table.about == "tests":
         rows = len(plots.profile_rows(fit)) * (1 + fit.model.classes // 2)
@@ -79,7 +85,7 @@ def estimates(fit: LatentClassResults) -> tuple[list[Part], list[Part]]:
     return reported, [coefficients]
 
 
-def diagnosis(fit: LatentClassResults) -> list[Part]:
+def diagnosis(fit: FittedResults) -> list[PagePart]:
     if len(fit.model.table.fields) < 2:
         return []
     pairs, patterns = fit.dependence(), fit.residuals().head(_MOST_ROWS).reset_index(drop=True)
@@ -115,7 +121,7 @@ def diagnosis(fit: LatentClassResults) -> list[Part]:
     ]
 
 
-def _accuracy(fit: LatentClassResults) -> Summary:
+def _accuracy(fit: FittedResults) -> Summary:
     table = fit.accuracy()
     cells = [
         f"{number(v, 3)} {ends}"
@@ -125,7 +131,7 @@ def _accuracy(fit: LatentClassResults) -> Summary:
     return Summary("", {"Each taken alone, with 95% intervals": wide})
 
 
-def methods_paragraph(fit: LatentClassResults) -> str:
+def methods_paragraph(fit: FittedResults) -> str:
     """A description of the fit, to adapt for a paper."""
     model, table = fit.model, fit.model.table
     kinds = list(dict.fromkeys(_EFFECTS[effect.kind] for effect in model.description.effects))
@@ -180,7 +186,7 @@ def methods_paragraph(fit: LatentClassResults) -> str:
     return " ".join(sentences)
 
 
-def _search_sentence(fit: LatentClassResults) -> str:
+def _search_sentence(fit: FittedResults) -> str:
     ridge = " with weak normal priors on the coefficients" if fit.model.objective.penalty else ""
     starts, seed = fit.mle_settings["starts"], fit.mle_settings["seed"]
     origin = f"from {starts} random starts (seed {seed})" if starts else "from given values"

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from lcformula.files.ownership import sealed
 from lcformula.reporting.plots import figure_size
-from lcformula.tables.document import Summary
+from lcformula.summaries.document import Summary
 
 
 class Picture(NamedTuple):
@@ -21,7 +21,7 @@ class Picture(NamedTuple):
     svg: str
 
 
-Part = str | Summary | Picture
+PagePart = str | Summary | Picture
 
 
 def picture(description: str, draw: Callable[[Any], object], rows: int = 10) -> Picture:
@@ -56,7 +56,7 @@ def fill(template: str, **content: Any) -> str:
 def render(
     title: str,
     alerts: Sequence[str],
-    sections: Mapping[str, Sequence[Part]],
+    sections: Mapping[str, Sequence[PagePart]],
     verdict: str = "",
     folded: Sequence[str] = (),
 ) -> str:

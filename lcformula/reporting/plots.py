@@ -10,11 +10,13 @@ from lcformula._typing import Array
 from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Thresholds
 from lcformula.diagnostics.evaluation import Evaluation
-from lcformula.results.fitted import LatentClassResults
+from lcformula.results.fitted import FittedResults
 from lcformula.results.prediction import stated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+__all__ = ["dependence", "explain", "profiles", "roc", "scores", "weights"]
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
 _PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", GREY)
@@ -48,7 +50,7 @@ def _legend(ax: "Axes", handles: list[Any], labels: Iterable[str], **options: An
 
 
 def dependence(
-    fits: LatentClassResults | pd.DataFrame | Mapping[str, Any], ax: "Axes | None" = None
+    fits: FittedResults | pd.DataFrame | Mapping[str, Any], ax: "Axes | None" = None
 ) -> "Axes":
     """The largest correlation residuals of a fit, a ``dependence()`` table, or several by name."""
     named = fits if isinstance(fits, Mapping) else {"": fits}
@@ -93,7 +95,7 @@ def roc(evaluations: Evaluation | Mapping[str, Evaluation], ax: "Axes | None" = 
     return ax
 
 
-def weights(fit: LatentClassResults, ax: "Axes | None" = None, alpha: float = 0.05) -> "Axes":
+def weights(fit: FittedResults, ax: "Axes | None" = None, alpha: float = 0.05) -> "Axes":
     """Each level's weight with its interval. A hollow point is on a boundary, and has none."""
     table = fit.weights(alpha)
     ax, rows = _axes(ax, len(table)), np.arange(len(table))
@@ -108,13 +110,13 @@ def weights(fit: LatentClassResults, ax: "Axes | None" = None, alpha: float = 0.
     return ax
 
 
-def profile_rows(fit: LatentClassResults) -> list[tuple[str, Any]]:
+def profile_rows(fit: FittedResults) -> list[tuple[str, Any]]:
     """Every level of every field, but of two levels only the second."""
     fields = (field for field in fit.model.table.fields if not field.is_group)
     return [(field.name, level) for field in fields for level in field.levels[field.size == 2 :]]
 
 
-def profiles(fit: LatentClassResults, ax: "Axes | None" = None, alpha: float = 0.05) -> "Axes":
+def profiles(fit: FittedResults, ax: "Axes | None" = None, alpha: float = 0.05) -> "Axes":
     """The probability of each result in each class, with its interval."""
     table, rows, classes = fit.probabilities(alpha), profile_rows(fit), fit.model.classes
     ax, handles = _axes(ax, len(rows) * (1 + classes // 2)), []
@@ -134,7 +136,7 @@ def profiles(fit: LatentClassResults, ax: "Axes | None" = None, alpha: float = 0
 
 
 def scores(
-    fit: LatentClassResults, rule: DecisionRule | None = None, ax: "Axes | None" = None
+    fit: FittedResults, rule: DecisionRule | None = None, ax: "Axes | None" = None
 ) -> "Axes":
     """The fitted pairs by score, as expected matches and non-matches, with a rule's thresholds."""
     table, thresholds = fit.model.table, (rule or fit.decision_rule()).thresholds
@@ -179,7 +181,7 @@ def score_histogram(
     return ax
 
 
-def explain(fit: LatentClassResults, pair: Any, ax: "Axes | None" = None) -> "Axes":
+def explain(fit: FittedResults, pair: Any, ax: "Axes | None" = None) -> "Axes":
     """A waterfall from each field's weight to one pair's score."""
     probability = stated(fit.estimate, pair, "probability")
     if probability is None:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import pandas as pd
 
-from lcformula.tables.document import Summary
+from lcformula.summaries.document import Summary
 
 
 class Estimates(pd.DataFrame):

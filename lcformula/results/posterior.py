@@ -9,16 +9,16 @@ from scipy.special import betainc, betaincinv, expit
 
 from lcformula._typing import Array
 from lcformula.estimation.estimate import Estimate
-from lcformula.estimation.names import Named
-from lcformula.estimation.odds import SHARE, Mixed
+from lcformula.estimation.odds import SHARE, LevelOdds
 from lcformula.estimation.ordering import Ordering
+from lcformula.estimation.probability_names import NamedProbability
 from lcformula.exceptions import ConvergenceWarning, DataError, check_count, listing, warn
 from lcformula.inference.covariance import critical_value
-from lcformula.inference.density import Density
-from lcformula.inference.profile import loosened
-from lcformula.inference.sampler import diagnostics, sample
-from lcformula.tables.document import Summarised, Summary, interval, number
-from lcformula.tables.estimates import level_of_confidence
+from lcformula.inference.density import PosteriorDensity
+from lcformula.inference.hamiltonian import diagnostics, sample
+from lcformula.inference.profile_likelihood import loosened
+from lcformula.summaries.document import Summarised, Summary, interval, number
+from lcformula.summaries.estimate_tables import level_of_confidence
 
 _WARMUP = 120
 # Chains cost little until one step of them all handles about this many numbers.
@@ -108,14 +108,17 @@ class Posterior(Summarised):
 
 def posterior(
     estimate: Estimate,
-    names: Mapping[str, Named],
+    names: Mapping[str, NamedProbability],
     design_effect: float,
     draws: int,
     seed: int | None,
 ) -> Posterior:
     check_count("draws", draws, least=100)
     objective, rng = estimate.objective, np.random.default_rng(seed)
-    density, ordering = Density(objective, estimate.params, design_effect), Ordering(objective)
+    density, ordering = (
+        PosteriorDensity(objective, estimate.params, design_effect),
+        Ordering(objective),
+    )
     centre = loosened(objective, estimate.params[None])[0]
     basis = objective.free_directions(centre)
     if not basis.size:
@@ -158,10 +161,12 @@ def posterior(
 
 
 def _described(
-    estimate: Estimate, names: Mapping[str, Named], params: Array, chains: int
+    estimate: Estimate, names: Mapping[str, NamedProbability], params: Array, chains: int
 ) -> Posterior:
     structure, beta = estimate.structure, estimate.objective.beta
-    odds = Mixed(estimate.likelihood, estimate.params, [named.level for named in names.values()])
+    odds = LevelOdds(
+        estimate.likelihood, estimate.params, [named.level for named in names.values()]
+    )
     log_odds = np.vstack(
         [odds.values(batch) for batch in np.array_split(params, len(params) // 100)]
     )

@@ -9,7 +9,7 @@ import pandas as pd
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.mixture import Mixture
-from lcformula.estimation.sampling import Sampler
+from lcformula.estimation.sampling import PairSampler
 from lcformula.estimation.totals import in_each_class
 from lcformula.exceptions import DataError, check_choice, check_count
 from lcformula.files.columns import from_arrow
@@ -102,7 +102,7 @@ def simulate(
     n = int(n) if isinstance(n, float) and n.is_integer() else n
     check_count("n", n, least=1)
     table, rng = estimate.table, np.random.default_rng(seed)
-    draw = Sampler(estimate, rng).draw(int(n))
+    draw = PairSampler(estimate, rng).draw(int(n))
     tallies = draw.counts if truth else draw.counts.sum(axis=0, keepdims=True)
     klass, pattern = np.nonzero(tallies)
     sizes = tallies[klass, pattern]

@@ -9,8 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from lcformula.estimation.names import Named, find_probabilities, probability_names
 from lcformula.estimation.odds import SHARE
+from lcformula.estimation.probability_names import (
+    NamedProbability,
+    find_probabilities,
+    probability_names,
+)
 from lcformula.exceptions import DataError, FormulaError, IdentificationError, check_choice, quietly
 from lcformula.formula.syntax import quote
 from lcformula.inference import classes
@@ -28,7 +32,7 @@ class StudyResults(CountedResults):
     _probabilities: Probabilities
 
     @cached_property
-    def _reported(self) -> dict[str, Named]:
+    def _reported(self) -> dict[str, NamedProbability]:
         """The probabilities that a report would list, by their names."""
         structure = self.estimate.structure
         names = probability_names(structure)

@@ -1,14 +1,14 @@
 """What a fit's summary says."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from lcformula.exceptions import listing
-from lcformula.tables.document import Summary, facts, number
-from lcformula.tables.estimates import (
+from lcformula.results.fitted import FittedResults
+from lcformula.summaries.document import Summary, facts, number
+from lcformula.summaries.estimate_tables import (
     coefficient_table,
     level_of_confidence,
     named_table,
@@ -16,19 +16,15 @@ from lcformula.tables.estimates import (
     with_interval,
 )
 
-if TYPE_CHECKING:
-    from lcformula.results.fitted import LatentClassResults
-
-
 _MOST_FIXED_LISTED = 12
 
 
 def summarise(
-    results: "LatentClassResults",
-    formula: str | None,
-    names: Sequence[str] | None,
-    title: str | None,
-    alpha: float,
+    results: FittedResults,
+    formula: str | None = None,
+    names: Sequence[str] | None = None,
+    title: str | None = None,
+    alpha: float = 0.05,
 ) -> Summary:
     table, probabilities = results.model.table, results.probabilities(alpha)
     tables = {"": facts({"Formula": formula or results.model.formula} | _overview(results, alpha))}
@@ -50,7 +46,7 @@ def summarise(
     return Summary(title or "Latent class model", tables, notes)
 
 
-def _probability_tables(results: "LatentClassResults", alpha: float) -> dict[str, pd.DataFrame]:
+def _probability_tables(results: FittedResults, alpha: float) -> dict[str, pd.DataFrame]:
     tables, names = {}, list(results._reported)
     if by_group := [name for name in names if name.startswith("prevalence[")]:
         tables["Prevalence by group"] = named_table(results.estimates(by_group, alpha), alpha)
@@ -62,7 +58,7 @@ def _probability_tables(results: "LatentClassResults", alpha: float) -> dict[str
     return tables | dict([probability_table(results._probabilities, alpha)])
 
 
-def interval_method(results: "LatentClassResults") -> str:
+def interval_method(results: FittedResults) -> str:
     """How the intervals of probabilities were found."""
     return {
         "bootstrap": "the bootstrap's percentiles",
@@ -71,7 +67,7 @@ def interval_method(results: "LatentClassResults") -> str:
     }[results._probabilities.intervals.method]
 
 
-def _search(results: "LatentClassResults") -> str:
+def _search(results: FittedResults) -> str:
     optima, starts = results.choice.optima, results.mle_settings["starts"]
     found = (
         "one optimum found" if len(optima) == 1 else f"{len(optima)} optima found, listed in modes"
@@ -82,24 +78,24 @@ def _search(results: "LatentClassResults") -> str:
     return f"{found}; {optima[0].starts} of {starts} starts reached the best{verdict}"
 
 
-def blocking_rules(results: "LatentClassResults") -> str:
+def blocking_rules(results: FittedResults) -> str:
     table = results.model.table
     return ", or ".join(" and ".join(table.names[j] for j in rule) for rule in table.blocking.rules)
 
 
-def fixed_values(results: "LatentClassResults", sign: str) -> str:
+def fixed_values(results: FittedResults, sign: str) -> str:
     given = results.model.objective.fixed.given
     if len(given) > _MOST_FIXED_LISTED:
         return f"{len(given)} values, which the table of coefficients marks"
     return ", ".join(f"{name} {sign} {value:g}" for name, value in given.items())
 
 
-def beta_priors(results: "LatentClassResults") -> str:
+def beta_priors(results: FittedResults) -> str:
     priors = results.model.objective.penalty.beta.items()
     return ", ".join(f"{name} ~ Beta({a:.4g}, {b:.4g})" for name, (a, b) in priors)
 
 
-def _overview(results: "LatentClassResults", alpha: float) -> dict[str, str]:
+def _overview(results: FittedResults, alpha: float) -> dict[str, str]:
     model, table = results.model, results.model.table
     lines = {"Observations": f"{results.nobs:,.0f} in {(table.counts > 0).sum():,} patterns"}
     if table.covariates is not None:
@@ -144,9 +140,9 @@ def _overview(results: "LatentClassResults", alpha: float) -> dict[str, str]:
 
 
 def _coefficients(
-    results: "LatentClassResults", names: Sequence[str] | None, alpha: float
+    results: FittedResults, names: Sequence[str] | None, alpha: float
 ) -> pd.DataFrame:
-    lower, upper = results.conf_int(alpha).T
+    lower, upper = np.asarray(results.conf_int(alpha)).T
     is_fixed = results.bse < 1e-7
     remarks = np.select(
         [results.covariance.on_boundary, np.isnan(results.bse), is_fixed],

@@ -8,9 +8,9 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
+from lcformula.model_results import LatentClassResults
 from lcformula.patterns.distinct import distinct_rows
-from lcformula.results.fitted import LatentClassResults
-from lcformula.tables.document import Summarised, Summary, number
+from lcformula.summaries.document import Summarised, Summary, number
 
 _MOST_PATTERNS_SHOWN = 64
 _DIGITS = {

@@ -24,7 +24,7 @@ from lcformula.exceptions import (
 from lcformula.formula.syntax import quote
 from lcformula.inference.bootstrap import off_the_boundary
 from lcformula.model import LatentClassModel
-from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
+from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
 
 _SHORTLIST = 8
 _REFIT_STARTS = 12

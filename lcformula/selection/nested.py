@@ -11,17 +11,17 @@ from tqdm.auto import tqdm
 
 from lcformula._typing import Array
 from lcformula.estimation.estimate import Estimate
-from lcformula.estimation.fixed import Fixed
+from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
-from lcformula.estimation.sampling import Sampler
+from lcformula.estimation.sampling import PairSampler
 from lcformula.estimation.search import Search
 from lcformula.estimation.structure import build_structure
 from lcformula.exceptions import DataError, check_choice, check_count, quietly
 from lcformula.inference.bootstrap import off_the_boundary
 from lcformula.model import LatentClassModel
+from lcformula.model_results import LatentClassResults
 from lcformula.patterns.table import PatternTable
-from lcformula.results.fitted import LatentClassResults
 from lcformula.selection.comparison import shared_patterns
 
 _REPLICATE_STARTS = 8
@@ -78,7 +78,7 @@ def lr_test(
     rng = np.random.default_rng(seed)
     if full.model.table.names != restricted.model.table.names:
         raise DataError("The bootstrap needs the fields in the same order in both fits.")
-    sampler = Sampler(_on_table_of(restricted, full), rng, whole_table=True)
+    sampler = PairSampler(_on_table_of(restricted, full), rng, whole_table=True)
     replicates = np.zeros(nrep)
     for i in tqdm(range(nrep), desc="Bootstrap", delay=3, disable=None, leave=False):
         table = sampler.draw_table()
@@ -94,7 +94,7 @@ def _on_table_of(restricted: LatentClassResults, full: LatentClassResults) -> Es
     structure = build_structure(restricted.model.description, table.fields, names)
     own = dict(zip(restricted.model.exog_names, restricted.estimate.params, strict=True))
     params = np.array([own.get(name, 0.0) for name in structure.names])
-    return Estimate(Objective(Likelihood(structure, table), Fixed()), params)
+    return Estimate(Objective(Likelihood(structure, table), FixedValues()), params)
 
 
 def _maximum(fit: LatentClassResults, table: PatternTable, rng: np.random.Generator) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import logit
 
 from lcformula.estimation.estimate import Estimate
-from lcformula.estimation.fixed import Fixed
+from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.sampling import can_list, pattern_space
@@ -82,7 +82,7 @@ class Scenario:
         structure = build_structure(describe(self.formula, self.fields), fields)
         params = stated_params(structure, self.prevalence, self.m, self.u, self.named_params)
         table = PatternTable(fields, np.zeros((1, len(fields)), dtype=np.int8), np.ones(1))
-        return Estimate(Objective(Likelihood(structure, table), Fixed()), params)
+        return Estimate(Objective(Likelihood(structure, table), FixedValues()), params)
 
     @property
     def values(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import lcformula as lcf
-from lcformula.inference.sampler import diagnostics
+from lcformula.inference.hamiltonian import diagnostics
 from tests.benchmarks.registers import repeated
 
 # The prevalence, sensitivities and specificities of two studies.

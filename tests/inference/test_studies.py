@@ -16,8 +16,8 @@ from statsmodels.tools.numdiff import approx_fprime
 
 import lcformula as lcf
 from lcformula.cli import main
-from lcformula.inference.density import Density
-from lcformula.inference.sampler import diagnostics
+from lcformula.inference.density import PosteriorDensity
+from lcformula.inference.hamiltonian import diagnostics
 from tests.benchmarks.studies import PRIORS, STRONGYLOIDES, gibbs, results, survey_sample
 from tests.estimation.test_published_fits import dentistry
 from tests.support import DATA, fit
@@ -230,7 +230,7 @@ def test_the_posterior_density_has_its_gradient(sites, formula):
     point = np.random.default_rng(0).normal(0, 0.5, model.nparams) * np.where(
         np.arange(model.nparams) == 1, 0.01, 1
     )
-    density = Density(model.objective, point)
+    density = PosteriorDensity(model.objective, point)
     numerical = approx_fprime(point, lambda at: density(at[None])[0][0], centered=True)
     np.testing.assert_allclose(density(point[None])[1][0], numerical, rtol=1e-4, atol=1e-4)
 

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 import lcformula as lcf
 from lcformula.linkage.engines.shards import as_shard
-from lcformula.linkage.records.trigrams import BUCKET_BITS, Vectors, trigrams
+from lcformula.linkage.records.trigrams import BUCKET_BITS, TrigramVectors, trigrams
 from lcformula.linkage.resolve.known import connected
 from lcformula.patterns.distinct import places_in, places_of_hashes, ranks_of
 from tests.benchmarks.records import repeated
@@ -58,7 +58,7 @@ def test_a_fit_on_a_sample_agrees_with_one_on_all_pairs(records, two_files, monk
     options = {"id": "id", "block": [["dob"], ["street"], ["phone"], ["first", "last"]]}
     whole = lcf.link(*files, **options)
     monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
-    monkeypatch.setattr("lcformula.linkage.records.sampling._SAMPLE_RECORDS", 2000)
+    monkeypatch.setattr("lcformula.linkage.records.hash_samples._SAMPLE_RECORDS", 2000)
     sampled = lcf.link(*files, **options)
     likely = sampled._model.attempt.outcome.likely
     assert len(likely.graph.left) < 0.9 * likely.counted.sum()
@@ -105,7 +105,7 @@ def test_cosines_are_those_of_dense_vectors_and_no_signature_hides_one(values, l
     dense = has[:, used].toarray() * weights[used]
     dense /= np.maximum(np.linalg.norm(dense, axis=1, keepdims=True), 1e-9)
     left, right = np.indices((len(values),) * 2).reshape(2, -1)
-    expected, vectors = (dense @ dense.T).ravel(), Vectors(text, weights)
+    expected, vectors = (dense @ dense.T).ravel(), TrigramVectors(text, weights)
     found = vectors.cosines(left, right)
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert (found == vectors.cosines(right, left)).all()
@@ -135,7 +135,7 @@ def test_rounded_scores_still_meet_a_target(records, rate):
 
 def test_a_sample_allows_for_files_that_share_their_ids(records, monkeypatch):
     monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
-    monkeypatch.setattr("lcformula.linkage.records.sampling._SAMPLE_RECORDS", 2000)
+    monkeypatch.setattr("lcformula.linkage.records.hash_samples._SAMPLE_RECORDS", 2000)
     people = records.drop_duplicates("person")
     out = lcf.link(people, people, id="id", block=[["dob", "first"], ["phone", "first"]])
     attempt = out._model.attempt

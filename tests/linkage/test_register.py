@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import lcformula as lcf
 from lcformula.cli import main
-from lcformula.linkage.resolve.clustering import Blanks, cluster
-from lcformula.linkage.resolve.known import RULED, Known, connected
+from lcformula.linkage.resolve.clustering import FieldPresence, cluster
+from lcformula.linkage.resolve.known import RULED, KnownLinks, connected
 from tests.benchmarks.registers import f1_of, three_files
 from tests.support import entities, link_set
 
@@ -45,14 +45,14 @@ def test_no_odds_overturn_a_ruling(graph, rulings):
     ends, is_match = np.array(list(rulings)).T, np.array(list(rulings.values()))
     groups = connected(*ends[:, is_match], 9)
     apart = ends[:, np.not_equal(*groups[ends])]
-    known = Known(
+    known = KnownLinks(
         np.arange(9, dtype=np.uint64),
         np.zeros(9),
         groups,
         np.where(np.bincount(groups)[groups] > 1, RULED, -np.inf),
         apart,
     )
-    blanks = Blanks(np.zeros(9, dtype=int), np.zeros(0))
+    blanks = FieldPresence(np.zeros(9, dtype=int), np.zeros(0))
     found = cluster(
         known.keys, *np.array(list(graph)).T, np.array(list(graph.values())), blanks, known=known
     )[0]

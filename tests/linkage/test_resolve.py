@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from lcformula.linkage.resolve.clustering import Blanks, cluster
+from lcformula.linkage.resolve.clustering import FieldPresence, cluster
 from lcformula.linkage.resolve.competition import UNIQUE, Overlap, compete
 from lcformula.linkage.resolve.decision import ScoredPairs
 from lcformula.linkage.schema.pairing import Pairing
@@ -62,7 +62,7 @@ def scored(left, right, log_odds, between):
         Pairing((False, False) if between else (True,)),
         keys,
         (keys >= 4) * np.int8(between),
-        Blanks(np.zeros(8, dtype=int), np.zeros(0)),
+        FieldPresence(np.zeros(8, dtype=int), np.zeros(0)),
         np.array(left),
         np.array(right),
         np.zeros(len(left), dtype=int),
@@ -104,7 +104,11 @@ def clusters(pairs, present=None):
     present = np.ones(int(right.max()) + 1, dtype=int) if present is None else np.array(present)
     keys = np.arange(len(present), dtype=np.uint64)
     found = cluster(
-        keys, left.astype(int), right.astype(int), log_odds, Blanks(present, np.full(2, -8.0))
+        keys,
+        left.astype(int),
+        right.astype(int),
+        log_odds,
+        FieldPresence(present, np.full(2, -8.0)),
     )
     return [list(found[0].cluster).index(label) for label in found[0].cluster], found[0]
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lcformula as lcf
-from lcformula.linkage.resolve.parts import Whole, joined
+from lcformula.linkage.resolve.parts import SinglePart, joined
 from tests.benchmarks.registers import three_files
 from tests.support import fit, one_row_each, table_t
 
@@ -85,7 +85,7 @@ def test_components_across_partitions(session):
     chain = np.column_stack([np.arange(60), np.arange(1, 61)])
     ends = np.vstack([chain, rng.integers(61, 400, (150, 2))])
     letters = [((n,), Ends(keys[ends[n::5]])) for n in range(5)]
-    pairs = post.deliver((Whole(letters), list)).map(joined)
+    pairs = post.deliver((SinglePart(letters), list)).map(joined)
     parts = by_component(pairs, post, 4).gather(lambda part: part.keys.tolist())
     assert sorted(pair for part in parts for pair in part) == sorted(keys[ends].tolist())
     records = [{key for pair in part for key in pair} for part in parts]

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lcformula.linkage.model.trees import Forest, Patterns, connected_groups, strongest_forest
+from lcformula.linkage.model.trees import Forest, PatternRows, connected_groups, strongest_forest
 
 SIZES = [3, 2, 4, 2]
 # Every pattern, with -1 for a blank.
@@ -27,7 +27,7 @@ def chances_of_a_chain(seed):
 
 @given(st.integers(0, 1000))
 def test_a_chain_is_found_and_fitted_through_blanks(seed):
-    patterns, chances = Patterns(CODES, SIZES), chances_of_a_chain(seed)
+    patterns, chances = PatternRows(CODES, SIZES), chances_of_a_chain(seed)
     counts = 1e8 * chances * np.where(CODES < 0, 0.2, 0.8).prod(axis=1)
     edges = strongest_forest(patterns.associations(counts, 1), SIZES, lambda *_: True)
     assert edges == {(0, 1), (1, 2)}

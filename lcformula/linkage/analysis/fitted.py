@@ -10,7 +10,7 @@ from statsmodels.base.wrapper import populate_wrapper
 from lcformula._typing import Array
 from lcformula.inference.covariance import critical_value
 from lcformula.linkage.analysis.equations import SHIFT_SPREAD
-from lcformula.tables.document import Summary, facts, interval, number
+from lcformula.summaries.document import Summary, facts, interval, number
 
 
 class LinkedGLMResults(LikelihoodModelResults):

@@ -20,14 +20,14 @@ LINKED = "linked"
 _SIDES = re.compile(r"""((?:[^~"']|"[^"]*"|'[^']*')*)~(.*)""", re.DOTALL)
 
 
-class Place(NamedTuple):
+class VariableLocation(NamedTuple):
     """Where a variable is: the number of its file, and its header."""
 
     file: int
     header: str
 
 
-class Variables:
+class FormulaVariables:
     """A formula, checked against two files by their numbers.
 
     Attributes
@@ -42,11 +42,11 @@ class Variables:
         self, formula: str, frames: Mapping[int, pd.DataFrame], schema: Schema, exposure: str | None
     ):
         self._frames, self._schema = frames, schema
-        self._places: dict[str, list[Place]] = {}
+        self._places: dict[str, list[VariableLocation]] = {}
         for file, frame in frames.items():
             for header in frame.columns:
                 for name in (header, f"{schema.file_names[file]}.{header}"):
-                    self._places.setdefault(name, []).append(Place(file, header))
+                    self._places.setdefault(name, []).append(VariableLocation(file, header))
         if not isinstance(formula, str) or (sides := _SIDES.fullmatch(formula)) is None:
             raise FormulaError('A regression needs an outcome and covariates, as in "y ~ x + z".')
         outcomes, terms = covariate_terms(sides[1], list({**self._places, LINKED: []}))
@@ -65,7 +65,7 @@ class Variables:
         (self.other,) = set(frames) - {self.file}
         self._refuse_bias()
 
-    def _place(self, name: str) -> Place:
+    def _place(self, name: str) -> VariableLocation:
         if len(places := self._places[name]) > 1:
             options = (quote(f"{self._schema.file_names[file]}.{name}") for file, _ in places)
             raise DataError(
@@ -73,7 +73,7 @@ class Variables:
             )
         return places[0]
 
-    def _field_of(self, place: Place) -> str | None:
+    def _field_of(self, place: VariableLocation) -> str | None:
         """The linking field that reads this column, if any does."""
         for comparison in self._schema.comparisons:
             if place.header in self._schema.inputs(
@@ -111,7 +111,7 @@ class Variables:
         if not theirs:
             raise DataError(f"All variables are in {title}, so this regression needs no linkage.")
 
-    def numbers(self, place: Place, is_binary: bool = False) -> Array:
+    def numbers(self, place: VariableLocation, is_binary: bool = False) -> Array:
         """A column with NaN for a blank. One that ``is_binary`` may also say yes and no."""
         frame = self._frames[place.file]
         if is_binary:

@@ -7,8 +7,8 @@ import numpy as np
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import Key, Phonetic, Prefix, RareWord, key_codes
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.placeholders import compared_codes
-from lcformula.linkage.records.table import Records
 from lcformula.linkage.records.vocabulary import WORD_PARTS
 from lcformula.linkage.schema.comparisons import Role
 from lcformula.linkage.schema.schema import Schema
@@ -40,7 +40,7 @@ def _rough_keys(name: str, kind: str) -> dict[Key, float]:
     return {Prefix(name, lengths[kind]): 0.5} if kind in lengths else {}
 
 
-class Agreement:
+class KeyAgreement:
     """Draws of matches, as a bool array for each key that says which of them agree on it."""
 
     def __init__(self, records: Records, schema: Schema):

@@ -8,8 +8,8 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.blocking.agreement import DRAWS
 from lcformula.linkage.blocking.blocks import Blocks
-from lcformula.linkage.blocking.keys import Key, Rule, rule_codes
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.blocking.keys import BlockingRule, Key, rule_codes
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.schema.schema import Schema
 
 # So many promising rules of each length are counted, and so many are narrowed further.
@@ -26,7 +26,7 @@ def pair_budget(records: int) -> int:
     return max(500_000, min(100 * records, 4_000_000 + 20 * records))
 
 
-class Cost(NamedTuple):
+class RuleCost(NamedTuple):
     """A rule's pairs; and with its large blocks split, the pairs and the matches that are left."""
 
     whole: float
@@ -34,7 +34,7 @@ class Cost(NamedTuple):
     share_kept: float
 
 
-class Costs:
+class CostEstimator:
     """Estimates of the rules' pairs, from the records that are ``sampled`` with these ``shares``.
 
     Blocks are split down to ``largest`` records, unless that is 0.
@@ -54,9 +54,9 @@ class Costs:
         pairs = schema.pairing.counts(np.bincount(records.sources[sampled], minlength=len(shares)))
         self._scale = 1 + float(np.average(of_strata - 1, weights=pairs + 1))
         self._sides = schema.pairing.sides(records.sources[sampled])
-        self._known: dict[frozenset[Key], Cost] = {}
+        self._known: dict[frozenset[Key], RuleCost] = {}
 
-    def of(self, rule: Rule) -> Cost:
+    def of(self, rule: BlockingRule) -> RuleCost:
         if frozenset(rule) not in self._known:
             codes = rule_codes(self._records, self._schema, rule)[self._sampled]
             blocks = Blocks(codes, self._sides)
@@ -68,14 +68,16 @@ class Costs:
             whole, pairs = (
                 n * self._scale + unseen for n in (blocks.pairs, kept @ blocks.block_pairs)
             )
-            self._known[frozenset(rule)] = Cost(whole, pairs, 1 - lost)
+            self._known[frozenset(rule)] = RuleCost(whole, pairs, 1 - lost)
         return self._known[frozenset(rule)]
 
 
 class Coverage:
     """Greedy coverage: each rule is the one that adds most matches for its pairs."""
 
-    def __init__(self, agreement: Mapping[Key, Array], costs: Costs, earlier: Sequence[Rule]):
+    def __init__(
+        self, agreement: Mapping[Key, Array], costs: CostEstimator, earlier: Sequence[BlockingRule]
+    ):
         self._costs, self._keys = costs, [key for key in agreement if agreement[key].any()]
         self._agreement = {
             key: np.packbits(draws).view(np.uint64) for key, draws in agreement.items()
@@ -88,24 +90,24 @@ class Coverage:
     def share_missed(self) -> float:
         return float(np.bitwise_count(self._missed).sum() / DRAWS)
 
-    def _added(self, rule: Rule) -> Array:
+    def _added(self, rule: BlockingRule) -> Array:
         """The draws that a rule would add. Nothing is known of keys that are not compared."""
         none = np.zeros_like(self._missed)
         return np.bitwise_and.reduce([self._missed, *(self._agreement.get(k, none) for k in rule)])
 
-    def _cover(self, rule: Rule) -> None:
+    def _cover(self, rule: BlockingRule) -> None:
         self._missed &= ~self._added(rule)
 
-    def choose(self, budget: float, remaining: float, most: int) -> list[Rule]:
+    def choose(self, budget: float, remaining: float, most: int) -> list[BlockingRule]:
         """Up to ``most`` rules, whose pairs stay within what is ``remaining`` of the budget."""
-        chosen: list[Rule] = []
+        chosen: list[BlockingRule] = []
         while self._keys and len(chosen) < most and (rule := self._best(budget, remaining)):
             chosen.append(rule)
             remaining -= self._costs.of(rule).pairs
             self._cover(rule)
         return chosen
 
-    def _best(self, budget: float, remaining: float) -> Rule:
+    def _best(self, budget: float, remaining: float) -> BlockingRule:
         """A beam search, which adds one key at a time to rules that are still too costly."""
         # Every rule has a fixed cost too, or the choice would fill up with narrow ones.
         fixed = budget / 24
@@ -119,7 +121,7 @@ class Coverage:
             np.array([self._costs.of((key,)).whole for key in self._keys])
             / self._costs.of(()).whole
         )
-        best: Rule = ()
+        best: BlockingRule = ()
         best_merit, parents = 0.0, [best]
         while parents:
             rules = [(*parent, key) for parent in parents for key in self._keys]

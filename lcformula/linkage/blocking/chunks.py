@@ -11,7 +11,7 @@ from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.compare.pairs import Pairs
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.coded import Records
 from lcformula.patterns.distinct import places_in
 
 T = TypeVar("T")

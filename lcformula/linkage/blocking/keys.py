@@ -14,9 +14,9 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_count
 from lcformula.files.columns import Text
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.text import each, hash_text, mix
-from lcformula.linkage.records.values import Values
+from lcformula.linkage.records.values import DistinctValues
 from lcformula.linkage.records.vocabulary import WORD_PARTS
 from lcformula.linkage.schema.columns import Column
 from lcformula.linkage.schema.schema import Schema
@@ -29,7 +29,7 @@ class Key:
 
     column: Name
 
-    def of(self, values: Values, column: Column) -> Text:
+    def of(self, values: DistinctValues, column: Column) -> Text:
         return values.text
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ class Prefix(Key):
     def __post_init__(self) -> None:
         check_count("The length of a prefix", self.length, least=1)
 
-    def of(self, values: Values, column: Column) -> Text:
+    def of(self, values: DistinctValues, column: Column) -> Text:
         return pc.utf8_slice_codeunits(values.text, 0, self.length)
 
     def __str__(self) -> str:
@@ -77,7 +77,7 @@ class Phonetic(Key):
     last:phonetic
     """
 
-    def of(self, values: Values, column: Column) -> Text:
+    def of(self, values: DistinctValues, column: Column) -> Text:
         return each(lambda v: jellyfish.soundex(v) if v.isascii() else v[:2])(values.text)
 
     def __str__(self) -> str:
@@ -93,7 +93,7 @@ class RareWord(Key):
 
     part: int
 
-    def of(self, values: Values, column: Column) -> Text:
+    def of(self, values: DistinctValues, column: Column) -> Text:
         assert column.vocabulary is not None
         return values.rare_words(column.vocabulary)[self.part - 1]
 
@@ -101,17 +101,17 @@ class RareWord(Key):
         return f"{self.column}:word{self.part}"
 
 
-Rule = tuple[Key, ...]
+BlockingRule = tuple[Key, ...]
 KEYS = {kind.__name__: kind for kind in (Key, Prefix, Phonetic, RareWord)}
 
 
-def rule_name(rule: Rule) -> str:
+def rule_name(rule: BlockingRule) -> str:
     return " + ".join(map(str, rule)) or "all pairs"
 
 
 def read_rules(
     block: Any, schema: Schema, each_once: bool = True
-) -> tuple[list[Rule], dict[str, Column]]:
+) -> tuple[list[BlockingRule], dict[str, Column]]:
     """The rules of ``block=``, and the columns that they read. An empty rule makes all pairs."""
     if isinstance(block, str) and block == "all":
         return [()], {}
@@ -185,7 +185,7 @@ def rule_codes(records: Records, schema: Schema, rule: Sequence[Key]) -> Array:
     return combined
 
 
-def rule_hashes(records: Records, schema: Schema, rule: Rule) -> tuple[Array, Array]:
+def rule_hashes(records: Records, schema: Schema, rule: BlockingRule) -> tuple[Array, Array]:
     """As :func:`rule_codes`, but the same on every machine; and which records have no blank."""
     hashes, present = np.zeros(len(records), dtype=np.uint64), np.ones(len(records), dtype=bool)
     for key in rule:

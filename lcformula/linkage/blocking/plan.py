@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.keys import Rule
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.blocking.keys import BlockingRule
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.text import mix
 from lcformula.patterns.distinct import places_of_hashes
 
@@ -21,13 +21,13 @@ class Step(NamedTuple):
     With a ``largest`` block, the records of any larger one are dealt into blocks of that size.
     """
 
-    rule: Rule
+    rule: BlockingRule
     makes_candidates: bool = True
     largest: int = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Resting:
+class RestingRecords:
     """Records of people who have very many. Others of the same person stand in for them.
 
     They are in no pair from some step on, and the model is fitted without them.
@@ -54,9 +54,9 @@ class Resting:
 
     def of_records(self, records: Records) -> Array:
         """The same for all of some records, which remember it."""
-        if records.derived.get(Resting, (None,))[0] is not self:
-            records.derived[Resting] = self, self.first_steps(records.keys)
-        return records.derived[Resting][1]
+        if records.derived.get(RestingRecords, (None,))[0] is not self:
+            records.derived[RestingRecords] = self, self.first_steps(records.keys)
+        return records.derived[RestingRecords][1]
 
     def are_active(self, records: Records) -> Array:
         """Which of these records never rest."""
@@ -66,10 +66,12 @@ class Resting:
         """A number for the set of records that rest in this step."""
         return int(self.keys[self.steps <= step].sum())
 
-    def including(self, keys: Array, step: int) -> "Resting":
+    def including(self, keys: Array, step: int) -> "RestingRecords":
         """With further records, which rest from this step on."""
         merged, first = np.unique(np.append(self.keys, keys), return_index=True)
-        return Resting(merged, np.append(self.steps, np.full(len(keys), step, np.int16))[first])
+        return RestingRecords(
+            merged, np.append(self.steps, np.full(len(keys), step, np.int16))[first]
+        )
 
 
 class Newcomers(NamedTuple):
@@ -87,13 +89,13 @@ class Plan(NamedTuple):
     """
 
     steps: tuple[Step, ...]
-    resting: Resting = Resting()
+    resting: RestingRecords = RestingRecords()
     buckets: int = 0
     seed: int = 0
     newcomers: Newcomers | None = None
 
     @property
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[BlockingRule]:
         """The rules that make candidates."""
         return [step.rule for step in self.steps if step.makes_candidates]
 

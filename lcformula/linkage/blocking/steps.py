@@ -7,7 +7,7 @@ from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.keys import key_codes
 from lcformula.linkage.blocking.plan import Plan, deal
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.distinct import places_of_hashes

@@ -12,7 +12,7 @@ from lcformula.exceptions import DataError, check_choice
 from lcformula.linkage.compare.comparators import Comparator
 from lcformula.linkage.compare.expressions import Quantity, holds, operands_of
 from lcformula.linkage.compare.pairs import ValuePairs
-from lcformula.linkage.schema.comparisons import Comparison, Condition, Level, Operand, Role
+from lcformula.linkage.schema.comparisons import Condition, FieldComparison, Level, Operand, Role
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import distinct_rows
 
@@ -80,7 +80,7 @@ class Conditions(Comparator):
 
 
 def condition_levels(
-    comparison: Comparison, columns: Mapping[str, ValuePairs], pairing: Pairing
+    comparison: FieldComparison, columns: Mapping[str, ValuePairs], pairing: Pairing
 ) -> Array:
     """Each pair's level, or -1 for a blank."""
     operands = {operand: columns[comparison.companion(operand)] for operand in comparison.operands}
@@ -93,7 +93,7 @@ def condition_levels(
 
 
 def _one_way(
-    comparison: Comparison, operands: Mapping[Operand, ValuePairs], is_reversed: bool
+    comparison: FieldComparison, operands: Mapping[Operand, ValuePairs], is_reversed: bool
 ) -> Array:
     codes = {
         o: pairs.right if o.side != is_reversed else pairs.left for o, pairs in operands.items()

@@ -11,9 +11,9 @@ from lcformula.linkage.compare import measures
 from lcformula.linkage.compare.conditions import condition_levels
 from lcformula.linkage.compare.measures import MEASURES, SIMILARITIES, SLACK, Measured
 from lcformula.linkage.compare.pairs import Pairs, ValuePairs
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.placeholders import compared_codes
-from lcformula.linkage.records.table import Records
-from lcformula.linkage.schema.comparisons import Comparison, Condition
+from lcformula.linkage.schema.comparisons import Condition, FieldComparison
 from lcformula.linkage.schema.schema import Schema
 
 Crossings = Mapping[frozenset[str], Measured]
@@ -90,7 +90,7 @@ class SparseKernel(Kernel):
 
 
 def _levels(
-    comparison: Comparison, columns: Mapping[str, ValuePairs], crossings: Crossings
+    comparison: FieldComparison, columns: Mapping[str, ValuePairs], crossings: Crossings
 ) -> Array:
     """Each pair's level. A measure is taken once, for all the levels that use it."""
     levels = columns[comparison.name].equal * np.int8(comparison.field.top)
@@ -115,7 +115,7 @@ def _levels(
 
 
 def _measure(
-    comparison: Comparison, condition: Condition, values: ValuePairs, crossings: Crossings
+    comparison: FieldComparison, condition: Condition, values: ValuePairs, crossings: Crossings
 ) -> Iterator[Measured]:
     if condition.measure == "crosswise":
         for other in comparison.columns[1:]:

@@ -14,7 +14,7 @@ from rapidfuzz.distance import OSA, JaroWinkler
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.compare.pairs import Pairs, ValuePairs
-from lcformula.linkage.records.values import Items
+from lcformula.linkage.records.values import ItemSets
 from lcformula.linkage.schema.comparisons import Condition
 
 Measured = tuple[Array, Array]
@@ -97,7 +97,7 @@ def initial(pairs: ValuePairs, condition: Condition) -> Measured:
     )
 
 
-def _shared_items(pairs: ValuePairs, items: Items) -> Measured:
+def _shared_items(pairs: ValuePairs, items: ItemSets) -> Measured:
     """Of the items that either value has, the share that both have."""
     near = np.flatnonzero(np.bitwise_and(*pairs.features(items.bags)).astype(bool) & pairs.present)
     sizes = np.add(*pairs.features(items.sizes, near))

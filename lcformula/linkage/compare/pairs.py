@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.linkage.records.values import Values
+from lcformula.linkage.records.values import DistinctValues
 from lcformula.linkage.schema.columns import Column
 
 
@@ -45,7 +45,7 @@ class ValuePairs:
         Whether neither value is blank, and if so whether they are the same.
     """
 
-    def __init__(self, values: Values, codes: Array, pairs: Pairs, column: Column):
+    def __init__(self, values: DistinctValues, codes: Array, pairs: Pairs, column: Column):
         self.values, self.codes, self.pairs, self.column = values, codes, pairs, column
         self.left, self.right = pairs.ends(codes)
         self.present = np.minimum(self.left, self.right) > 0

@@ -28,15 +28,15 @@ from lcformula.linkage.engines.shards import (
     to_owners,
     value_topic,
 )
-from lcformula.linkage.model.table import Tally
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.model.pair_table import PatternCounts
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.text import mix
-from lcformula.linkage.resolve.decision import Listed
+from lcformula.linkage.resolve.decision import KeyedPairs
 from lcformula.linkage.resolve.parts import by_owner, joined
 from lcformula.linkage.schema.schema import Schema
 
 
-class Piece(NamedTuple):
+class RecordPiece(NamedTuple):
     """Some records, and what is known of them.
 
     Attributes
@@ -52,7 +52,7 @@ class Piece(NamedTuple):
     labels: Array
 
     @classmethod
-    def of_shard(cls, schema: Schema, plan: Plan, pieces: Sequence[Any]) -> "Piece":
+    def of_shard(cls, schema: Schema, plan: Plan, pieces: Sequence[Any]) -> "RecordPiece":
         """From a shard's records and the replies about their values."""
         (records,) = of_type(Records, pieces)
         counts = np.zeros((len(records), len(schema.names)), dtype=np.int64)
@@ -66,13 +66,13 @@ class Piece(NamedTuple):
         return cls(records, counts, np.zeros((len(records), 0), dtype=np.uint64))
 
     @classmethod
-    def joined(cls, pieces: Sequence["Piece"]) -> "Piece":
+    def joined(cls, pieces: Sequence["RecordPiece"]) -> "RecordPiece":
         records, order = Records.joined([piece.records for piece in pieces])
         counts, labels = (np.concatenate([piece[i] for piece in pieces])[order] for i in (1, 2))
         return cls(records, counts, labels)
 
-    def take(self, rows: Array) -> "Piece":
-        return Piece(self.records.take(rows), self.counts[rows], self.labels[rows])
+    def take(self, rows: Array) -> "RecordPiece":
+        return RecordPiece(self.records.take(rows), self.counts[rows], self.labels[rows])
 
     def counts_by_value(self, schema: Schema) -> dict[str, Array]:
         by_field = {}
@@ -87,7 +87,7 @@ def _replies(pieces: Sequence[Any], topic: Hashable) -> list[Reply]:
     return [reply for reply in of_type(Reply, pieces) if reply.topic == topic]
 
 
-class Group(NamedTuple):
+class BlockGroup(NamedTuple):
     """The compared pairs of some whole blocks of one step, or of one tile of a large block.
 
     The ``name`` is all that the step's pairs depend on. The ``tallies`` are those of all the
@@ -100,7 +100,7 @@ class Group(NamedTuple):
     counts: dict[str, Array]
     blocks: Blocks
     chunks: list[Chunk]
-    tallies: tuple[Tally, Tally]
+    tallies: tuple[PatternCounts, PatternCounts]
 
     def batches(self, plan: Plan, wanted: Array | None) -> Iterator[Batch]:
         """There is always one, so that callers have a result to join."""
@@ -113,7 +113,7 @@ class Group(NamedTuple):
             yield Batch(self.records, counts, none, none, none, none, are_candidates)
 
 
-class Grouping(NamedTuple):
+class BlockGrouping(NamedTuple):
     """How the blocks of a plan are shared among so many ``owners``.
 
     The random sample counts as one further step. A block of over ``tile_records`` is cut into
@@ -130,7 +130,7 @@ class Grouping(NamedTuple):
 
         ``tasks`` has the steps to compare, and among how many groups their small blocks are dealt.
         """
-        shard, plan = Piece.of_shard(self.schema, self.plan, pieces), self.plan
+        shard, plan = RecordPiece.of_shard(self.schema, self.plan, pieces), self.plan
         records = shard.records
         labels = np.zeros((len(records), len(plan.steps) + 1), dtype=np.uint64)
         sizes = np.zeros(labels.shape, dtype=np.int32)
@@ -154,7 +154,9 @@ class Grouping(NamedTuple):
                 for tile, piece in self._tiles(known.take(large[places]), parts):
                     yield (int(label), step, *tile), (step, parts * (tile[0] != tile[1]), piece)
 
-    def _tiles(self, block: Piece, parts: int) -> Iterator[tuple[tuple[int, int], Piece]]:
+    def _tiles(
+        self, block: RecordPiece, parts: int
+    ) -> Iterator[tuple[tuple[int, int], RecordPiece]]:
         """Between two files, a tile has a part of the one and a part of the other."""
         records, is_between = block.records, self.schema.pairing.between
         of_record, sides = records.hashes % np.uint64(parts), records.sources * is_between
@@ -164,12 +166,14 @@ class Grouping(NamedTuple):
                 is_first = side == 0 if is_between else part < other
                 yield (part, other) if is_first else (other, part), piece
 
-    def compare(self, names: Sequence[Hashable], pieces: Sequence[tuple[int, int, Piece]]) -> Group:
+    def compare(
+        self, names: Sequence[Hashable], pieces: Sequence[tuple[int, int, RecordPiece]]
+    ) -> BlockGroup:
         """From each step's name, and the pieces of one group.
 
         A piece comes with its step, and its block's parts if it is in a tile of two, or else 0.
         """
-        piece, (step, parts, _) = Piece.joined([piece for *_, piece in pieces]), pieces[0]
+        piece, (step, parts, _) = RecordPiece.joined([piece for *_, piece in pieces]), pieces[0]
         records, plan, pairing = piece.records, self.plan, self.schema.pairing
         blocks = Blocks(pd.factorize(piece.labels[:, -1])[0], pairing.sides(records.sources))
         earlier = [np.where(labels > 0, labels, records.keys) for labels in piece.labels.T[:-1]]
@@ -183,11 +187,11 @@ class Grouping(NamedTuple):
             chunks.append(compare_chunk(kernel, pairs, earlier))
             active.append(chunks[-1].tally_among(pairs, is_active))
         tallies = add_tallies(chunk.tally() for chunk in chunks), add_tallies(active)
-        return Group(
+        return BlockGroup(
             names[step], step, records, piece.counts_by_value(self.schema), blocks, chunks, tallies
         )
 
-    def sampled_batches(self, group: Group) -> Iterator[Batch]:
+    def sampled_batches(self, group: BlockGroup) -> Iterator[Batch]:
         """The pairs of a group of the random sample that are in no step.
 
         Those of split blocks are out already. Any others show in the records' own values, so one
@@ -201,14 +205,17 @@ class Grouping(NamedTuple):
             apart = chunk.only(are_apart(blocks.build(start), labels))
             yield Batch(records, ValueCounts({}), *apart.select(blocks, start, None), False)
 
-    def ask_for_listed(self, listed: Listed) -> Letters:
+    def ask_for_listed(self, listed: KeyedPairs) -> Letters:
         """A listed pair is compared by the owner of its left record, which needs the right one."""
         yield from to_owners(listed, listed.left, self.owners)
         yield from to_owners(_Wanted(listed.right, listed.left), listed.right, self.owners)
 
     def send_listed(self, pieces: Sequence[Any]) -> Letters:
-        shard, wanted = Piece.of_shard(self.schema, self.plan, pieces), of_type(_Wanted, pieces)
-        for listed in of_type(Listed, pieces):
+        shard, wanted = (
+            RecordPiece.of_shard(self.schema, self.plan, pieces),
+            of_type(_Wanted, pieces),
+        )
+        for listed in of_type(KeyedPairs, pieces):
             wanted.append(_Wanted(listed.left, listed.left))
             yield from to_owners(listed, listed.left, self.owners)
         if wanted:
@@ -219,7 +226,10 @@ class Grouping(NamedTuple):
 
     def listed_batches(self, pieces: Sequence[Any]) -> Iterator[tuple[Batch, Array]]:
         """The listed pairs, each batch with its probabilities."""
-        piece, listed = Piece.joined(of_type(Piece, pieces)), joined(of_type(Listed, pieces))
+        piece, listed = (
+            RecordPiece.joined(of_type(RecordPiece, pieces)),
+            joined(of_type(KeyedPairs, pieces)),
+        )
         kernel = Kernel(piece.records, self.schema)
         counts = ValueCounts(piece.counts_by_value(self.schema))
         for start in range(0, len(listed.left) or 1, CHUNK):

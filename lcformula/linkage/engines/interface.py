@@ -9,19 +9,19 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.blocking.report import RuleCount
-from lcformula.linkage.model.evidence import Compared
-from lcformula.linkage.records.placeholders import Common, Question
+from lcformula.linkage.blocking.sizes import RuleCount
+from lcformula.linkage.model.evidence import PlanPairs
+from lcformula.linkage.records.coded import Records
+from lcformula.linkage.records.placeholders import Common, CommonestQuery
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.table import Records
 from lcformula.linkage.resolve.parts import Parts
-from lcformula.linkage.resolve.people import Copies, Members
+from lcformula.linkage.resolve.people import CopySets, Members
 from lcformula.linkage.schema.schema import Schema
 
 T = TypeVar("T")
 
 
-class Collected(NamedTuple):
+class CollectedTable(NamedTuple):
     """A table with a row for every record; their keys and files; and what finds keys' rows."""
 
     table: pd.DataFrame
@@ -51,10 +51,10 @@ class Engine(Protocol):
     def adopt(self, schema: Schema) -> None:
         """Take a schema, or one that knows more, and clean any further columns that it has."""
 
-    def commonest(self, questions: Sequence[Question]) -> list[Common]:
+    def commonest(self, questions: Sequence[CommonestQuery]) -> list[Common]:
         """As the search for placeholders asks."""
 
-    def copies(self, names: Sequence[str]) -> Copies:
+    def copies(self, names: Sequence[str]) -> CopySets:
         """The records of a file that are equal on these columns to several with lesser keys."""
 
     def on_sample(
@@ -68,12 +68,12 @@ class Engine(Protocol):
     def count(self, plan: Plan) -> list[RuleCount]:
         """Each step's count."""
 
-    def compare(self, plan: Plan) -> Compared: ...
+    def compare(self, plan: Plan) -> PlanPairs: ...
 
     def clusters(self, members: Parts[Members]) -> Any:
         """Every record's id, cluster and probability, given all members but the surely alone."""
 
-    def collect(self, clusters: Any) -> Collected:
+    def collect(self, clusters: Any) -> CollectedTable:
         """Such a table in this process."""
 
     def distribute(self, frame: pd.DataFrame) -> Any:

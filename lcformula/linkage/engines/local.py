@@ -12,17 +12,14 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.files.columns import take
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.blocking.report import RuleCount
-from lcformula.linkage.engines.interface import Collected, T
-from lcformula.linkage.engines.local_pairs import LocalCompared, Passes
+from lcformula.linkage.blocking.sizes import RuleCount
+from lcformula.linkage.engines.interface import CollectedTable, T
+from lcformula.linkage.engines.local_pairs import LocalPlanPairs, Passes
 from lcformula.linkage.engines.naming import cluster_names, naming_rows
-from lcformula.linkage.engines.tallies import Combinations, Contents, commonest_places
+from lcformula.linkage.engines.tallies import RecordHashes, ValueCombinations, commonest_places
 from lcformula.linkage.engines.threads import Threads
-from lcformula.linkage.records.placeholders import Common, Question
-from lcformula.linkage.records.raw import Raw, RawFile
-from lcformula.linkage.records.sampling import is_within, sample_shares, sampled
-from lcformula.linkage.records.table import (
-    Coded,
+from lcformula.linkage.records.coded import (
+    CodedColumn,
     Records,
     combine,
     hash_rows,
@@ -30,8 +27,11 @@ from lcformula.linkage.records.table import (
     read_ids,
     refuse_repeated_ids,
 )
+from lcformula.linkage.records.hash_samples import is_within, sample_shares, sampled
+from lcformula.linkage.records.placeholders import Common, CommonestQuery
+from lcformula.linkage.records.raw import RawColumn, RawFile
 from lcformula.linkage.resolve.parts import Parts
-from lcformula.linkage.resolve.people import Copies, Members
+from lcformula.linkage.resolve.people import CopySets, Members
 from lcformula.linkage.schema.columns import Cell
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
@@ -67,7 +67,7 @@ class LocalEngine:
         frame, hashes = self.frames[number], self.records.hashes[self.records.sources == number]
         rows = np.flatnonzero(is_within(hashes, share))
         return RawFile(
-            lambda h: Raw.read(take(frame[h], rows), h), len(rows), self._sources[number]
+            lambda h: RawColumn.read(take(frame[h], rows), h), len(rows), self._sources[number]
         )
 
     def _read(self, headers: Sequence[Sequence[str]]) -> None:
@@ -92,7 +92,7 @@ class LocalEngine:
         return ids, hashes
 
     def adopt(self, schema: Schema) -> None:
-        def cleaned(name: str) -> Coded:
+        def cleaned(name: str) -> CodedColumn:
             return combine(
                 [file.cleaned(schema.columns[name], n) for n, file in enumerate(self._files)]
             )
@@ -108,17 +108,19 @@ class LocalEngine:
         self._made = self._made or Passes(self.records, self.schema, self._threads, plan)
         return self._made
 
-    def commonest(self, questions: Sequence[Question]) -> list[Common]:
-        def answer(question: Question) -> Common:
-            counted = Combinations.of(self.records, *question)
+    def commonest(self, questions: Sequence[CommonestQuery]) -> list[Common]:
+        def answer(question: CommonestQuery) -> Common:
+            counted = ValueCombinations.of(self.records, *question)
             places = commonest_places(counted.counts)
             top = pd.Series(counted.counts[places], counted.texts(places).to_pylist())
             return top, counted.counts.sum()
 
         return list(self._threads.map(answer, questions))
 
-    def copies(self, names: Sequence[str]) -> Copies:
-        return Contents.of(self.records, (self.records.columns[n].codes for n in names)).copies()
+    def copies(self, names: Sequence[str]) -> CopySets:
+        return RecordHashes.of(
+            self.records, (self.records.columns[n].codes for n in names)
+        ).copies()
 
     def on_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
@@ -133,8 +135,8 @@ class LocalEngine:
             RuleCount.of(blocks, self.records.keys) for blocks in self._passes(plan).blocks(plan)
         ]
 
-    def compare(self, plan: Plan) -> LocalCompared:
-        return LocalCompared(self._passes(plan), plan, self._as_given)
+    def compare(self, plan: Plan) -> LocalPlanPairs:
+        return LocalPlanPairs(self._passes(plan), plan, self._as_given)
 
     def _as_given(self, source: int | Array, ids: Any) -> pd.Series:
         """Ids that Arrow could hold only as text are looked up in the user's columns."""
@@ -174,8 +176,10 @@ class LocalEngine:
         }
         return pd.DataFrame(columns)
 
-    def collect(self, clusters: pd.DataFrame) -> Collected:
-        return Collected(clusters, self.records.keys, self.records.sources, self.records.rows_of)
+    def collect(self, clusters: pd.DataFrame) -> CollectedTable:
+        return CollectedTable(
+            clusters, self.records.keys, self.records.sources, self.records.rows_of
+        )
 
     def distribute(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame

@@ -30,11 +30,19 @@ from lcformula.linkage.compare.pairs import Pairs
 from lcformula.linkage.engines.interface import T
 from lcformula.linkage.engines.threads import ThreadParts, Threads
 from lcformula.linkage.model.frequencies import Frequencies, count_values
-from lcformula.linkage.model.table import PairTable, Tally
-from lcformula.linkage.records.table import Records
-from lcformula.linkage.resolve.decision import Listed
+from lcformula.linkage.model.pair_table import PairTable, PatternCounts
+from lcformula.linkage.records.coded import Records
+from lcformula.linkage.resolve.decision import KeyedPairs
 from lcformula.linkage.resolve.known import connected
-from lcformula.linkage.resolve.parts import Parts, Rows, Whole, by_owner, itself, joined, take_rows
+from lcformula.linkage.resolve.parts import (
+    Parts,
+    RowsT,
+    SinglePart,
+    by_owner,
+    itself,
+    joined,
+    take_rows,
+)
 from lcformula.linkage.schema.schema import Schema
 
 # The patterns of compared pairs take a byte or two each. Past this they go to a temporary file.
@@ -50,7 +58,7 @@ class _Stored(NamedTuple):
 
     blocks: Blocks
     start: int
-    tally: Tally
+    tally: PatternCounts
     offset: int
     pairs: int
 
@@ -162,7 +170,7 @@ class Passes:
         return Chunk(patterns, np.frombuffer(places, dtype))
 
 
-class LocalCompared:
+class LocalPlanPairs:
     """The compared pairs of a plan. ``as_given`` turns files' Arrow ids into the user's."""
 
     def __init__(self, passes: Passes, plan: Plan, as_given: Callable[[Any, Any], pd.Series]):
@@ -186,7 +194,7 @@ class LocalCompared:
         sizes = plan.active_sizes(records).tolist()
         self.table = PairTable.from_tallies(passes.schema, plan, tallies, sizes)
 
-    def _active_tally(self, stored: _Stored) -> Tally:
+    def _active_tally(self, stored: _Stored) -> PatternCounts:
         return self._passes.load(stored).tally_among(stored.build(), self._is_active)
 
     @property
@@ -196,10 +204,10 @@ class LocalCompared:
     def frequencies(self, name: str) -> Frequencies:
         return Frequencies.of_records(np.bincount(self._counts.by_field[name][1:]))
 
-    def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> Parts[Rows]:
+    def connected(self, function: Callable[[Batch], RowsT], wanted: Array) -> Parts[RowsT]:
         pairs, threads = joined(self.map(function, wanted)), self._passes.threads
         if (parts := len(pairs.keys) // PART_PAIRS) < 2:
-            return Whole(pairs)
+            return SinglePart(pairs)
         left, right = pairs.rows.T
         components = connected(left, right, len(self._passes.records)).take(left)
         places = (places for _, places in by_owner(components, parts))
@@ -227,10 +235,10 @@ class LocalCompared:
         return list(self._passes.threads.map(apply, self._sample))
 
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
-        listed = Listed(left, right, np.zeros(len(left)))
+        listed = KeyedPairs(left, right, np.zeros(len(left)))
         return self._on_listed(lambda batch, _: function(batch), listed)
 
-    def _on_listed(self, function: Callable[[Batch, Array], T], listed: Listed) -> list[T]:
+    def _on_listed(self, function: Callable[[Batch, Array], T], listed: KeyedPairs) -> list[T]:
         kernel, counts = self._passes.kernel, self._counts
 
         def apply(start: int) -> T:
@@ -246,7 +254,7 @@ class LocalCompared:
         )
 
     def listed_table(
-        self, function: Callable[[Batch, Array], Any], listed: Parts[Listed]
+        self, function: Callable[[Batch, Array], Any], listed: Parts[KeyedPairs]
     ) -> pd.DataFrame:
         return self._as_frame(self._on_listed(function, joined(listed.gather(itself))))
 

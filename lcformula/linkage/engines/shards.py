@@ -14,23 +14,29 @@ import pyarrow as pa
 from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import rule_hashes
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.blocking.report import RuleCount
+from lcformula.linkage.blocking.sizes import RuleCount
 from lcformula.linkage.blocking.steps import step_blocks
-from lcformula.linkage.engines.tallies import Combinations, commonest_places
+from lcformula.linkage.engines.tallies import ValueCombinations, commonest_places
 from lcformula.linkage.model.frequencies import count_values
-from lcformula.linkage.records.placeholders import Common, Question
+from lcformula.linkage.records.coded import (
+    CodedColumn,
+    Records,
+    combine,
+    read_ids,
+    refuse_repeated_ids,
+)
+from lcformula.linkage.records.placeholders import Common, CommonestQuery
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.table import Coded, Records, combine, read_ids, refuse_repeated_ids
 from lcformula.linkage.records.text import hash_text
-from lcformula.linkage.records.values import Values
-from lcformula.linkage.resolve.parts import Rows, by_owner, joined, take_rows
+from lcformula.linkage.records.values import DistinctValues
+from lcformula.linkage.resolve.parts import RowsT, by_owner, joined, take_rows
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
 
 Letters = Iterator[tuple[tuple[int, ...], Any]]
 
 
-def to_owners(rows: Rows, hashes: Array, owners: int, *topic: int) -> Letters:
+def to_owners(rows: RowsT, hashes: Array, owners: int, *topic: int) -> Letters:
     """Send the items of a named tuple of arrays to the owners of these hashes."""
     for owner, places in by_owner(hashes, owners):
         yield (owner, *topic), take_rows(rows, places)
@@ -74,15 +80,19 @@ def as_shard(sources: Sequence[Source], pieces: Sequence[Records]) -> Records:
     records = records.take(np.lexsort((records.keys, records.sources)))
     for name, (codes, values) in records.columns.items():
         codes, used = pd.factorize(np.append(0, codes))
-        records.columns[name] = Coded(codes[1:].astype(np.int32), Values(values.text.take(used)))
+        records.columns[name] = CodedColumn(
+            codes[1:].astype(np.int32), DistinctValues(values.text.take(used))
+        )
     for number, source in enumerate(sources):
         refuse_repeated_ids(records.ids[number], records.hashes[records.sources == number], source)
     return records
 
 
-def ask_for_commonest(questions: Sequence[Question], owners: int, records: Records) -> Letters:
+def ask_for_commonest(
+    questions: Sequence[CommonestQuery], owners: int, records: Records
+) -> Letters:
     for number, question in enumerate(questions):
-        counted = Combinations.of(records, *question)
+        counted = ValueCombinations.of(records, *question)
         table = pa.table({"text": counted.texts(slice(None)), "count": counted.counts})
         for owner, places in by_owner(hash_text(table["text"].combine_chunks()), owners):
             yield (owner, number), (number, table.take(places))

@@ -22,20 +22,20 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.files.columns import from_arrow
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.blocking.report import RuleCount
+from lcformula.linkage.blocking.sizes import RuleCount
 from lcformula.linkage.engines import shards, tallies
-from lcformula.linkage.engines.interface import Collected, T
+from lcformula.linkage.engines.interface import CollectedTable, T
 from lcformula.linkage.engines.naming import cluster_names, naming_rows
 from lcformula.linkage.engines.shards import Letters, of_type, raw_file, to_owners
-from lcformula.linkage.engines.spark_pairs import SparkCompared, SparkPasses, to_own_address
+from lcformula.linkage.engines.spark_pairs import SparkPasses, SparkPlanPairs, to_own_address
 from lcformula.linkage.engines.spark_parts import Post, SparkParts, tables_of
-from lcformula.linkage.records.placeholders import Common, Question
+from lcformula.linkage.records.coded import Records, hash_rows, keys_of_ids, read_ids
+from lcformula.linkage.records.hash_samples import is_within, sample_shares, sampled
+from lcformula.linkage.records.placeholders import Common, CommonestQuery
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.sampling import is_within, sample_shares, sampled
-from lcformula.linkage.records.table import Records, hash_rows, keys_of_ids, read_ids
 from lcformula.linkage.records.text import hash_text
 from lcformula.linkage.resolve.parts import Parts, by_owner, itself, joined, take_rows
-from lcformula.linkage.resolve.people import Copies, Members
+from lcformula.linkage.resolve.people import CopySets, Members
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
 from lcformula.patterns.spark import column
@@ -134,7 +134,7 @@ class SparkEngine:
             self._refuse_changing_ids()
         self._passes = SparkPasses(self._shards, schema, self._post)
 
-    def commonest(self, questions: Sequence[Question]) -> list[Common]:
+    def commonest(self, questions: Sequence[CommonestQuery]) -> list[Common]:
         sent = self._post.deliver(
             (self._shards, partial(shards.ask_for_commonest, questions, self._owners))
         )
@@ -145,12 +145,12 @@ class SparkEngine:
             answers.append((counts.iloc[tallies.commonest_places(counts.to_numpy())], sum(totals)))
         return answers
 
-    def copies(self, names: Sequence[str]) -> Copies:
+    def copies(self, names: Sequence[str]) -> CopySets:
         owners = self._owners
 
         def send(records: Records) -> Letters:
             columns = (records.columns[name] for name in names)
-            contents = tallies.Contents.of(
+            contents = tallies.RecordHashes.of(
                 records, (hash_text(v.text)[codes] for codes, v in columns)
             )
             return to_owners(contents, contents.hashes, owners)
@@ -158,7 +158,7 @@ class SparkEngine:
         found = self._post.deliver((self._shards, send)).gather(
             lambda parts: joined(parts).copies()
         )
-        return Copies(*map(np.hstack, zip(*found, strict=True)))
+        return CopySets(*map(np.hstack, zip(*found, strict=True)))
 
     def on_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
@@ -172,8 +172,8 @@ class SparkEngine:
     def count(self, plan: Plan) -> list[RuleCount]:
         return self._passes.count(plan)
 
-    def compare(self, plan: Plan) -> SparkCompared:
-        return SparkCompared(self._passes, plan, self._id_types)
+    def compare(self, plan: Plan) -> SparkPlanPairs:
+        return SparkPlanPairs(self._passes, plan, self._id_types)
 
     def clusters(self, members: Parts[Members]) -> DataFrame:
         schema, owners = self.schema, self._owners
@@ -190,11 +190,11 @@ class SparkEngine:
         ]
         return clusters.map(partial(_cluster_table, schema)).table(fields)
 
-    def collect(self, clusters: DataFrame) -> Collected:
+    def collect(self, clusters: DataFrame) -> CollectedTable:
         frame = from_arrow(clusters.toArrow())
         sources = pd.Index(self.schema.file_names).get_indexer(frame.get("file", [""] * len(frame)))
         keys = keys_of_ids(frame["id"], sources)
-        return Collected(frame, keys, sources, pd.Index(keys).get_indexer)
+        return CollectedTable(frame, keys, sources, pd.Index(keys).get_indexer)
 
     def distribute(self, frame: pd.DataFrame) -> DataFrame:
         return self.session.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))

@@ -15,7 +15,7 @@ from lcformula._typing import Array
 from lcformula.linkage.engines.shards import Letters, of_type, to_owners
 from lcformula.linkage.engines.spark_parts import Post, SparkParts
 from lcformula.linkage.resolve.known import connected_by_key
-from lcformula.linkage.resolve.parts import Rows, joined
+from lcformula.linkage.resolve.parts import RowsT, joined
 from lcformula.patterns.distinct import places_in
 
 
@@ -33,7 +33,7 @@ class _Stars(NamedTuple):
     is_unchanged: bool
 
 
-def by_component(pairs: SparkParts[Rows], post: Post, parts: int) -> SparkParts[Rows]:
+def by_component(pairs: SparkParts[RowsT], post: Post, parts: int) -> SparkParts[RowsT]:
     """Regroup pairs into about so many parts that share no record."""
     if parts == 1:
         return post.deliver((pairs, lambda rows: [((0,), rows)])).map(joined)

@@ -14,18 +14,18 @@ from pyspark.sql.types import DataType, DoubleType, StringType, StructField
 from lcformula._typing import Array
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.blocking.report import RuleCount
+from lcformula.linkage.blocking.sizes import RuleCount
 from lcformula.linkage.engines import shards
-from lcformula.linkage.engines.groups import Group, Grouping
+from lcformula.linkage.engines.groups import BlockGroup, BlockGrouping
 from lcformula.linkage.engines.interface import T
 from lcformula.linkage.engines.shards import Answer, Letters
 from lcformula.linkage.engines.spark_components import by_component
 from lcformula.linkage.engines.spark_parts import Post, SparkParts
 from lcformula.linkage.model.frequencies import Frequencies
-from lcformula.linkage.model.table import PairTable, Tally
-from lcformula.linkage.records.table import Records
-from lcformula.linkage.resolve.decision import Listed
-from lcformula.linkage.resolve.parts import Parts, Rows, Whole, joined
+from lcformula.linkage.model.pair_table import PairTable, PatternCounts
+from lcformula.linkage.records.coded import Records
+from lcformula.linkage.resolve.decision import KeyedPairs
+from lcformula.linkage.resolve.parts import Parts, RowsT, SinglePart, joined
 from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.distinct import places_in
 
@@ -49,8 +49,8 @@ class SparkPasses:
         self._answers: dict[Hashable, SparkParts[Answer]] = {}
         self._summaries: dict[Hashable, list[Any]] = defaultdict(list)
         self._sizes: dict[int, list[int]] = {}
-        self._groups: dict[Hashable, SparkParts[Group]] = {}
-        self._tallies: dict[Hashable, list[tuple[Tally, Tally]]] = defaultdict(list)
+        self._groups: dict[Hashable, SparkParts[BlockGroup]] = {}
+        self._tallies: dict[Hashable, list[tuple[PatternCounts, PatternCounts]]] = defaultdict(list)
 
     def _ask(self, ask: Callable[[Records], Letters], answer: Callable[[Any], Answer]) -> None:
         answers = self.post.deliver((self.records, ask)).map(answer).kept()
@@ -93,7 +93,7 @@ class SparkPasses:
             *further,
         )
 
-    def compare(self, grouping: Grouping) -> list[Hashable]:
+    def compare(self, grouping: BlockGrouping) -> list[Hashable]:
         """The names of the plan's steps and then of any sample, all of which are now compared."""
         plan, counts = grouping.plan, self.count(grouping.plan)
         steps, resting = tuple(map(plan.step_name, range(len(plan.steps)))), plan.resting.name()
@@ -120,10 +120,10 @@ class SparkPasses:
             self._sizes[name] = np.sum(self.records.gather(plan.active_sizes), axis=0).tolist()
         return self._sizes[name]
 
-    def tallies(self, names: Sequence[Hashable], active: bool) -> list[Tally]:
+    def tallies(self, names: Sequence[Hashable], active: bool) -> list[PatternCounts]:
         return [both[active] for name in names for both in self._tallies[name]]
 
-    def groups(self, names: Sequence[Hashable]) -> SparkParts[Group]:
+    def groups(self, names: Sequence[Hashable]) -> SparkParts[BlockGroup]:
         stored = _together([self._groups[name] for name in names])
         return stored.expand(lambda group: [group] * (group.name in names))
 
@@ -132,12 +132,12 @@ def _together(parts: Sequence[SparkParts[T]]) -> SparkParts[T]:
     return reduce(SparkParts.beside, dict.fromkeys(parts))
 
 
-class SparkCompared:
+class SparkPlanPairs:
     """The compared pairs of a plan, among files with ids of these types."""
 
     def __init__(self, passes: SparkPasses, plan: Plan, id_types: Sequence[DataType]):
         self._passes, self.plan, self._id_types = passes, plan, id_types
-        self._grouping = Grouping(passes.schema, plan, passes.post.partitions, TILE_RECORDS)
+        self._grouping = BlockGrouping(passes.schema, plan, passes.post.partitions, TILE_RECORDS)
         names = passes.compare(self._grouping)
         self._steps, self._sample = names[: len(plan.steps)], names[len(plan.steps) :]
         candidates = [n for n, s in zip(self._steps, plan.steps, strict=True) if s.makes_candidates]
@@ -153,7 +153,7 @@ class SparkCompared:
 
     def _batches(self, wanted: Array | None = None) -> SparkParts[Batch]:
         return self._passes.groups(self._steps).expand(
-            partial(Group.batches, plan=self.plan, wanted=wanted)
+            partial(BlockGroup.batches, plan=self.plan, wanted=wanted)
         )
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
@@ -168,7 +168,7 @@ class SparkCompared:
             .gather(function)
         )
 
-    def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> SparkParts[Rows]:
+    def connected(self, function: Callable[[Batch], RowsT], wanted: Array) -> SparkParts[RowsT]:
         plan, table = self.plan, self.table
         pairs = self._passes.groups(self._steps).map(
             lambda group: joined(list(map(function, group.batches(plan, wanted))))
@@ -176,13 +176,13 @@ class SparkCompared:
         most = np.maximum(table.counted, table.candidates) @ (places_in(wanted, table.numbers) >= 0)
         return by_component(pairs, self._passes.post, math.ceil((most + 1) / PART_PAIRS)).kept()
 
-    def _listed(self, listed: Parts[Listed]) -> SparkParts[tuple[Batch, Array]]:
+    def _listed(self, listed: Parts[KeyedPairs]) -> SparkParts[tuple[Batch, Array]]:
         informed = self._passes.with_replies(self.plan, 0, (listed, self._grouping.ask_for_listed))
         brought = self._passes.post.deliver((informed, self._grouping.send_listed))
         return brought.expand(self._grouping.listed_batches)
 
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
-        listed = Whole(Listed(left, right, np.zeros(len(left))))
+        listed = SinglePart(KeyedPairs(left, right, np.zeros(len(left))))
         return self._listed(listed).gather(lambda found: function(found[0]))
 
     def _fields(self, levels: Sequence[str]) -> list[StructField]:
@@ -201,6 +201,6 @@ class SparkCompared:
         return batches.map(function).table(self._fields(self._passes.schema.names))
 
     def listed_table(
-        self, function: Callable[[Batch, Array], Any], listed: Parts[Listed]
+        self, function: Callable[[Batch, Array], Any], listed: Parts[KeyedPairs]
     ) -> DataFrame:
         return self._listed(listed).map(lambda found: function(*found)).table(self._fields([]))

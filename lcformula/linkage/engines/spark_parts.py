@@ -22,7 +22,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import BinaryType, LongType, StructField, StructType
 
-from lcformula.estimation.threads import one_blas_thread
+from lcformula.estimation.blas import one_blas_thread
 from lcformula.linkage.resolve.parts import Parts
 from lcformula.patterns.spark import own_errors
 

@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.files.columns import ITEM_MARK, Text
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.placeholders import COMMONEST, rows_with
-from lcformula.linkage.records.table import Records
 from lcformula.linkage.records.text import large, mix
-from lcformula.linkage.resolve.people import Copies
+from lcformula.linkage.resolve.people import CopySets
 
 # Of identical records, so many are compared. They show how the rest would fare, ties included.
 COPIES_COMPARED = 4
 
 
-class Combinations(NamedTuple):
+class ValueCombinations(NamedTuple):
     """Combinations of some columns' ``values`` without a blank, as numbers, and their counts."""
 
     values: list[Text]
@@ -29,7 +29,7 @@ class Combinations(NamedTuple):
     @classmethod
     def of(
         cls, records: Records, names: Sequence[str], among: Mapping[str, Sequence[str]]
-    ) -> "Combinations":
+    ) -> "ValueCombinations":
         """In the records that have one of the values listed for each column of ``among``."""
         columns = [records.columns[name] for name in names]
         texts, codes = [c.values.text for c in columns], [c.codes for c in columns]
@@ -54,25 +54,25 @@ def commonest_places(counts: Array) -> Array:
     return np.append(np.flatnonzero(counts > least), np.flatnonzero(counts == least))[:COMMONEST]
 
 
-class Contents(NamedTuple):
+class RecordHashes(NamedTuple):
     """Records by their keys, each with a hash of its file and its values."""
 
     hashes: Array
     keys: Array
 
     @classmethod
-    def of(cls, records: Records, columns: Iterable[Array]) -> "Contents":
+    def of(cls, records: Records, columns: Iterable[Array]) -> "RecordHashes":
         """Each of the ``columns`` has a number for each record's value."""
         hashes = records.sources.astype(np.uint64)
         for column in columns:
             hashes = mix(hashes + np.uint64(1)) + column.astype(np.uint64)
         return cls(hashes, records.keys)
 
-    def copies(self) -> Copies:
+    def copies(self) -> CopySets:
         ordered = np.sort(self.hashes)
         common = ordered[COPIES_COMPARED:][ordered[COPIES_COMPARED:] == ordered[:-COPIES_COMPARED]]
         rows = np.flatnonzero(pd.Series(self.hashes).isin(common))
         rows = rows[np.lexsort((self.keys[rows], self.hashes[rows]))]
         keys, first = self.keys[rows], self.hashes[rows].searchsorted(self.hashes[rows])
         follows = np.arange(len(rows)) - first >= COPIES_COMPARED
-        return Copies(keys[follows], np.array([keys[first[follows]], keys[first[follows] + 1]]))
+        return CopySets(keys[follows], np.array([keys[first[follows]], keys[first[follows] + 1]]))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import joblib
 from tqdm.auto import tqdm
 
-from lcformula.estimation.threads import one_blas_thread
+from lcformula.estimation.blas import one_blas_thread
 from lcformula.exceptions import check_count
 from lcformula.linkage.resolve.parts import Parts
 

@@ -8,15 +8,15 @@ import numpy as np
 from scipy.special import rel_entr
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.plan import Resting
+from lcformula.linkage.blocking.plan import RestingRecords
 from lcformula.linkage.model import checks
 from lcformula.linkage.model.evidence import Evidence
 from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, own_log_odds
 from lcformula.linkage.model.fitted_mixture import CarriedMixture
 from lcformula.linkage.model.graph import Graph, LikelyPairs
-from lcformula.linkage.model.scoring import Margins, Scorer, Weigher
-from lcformula.linkage.model.training import GRAPH_MARGIN, MOST_ITERATIONS, Outcome, Training
-from lcformula.linkage.resolve.clustering import Blanks
+from lcformula.linkage.model.scoring import Margins, PairScorer, PatternScorer
+from lcformula.linkage.model.training import GRAPH_MARGIN, MOST_ITERATIONS, Training, TrainingState
+from lcformula.linkage.resolve.clustering import FieldPresence
 from lcformula.linkage.resolve.competition import Overlap
 from lcformula.linkage.resolve.decision import ScoredPairs
 from lcformula.linkage.resolve.parts import take_rows
@@ -36,7 +36,7 @@ class Attempt:
 
     evidence: Evidence
     training: Training
-    outcome: Outcome
+    outcome: TrainingState
 
     @classmethod
     def run(cls, evidence: Evidence, training: Training, most: int = MOST_ITERATIONS) -> "Attempt":
@@ -78,8 +78,8 @@ class Attempt:
         return round(self.people.link_count * self.stands_for.sum() / max(len(self.people.keys), 1))
 
     @property
-    def weigher(self) -> Weigher:
-        return Weigher(
+    def weigher(self) -> PairScorer:
+        return PairScorer(
             self.schema,
             self.training.mixture,
             self.evidence.table.is_idle,
@@ -116,15 +116,15 @@ class Attempt:
         return np.minimum(log_odds, LEAST_LOG_ODDS - GRAPH_MARGIN)[counts > 0], counts[counts > 0]
 
     @cached_property
-    def odds(self) -> "Odds":
+    def odds(self) -> "PairOdds":
         scorer, overlap = self.outcome.scorer, self.training.overlap
-        return Odds(scorer, overlap, self.margins.disagreement, self.caution)
+        return PairOdds(scorer, overlap, self.margins.disagreement, self.caution)
 
 
-class Odds(NamedTuple):
+class PairOdds(NamedTuple):
     """What gives likely pairs their odds. It can travel to other machines."""
 
-    scorer: Scorer
+    scorer: PatternScorer
     overlap: Overlap
     disagreement: Array
     caution: float
@@ -134,7 +134,7 @@ class Odds(NamedTuple):
             self.scorer.schema.pairing,
             graph.keys,
             graph.sources,
-            Blanks(graph.present, self.disagreement),
+            FieldPresence(graph.present, self.disagreement),
             graph.left,
             graph.right,
             graph.places,
@@ -146,4 +146,4 @@ class Odds(NamedTuple):
     def of_candidates(self, pairs: LikelyPairs) -> ScoredPairs:
         if not pairs.is_candidate.all():
             pairs = take_rows(pairs, np.flatnonzero(pairs.is_candidate))
-        return self.of_graph(Graph.of(pairs, self.scorer.schema.pairing, Resting()))
+        return self.of_graph(Graph.of(pairs, self.scorer.schema.pairing, RestingRecords()))

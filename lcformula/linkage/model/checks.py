@@ -4,10 +4,10 @@ import numpy as np
 
 from lcformula._typing import Array
 from lcformula.exceptions import listing
-from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.likeness import AT_CHANCE, TELLING, lift
-from lcformula.linkage.model.scoring import Margins, Weigher
-from lcformula.linkage.model.training import Outcome
+from lcformula.linkage.model.scoring import Margins, PairScorer
+from lcformula.linkage.model.training import TrainingState
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
 from lcformula.linkage.resolve.people import People
 from lcformula.linkage.schema.comparisons import Role
@@ -19,11 +19,11 @@ _RARELY = 1e-3
 _LINKS_CHECKED = 1000
 
 
-def has_matches(outcome: Outcome) -> bool:
+def has_matches(outcome: TrainingState) -> bool:
     return bool((outcome.beliefs.own_log_odds > 0).any())
 
 
-def decisiveness(outcome: Outcome) -> float:
+def decisiveness(outcome: TrainingState) -> float:
     """The F1 that the fit expects of itself, with each person's pairs weighted as in the fit.
 
     A class that is really there stands apart from the rest. One that is only the tail of some
@@ -73,7 +73,7 @@ def agreement_by_chance(schema: Schema, margins: Margins) -> str | None:
     )
 
 
-def chains(people: People, compared: Compared, weigher: Weigher) -> str | None:
+def chains(people: People, compared: PlanPairs, weigher: PairScorer) -> str | None:
     """The fault of clusters whose records are alike only by way of others."""
     if people.cluster_sizes.max(initial=0) <= COMPARED_IN_FULL:
         return None

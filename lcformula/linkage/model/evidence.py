@@ -10,17 +10,17 @@ from lcformula._typing import Array
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.model.frequencies import Frequencies
-from lcformula.linkage.model.graph import Likely, LikelyPairs
-from lcformula.linkage.model.mixture import Mixture
-from lcformula.linkage.model.scoring import Scorer
-from lcformula.linkage.model.table import PairTable
-from lcformula.linkage.resolve.decision import Listed
-from lcformula.linkage.resolve.parts import Parts, Rows
+from lcformula.linkage.model.graph import LikelyPairs, LikelyParts
+from lcformula.linkage.model.pair_mixture import PairMixture
+from lcformula.linkage.model.pair_table import PairTable
+from lcformula.linkage.model.scoring import PatternScorer
+from lcformula.linkage.resolve.decision import KeyedPairs
+from lcformula.linkage.resolve.parts import Parts, RowsT
 
 T = TypeVar("T")
 
 
-class Compared(Protocol):
+class PlanPairs(Protocol):
     """The pairs of a plan, which an engine has compared."""
 
     plan: Plan
@@ -38,7 +38,7 @@ class Compared(Protocol):
     def map_listed(self, function: Callable[[Batch], T], left: Array, right: Array) -> list[T]:
         """Apply ``function`` to batches of any pairs, given the keys of their records."""
 
-    def connected(self, function: Callable[[Batch], Rows], wanted: Array) -> Parts[Rows]:
+    def connected(self, function: Callable[[Batch], RowsT], wanted: Array) -> Parts[RowsT]:
         """As ``map``, with the results regrouped into parts that share no record.
 
         ``function`` returns a named tuple of arrays by pair, which include ``keys`` and ``rows``.
@@ -50,11 +50,13 @@ class Compared(Protocol):
         Its columns are the ids, the score, the probability and the levels.
         """
 
-    def listed_table(self, function: Callable[[Batch, Array], Any], listed: Parts[Listed]) -> Any:
+    def listed_table(
+        self, function: Callable[[Batch, Array], Any], listed: Parts[KeyedPairs]
+    ) -> Any:
         """The same without levels, for listed pairs. ``function`` gets their probabilities too."""
 
 
-def _likely_pairs(scorer: Scorer, least: float, batch: Batch) -> LikelyPairs:
+def _likely_pairs(scorer: PatternScorer, least: float, batch: Batch) -> LikelyPairs:
     of_records, places = scorer.of_records(batch), scorer.places(batch)
     rarities = of_records.of_pairs(batch)
     chosen = np.flatnonzero(scorer.log_ratios(places, rarities) > least)
@@ -73,22 +75,22 @@ def _likely_pairs(scorer: Scorer, least: float, batch: Batch) -> LikelyPairs:
 class Evidence(NamedTuple):
     """Compared pairs, and the frequencies by which their scores are adjusted."""
 
-    compared: Compared
+    compared: PlanPairs
     frequencies: Mapping[str, Frequencies]
 
     @property
     def table(self) -> PairTable:
         return self.compared.table
 
-    def scorer(self, mixture: Mixture, leads: Array | None) -> Scorer:
+    def scorer(self, mixture: PairMixture, leads: Array | None) -> PatternScorer:
         table = self.table
-        return Scorer.of(
+        return PatternScorer.of(
             mixture, table.schema, table.numbers, table.patterns, self.frequencies, leads
         )
 
-    def likely(self, scorer: Scorer, prior: float, least_log_odds: float) -> Likely:
+    def likely(self, scorer: PatternScorer, prior: float, least_log_odds: float) -> LikelyParts:
         """The pairs whose log odds, with this prior, pass the least."""
         least, is_strong = least_log_odds - prior, scorer.log_ratios() > -prior
         wanted = scorer.numbers[scorer.highest() > least]
         parts = self.compared.connected(partial(_likely_pairs, scorer, least), wanted)
-        return Likely.of(parts, self.table, self.compared.plan.resting, is_strong)
+        return LikelyParts.of(parts, self.table, self.compared.plan.resting, is_strong)

@@ -10,9 +10,9 @@ from scipy.special import expit
 
 from lcformula._typing import Array
 from lcformula.linkage.model.graph import Graph
-from lcformula.linkage.model.scoring import Scorer
-from lcformula.linkage.model.table import PairTable
-from lcformula.linkage.resolve.clustering import Blanks, cluster
+from lcformula.linkage.model.pair_table import PairTable
+from lcformula.linkage.model.scoring import PatternScorer
+from lcformula.linkage.resolve.clustering import FieldPresence, cluster
 from lcformula.linkage.resolve.competition import Overlap
 
 # Pairs with lower log odds than this are too unlikely to matter, even where many add up.
@@ -26,7 +26,7 @@ _TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Beliefs:
+class PairBeliefs:
     """About each pair of a graph.
 
     Attributes
@@ -49,14 +49,14 @@ class Beliefs:
         return 1 / (1 + np.exp(np.minimum(-self.log_odds, 700)))
 
 
-def own_log_odds(graph: Graph, scorer: Scorer, overlap: Overlap) -> Array:
+def own_log_odds(graph: Graph, scorer: PatternScorer, overlap: Overlap) -> Array:
     scores = scorer.log_ratios(graph.places, graph.rarities)
     return np.clip(scores + overlap.log_odds, -MOST_LOG_ODDS, MOST_LOG_ODDS)
 
 
-def between_files(graph: Graph, own: Array, overlap: Overlap) -> Beliefs:
+def between_files(graph: Graph, own: Array, overlap: Overlap) -> PairBeliefs:
     log_odds = overlap.among_rivals(graph.left, graph.right, graph.sources, own, _TOLERANCE)
-    return Beliefs(own, log_odds, _crossing_weights(graph, log_odds, len(overlap.repeats)))
+    return PairBeliefs(own, log_odds, _crossing_weights(graph, log_odds, len(overlap.repeats)))
 
 
 def _crossing_weights(graph: Graph, log_odds: Array, files: int) -> Array:
@@ -68,14 +68,14 @@ def _crossing_weights(graph: Graph, log_odds: Array, files: int) -> Array:
 
 def in_clusters(
     graph: Graph, own: Array, overlap: Overlap, disagreement: Array, is_wary: bool
-) -> Beliefs:
+) -> PairBeliefs:
     log_odds, weights = (
         overlap.among_rivals(graph.left, graph.right, graph.sources, own, _TOLERANCE),
         np.ones(len(own)),
     )
     near = np.flatnonzero(log_odds > LEAST_LOG_ODDS)
     left, right = graph.left[near], graph.right[near]
-    blanks = Blanks(graph.present, disagreement).with_files(graph.sources, overlap.unique)
+    blanks = FieldPresence(graph.present, disagreement).with_files(graph.sources, overlap.unique)
     clustering, log_odds[near] = cluster(
         graph.keys, left, right, log_odds[near], blanks, is_wary=is_wary
     )
@@ -96,11 +96,11 @@ def in_clusters(
     if (files := len(overlap.repeats)) > 1:
         is_crossing = graph.sources[graph.left] != graph.sources[graph.right]
         weights[is_crossing] = _crossing_weights(graph, log_odds, files)[is_crossing]
-    return Beliefs(own, log_odds, weights)
+    return PairBeliefs(own, log_odds, weights)
 
 
 def expected_counts(
-    table: PairTable, graph: Graph, beliefs: Beliefs, scorer: Scorer, overlap: Overlap
+    table: PairTable, graph: Graph, beliefs: PairBeliefs, scorer: PatternScorer, overlap: Overlap
 ) -> Array:
     """The (components, patterns) expected pairs, with the matches last and weighted."""
     size, probability = len(table.numbers), beliefs.probability * graph.counts

@@ -12,15 +12,15 @@ from lcformula.estimation.starts import set_margins
 from lcformula.estimation.structure import Structure, build_structure
 from lcformula.exceptions import DataError, listing
 from lcformula.formula.description import describe
-from lcformula.linkage.model.estimates import RIDGE, LearnedModel, pattern_table
 from lcformula.linkage.model.learned_mixture import LearnedMixture
+from lcformula.linkage.model.learned_model import RIDGE, LearnedModel, pattern_table
 from lcformula.linkage.model.likeness import typical_match
-from lcformula.linkage.model.table import PairTable
-from lcformula.linkage.model.trees import Patterns
+from lcformula.linkage.model.pair_table import PairTable
+from lcformula.linkage.model.trees import PatternRows
 from lcformula.model import LatentClassModel
+from lcformula.model_results import LatentClassResults
 from lcformula.patterns.fields import MISSING
 from lcformula.patterns.table import PatternTable, Rows
-from lcformula.results.fitted import LatentClassResults
 
 # The precision of the prior that a match mostly agrees, about that of the default model's.
 _MATCH_PRECISION = 0.3
@@ -47,7 +47,7 @@ class CarriedMixture:
         self.sizes[1:] *= np.sqrt(estimate.class_sizes.sum() / schema.pairing.count(table.sizes))
 
     def _adopt(self, estimate: Estimate) -> None:
-        self.estimate, self._known = estimate, dict[Patterns, Array]()
+        self.estimate, self._known = estimate, dict[PatternRows, Array]()
         self._is_match = estimate.structure.class_indicator[1] > 0
         anything = Rows(np.full((1, len(self.used)), MISSING))
         self._log_shares = estimate.component_log_joint(anything)[~self._is_match]
@@ -62,7 +62,7 @@ class CarriedMixture:
                 row[[self.used[j] for j in factor.fields]] = True
         return found
 
-    def _codes(self, patterns: Patterns) -> Array:
+    def _codes(self, patterns: PatternRows) -> Array:
         """A partial level that the fit never met is only a prior, and counts as the next down."""
         codes, table = patterns.codes[:, self.used], self.estimate.table
         # Rows that ask for margins must keep their levels, or these would not add up.
@@ -72,7 +72,7 @@ class CarriedMixture:
             codes[:, j] = np.append(lowered, MISSING)[codes[:, j]]
         return codes
 
-    def log_chances(self, patterns: Patterns) -> Array:
+    def log_chances(self, patterns: PatternRows) -> Array:
         found = self._known.get(patterns)
         if found is None:
             joint = self.estimate.component_log_joint(Rows(self._codes(patterns)), floored=True)
@@ -124,7 +124,7 @@ class FormulaMixture(CarriedMixture):
         ascent = objective.maximise(objective.feasible(start[None]), steps, 0.01, damping=1e-4)
         self._adopt(Estimate(objective, ascent.params[0]))
 
-    def _codes(self, patterns: Patterns) -> Array:
+    def _codes(self, patterns: PatternRows) -> Array:
         return patterns.codes[:, self.used]
 
     def update(self, table: PairTable, expected: Array) -> None:

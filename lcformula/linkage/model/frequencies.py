@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice
 from lcformula.files.columns import Text
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.placeholders import compared_codes
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.table import Records
 from lcformula.linkage.schema.columns import Cell, Column, DateStyle
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.plan import NEVER, Resting
-from lcformula.linkage.model.table import PairTable
-from lcformula.linkage.records.sampling import lots_of, sample_shares
+from lcformula.linkage.blocking.plan import NEVER, RestingRecords
+from lcformula.linkage.model.pair_table import PairTable
+from lcformula.linkage.records.hash_samples import lots_of, sample_shares
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
 from lcformula.linkage.resolve.known import connected_by_key
 from lcformula.linkage.resolve.parts import Parts, itself, joined, take_rows
@@ -46,7 +46,7 @@ class LikelyPairs(NamedTuple):
     places: Array
     is_candidate: Array
 
-    def are_fitted(self, resting: Resting) -> Array:
+    def are_fitted(self, resting: RestingRecords) -> Array:
         """Which pairs the table has counted, since neither record rests."""
         first, second = resting.first_steps(self.keys).T
         return np.minimum(first, second) == NEVER
@@ -82,7 +82,11 @@ class Graph:
 
     @classmethod
     def of(
-        cls, pairs: LikelyPairs, pairing: Pairing, resting: Resting, weights: Array | float = 1.0
+        cls,
+        pairs: LikelyPairs,
+        pairing: Pairing,
+        resting: RestingRecords,
+        weights: Array | float = 1.0,
     ) -> "Graph":
         """``weights`` has how many pairs each stands for."""
         first, ends = ranks_of(pairs.keys.ravel())
@@ -125,7 +129,7 @@ class Graph:
         return crossing, np.where(is_left, self.right, self.left)[crossing]
 
 
-class Likely(NamedTuple):
+class LikelyParts(NamedTuple):
     """All likely pairs, in parts that share no record, and what a fit needs of them.
 
     Attributes
@@ -147,8 +151,8 @@ class Likely(NamedTuple):
 
     @classmethod
     def of(
-        cls, parts: Parts[LikelyPairs], table: PairTable, resting: Resting, is_strong: Array
-    ) -> "Likely":
+        cls, parts: Parts[LikelyPairs], table: PairTable, resting: RestingRecords, is_strong: Array
+    ) -> "LikelyParts":
         """``is_strong`` says which patterns make a match more likely than not."""
         size, pairing = len(table.numbers), table.schema.pairing
         every, counted, candidates = np.sum(parts.gather(partial(_tally, resting, size)), axis=0)
@@ -165,7 +169,7 @@ class Likely(NamedTuple):
         return cls(parts, counted, candidates, graph, graph.without_resting())
 
 
-def _tally(resting: Resting, size: int, pairs: LikelyPairs) -> list[Array]:
+def _tally(resting: RestingRecords, size: int, pairs: LikelyPairs) -> list[Array]:
     kinds = None, pairs.are_fitted(resting), pairs.is_candidate
     return [np.bincount(pairs.places, chosen, size) for chosen in kinds]
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.model.scoring import Weigher
+from lcformula.linkage.model.scoring import PairScorer
 from lcformula.linkage.resolve.decision import Decision
 from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.fields import decode_patterns
@@ -18,7 +18,7 @@ from lcformula.patterns.fields import decode_patterns
 class Judge(NamedTuple):
     """Scores any compared pairs, and says how probable they are."""
 
-    weigher: Weigher
+    weigher: PairScorer
     decision: Decision
 
     @property
@@ -43,7 +43,7 @@ class Judge(NamedTuple):
         )
 
 
-def listed_rows(weigher: Weigher, batch: Batch, probability: Array) -> Any:
+def listed_rows(weigher: PairScorer, batch: Batch, probability: Array) -> Any:
     """An Arrow table of pairs whose probabilities are known."""
     bits = weigher.score(batch) / math.log(2)
     return pa.table(_ends(weigher.schema, batch) | {"score": bits, "probability": probability})

@@ -10,12 +10,12 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.formula.syntax import quote
 from lcformula.linkage.model.likeness import AT_CHANCE, TELLING, lift, typical_match
-from lcformula.linkage.model.table import PairTable
+from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.model.trees import (
     Edge,
+    FieldGroup,
     Forest,
-    Group,
-    Patterns,
+    PatternRows,
     Strengths,
     connected_groups,
     strongest_forest,
@@ -165,12 +165,12 @@ class LearnedMixture:
         named = [[], *(subclass.fields for subclass in self.subclasses)]
         return np.array([~np.isin(range(len(self._chance)), fields) for fields in named])
 
-    def grids(self) -> list[dict[Group, Array]]:
+    def grids(self) -> list[dict[FieldGroup, Array]]:
         """For each component, the joint probabilities of each of its groups of fields."""
         subclasses = (self.strangers.grids | s.forest.grids for s in self.subclasses)
         return [self.strangers.grids, *subclasses, self.matches.grids]
 
-    def log_chances(self, patterns: Patterns) -> Array:
+    def log_chances(self, patterns: PatternRows) -> Array:
         strangers = self.strangers.log_chances(patterns)
         subclasses = (strangers | s.forest.log_chances(patterns) for s in self.subclasses)
         components = [strangers, *subclasses, self.matches.log_chances(patterns)]

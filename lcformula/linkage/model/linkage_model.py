@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from lcformula.estimation.blas import one_blas_thread
 from lcformula.estimation.search import Optimum
-from lcformula.estimation.threads import one_blas_thread
 from lcformula.exceptions import BoundaryWarning
-from lcformula.inference.checks import Choice
-from lcformula.linkage.blocking.keys import Rule
+from lcformula.inference.checks import OptimumChoice
+from lcformula.linkage.blocking.keys import BlockingRule
 from lcformula.linkage.model.attempts import Attempt
-from lcformula.linkage.model.estimates import LearnedModel, pattern_table
 from lcformula.linkage.model.fitted_mixture import CarriedMixture
 from lcformula.linkage.model.learned_mixture import POOLED_MATCHES, PRIOR_PAIRS, LearnedMixture
+from lcformula.linkage.model.learned_model import LearnedModel, pattern_table
 from lcformula.linkage.model.remarks import Remark
 from lcformula.linkage.model.saved import describe_linkage
 from lcformula.linkage.model.shared_records import meat
 from lcformula.linkage.model.training import MOST_ITERATIONS
 from lcformula.linkage.schema.schema import Schema
-from lcformula.results.fitted import LatentClassResults, LatentClassResultsWrapper
+from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class LinkageModel:
     """
 
     attempt: Attempt
-    rules: Sequence[Rule] | None
+    rules: Sequence[BlockingRule] | None
     remarks: Sequence[Remark]
     share_missed: float
     source_files: tuple[Path, ...]
@@ -88,7 +88,7 @@ class LinkageModel:
             "notes": [remark.text for remark in self.remarks],
             "method": self._method(),
         }
-        choice = Choice((optimum,), (None,), 0, self.attempt.has_matches)
+        choice = OptimumChoice((optimum,), (None,), 0, self.attempt.has_matches)
         results = LatentClassResults(model, choice, settings)
         if (bread := results.covariance.bread) is not None:
             matrix = bread @ meat(self.attempt, results.estimate) @ bread

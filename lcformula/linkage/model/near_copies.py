@@ -13,8 +13,8 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.blocking.plan import NEVER, Resting
-from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.blocking.plan import NEVER, RestingRecords
+from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
 from lcformula.linkage.resolve.known import connected_by_key
 
@@ -24,7 +24,7 @@ _COARSE = ("category", "sex", "number", "year", "initial", "middle_name", "suffi
 _AGREEMENTS = 3
 
 
-class Surplus(NamedTuple):
+class SurplusRecords(NamedTuple):
     """The keys of the records that may rest, and ``among`` how many they were found."""
 
     keys: Array
@@ -32,8 +32,8 @@ class Surplus(NamedTuple):
 
     @classmethod
     def of(
-        cls, keys: Array, persons: Array, sources: Array, resting: Resting, among: float
-    ) -> "Surplus":
+        cls, keys: Array, persons: Array, sources: Array, resting: RestingRecords, among: float
+    ) -> "SurplusRecords":
         """Of each person's records in a file, whose keys are in order, those past the first few."""
         is_open = np.bincount(persons)[persons] > COMPARED_IN_FULL
         is_open[is_open] = resting.first_steps(keys[is_open]) == NEVER
@@ -52,13 +52,13 @@ def _ends(batch: Batch) -> _Ends:
     return _Ends(batch.records.keys[rows], batch.records.sources[rows], rows)
 
 
-def _surplus(resting: Resting, pairs: _Ends) -> Surplus:
+def _surplus(resting: RestingRecords, pairs: _Ends) -> SurplusRecords:
     first, _, persons = connected_by_key(pairs.keys)
     keys, sources = (by_end.ravel()[first] for by_end in (pairs.keys, pairs.sources))
-    return Surplus.of(keys, persons, sources, resting, len(keys))
+    return SurplusRecords.of(keys, persons, sources, resting, len(keys))
 
 
-def near_copies(compared: Compared, names: Sequence[int] = ()) -> Surplus:
+def near_copies(compared: PlanPairs, names: Sequence[int] = ()) -> SurplusRecords:
     """The surplus of the large sets of near copies, among all the records that have any.
 
     Given the fields that hold ``names``, records are near copies if they agree on those.
@@ -71,4 +71,6 @@ def near_copies(compared: Compared, names: Sequence[int] = ()) -> Surplus:
     if names:
         wanted = table.numbers[(codes >= sizes - 2)[:, names].all(axis=1)]
     found = compared.connected(_ends, wanted).gather(partial(_surplus, compared.plan.resting))
-    return Surplus(np.concatenate([part.keys for part in found]), sum(part.among for part in found))
+    return SurplusRecords(
+        np.concatenate([part.keys for part in found]), sum(part.among for part in found)
+    )

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from lcformula._typing import Array
-from lcformula.linkage.model.expectation import MOST_LOG_ODDS, STRONG, Beliefs
+from lcformula.linkage.model.expectation import MOST_LOG_ODDS, STRONG, PairBeliefs
 from lcformula.linkage.model.graph import Graph
-from lcformula.linkage.model.table import PairTable
+from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.resolve.competition import UNIQUE, Overlap, mean_availability, repeat_weight
 
 # The prior share of matches never falls to nothing, so a lone duplicate can still be found.
@@ -27,7 +27,7 @@ class _Crossing(NamedTuple):
 def learn_overlap(
     table: PairTable,
     graph: Graph,
-    beliefs: Beliefs,
+    beliefs: PairBeliefs,
     expected: Array,
     overlap: Overlap,
     unique: tuple[bool, ...],
@@ -61,7 +61,7 @@ def learn_overlap(
 
 
 def _repeat(
-    graph: Graph, beliefs: Beliefs, file: int, others: int, matches: float, overlap: Overlap
+    graph: Graph, beliefs: PairBeliefs, file: int, others: int, matches: float, overlap: Overlap
 ) -> tuple[float, float]:
     """The weight of a second partner in a file, and the further partners of a record with one.
 

@@ -5,26 +5,26 @@ from typing import Any, NamedTuple
 
 from lcformula.exceptions import DataError, ModelFileError
 from lcformula.formula.expansion import find_column
-from lcformula.linkage.blocking.keys import KEYS, Key, Rule
+from lcformula.linkage.blocking.keys import KEYS, BlockingRule, Key
 from lcformula.linkage.blocking.plan import Step
 from lcformula.linkage.compare.comparators import Comparator, NumericDifference
 from lcformula.linkage.compare.conditions import Conditions
 from lcformula.linkage.compare.kinds import Kind
 from lcformula.linkage.compare.measures import MEASURES
+from lcformula.linkage.inspection.blueprint import Blueprint, FittedField
+from lcformula.linkage.inspection.requests import Request, read_requests, request
 from lcformula.linkage.records.cleaning import CLEANERS
 from lcformula.linkage.schema.columns import DATED
-from lcformula.linkage.schema.comparisons import Comparison, Condition, Level, Role
+from lcformula.linkage.schema.comparisons import Condition, FieldComparison, Level, Role
 from lcformula.linkage.schema.headers import meaning_of
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Name, Source
-from lcformula.linkage.survey.design import Design, Fitted
-from lcformula.linkage.survey.requests import Request, read_requests, request
 
 # A field's entry may leave out the keys that have these values.
 _USUAL: dict[str, Any] = {"separators": "", "exact": True, "veto": "", "nicknames": []}
 
 
-class Saved(NamedTuple):
+class SavedLinkage(NamedTuple):
     """What a saved fit says of its linkage, for new files.
 
     Attributes
@@ -35,19 +35,19 @@ class Saved(NamedTuple):
         Those that made its candidates, which missed about ``share_missed`` of the matches.
     """
 
-    design: Design
-    rules: list[Rule] | None = None
+    design: Blueprint
+    rules: list[BlockingRule] | None = None
     placeholders: Any = True
     steps: Sequence[Step] = ()
     share_missed: float = 0.0
 
 
 def describe_linkage(
-    schema: Schema, rules: Sequence[Rule] | None, steps: Sequence[Step], share_missed: float
+    schema: Schema, rules: Sequence[BlockingRule] | None, steps: Sequence[Step], share_missed: float
 ) -> dict[str, Any]:
     """Every level is spelled out, so that a later change to a kind cannot alter a saved model."""
 
-    def of_comparison(comparison: Comparison) -> dict[str, Any]:
+    def of_comparison(comparison: FieldComparison) -> dict[str, Any]:
         column = schema.columns[comparison.name]
         return {
             "name": comparison.name,
@@ -83,7 +83,7 @@ def describe_linkage(
     }
 
 
-def _fitted(entry: Mapping[str, Any]) -> Fitted:
+def _fitted(entry: Mapping[str, Any]) -> FittedField:
     levels = tuple(
         Level(level["name"], tuple(Condition(**terms) for terms in level["conditions"]))
         for level in entry["levels"]
@@ -96,7 +96,7 @@ def _fitted(entry: Mapping[str, Any]) -> Fitted:
         "function",
     }:
         raise ValueError(entry["label"])
-    return Fitted(
+    return FittedField(
         entry["label"],
         entry["kind"],
         entry["separators"],
@@ -145,7 +145,9 @@ def _request(entry: Mapping[str, Any], sources: Sequence[Source]) -> Request:
     return request(_in_these_files(entry["headers"], sources), how, sources)
 
 
-def read_linkage(fit: Any, sources: Sequence[Source], compare: Mapping[Name, Any] | None) -> Saved:
+def read_linkage(
+    fit: Any, sources: Sequence[Source], compare: Mapping[Name, Any] | None
+) -> SavedLinkage:
     """What a saved fit says, for these files.
 
     ``compare`` gives functions again, or other headers. Where it names a saved comparison's kind or
@@ -178,9 +180,9 @@ def read_linkage(fit: Any, sources: Sequence[Source], compare: Mapping[Name, Any
         requests = list(
             {(r.name, r.headers): r for r in (_request(e, sources) for e in entries)}.values()
         )
-    design = Design(requests, tuple(sorted(nicknames)), None, fitted, is_all_saved=not compare)
+    design = Blueprint(requests, tuple(sorted(nicknames)), None, fitted, is_all_saved=not compare)
     placeholders, missed = (
         fit.linkage.get("placeholders", True),
         fit.linkage.get("share_missed", 0.0),
     )
-    return Saved(design, rules, placeholders, steps, missed)
+    return SavedLinkage(design, rules, placeholders, steps, missed)

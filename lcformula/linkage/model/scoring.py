@@ -10,9 +10,9 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.model.frequencies import Frequencies
-from lcformula.linkage.model.mixture import Mixture
-from lcformula.linkage.model.table import patterns_of
-from lcformula.linkage.model.trees import Patterns
+from lcformula.linkage.model.pair_mixture import PairMixture
+from lcformula.linkage.model.pair_table import patterns_of
+from lcformula.linkage.model.trees import PatternRows
 from lcformula.linkage.records.placeholders import compared_codes
 from lcformula.linkage.schema.schema import Schema
 
@@ -27,12 +27,12 @@ class Margins(NamedTuple):
     matches: list[Array]
 
     @classmethod
-    def of(cls, mixture: Mixture, schema: Schema, stratum: int | None = None) -> "Margins":
+    def of(cls, mixture: PairMixture, schema: Schema, stratum: int | None = None) -> "Margins":
         """Pooled, or for one pair of files."""
         sizes = tuple(field.size for field in schema.fields)
         rows = _single_levels(sizes)
         if stratum is not None:
-            rows = Patterns(rows.codes, sizes, strata=np.full(len(rows), stratum))
+            rows = PatternRows(rows.codes, sizes, strata=np.full(len(rows), stratum))
         chances = np.exp(mixture.log_chances(rows)[[0, -1]])
         return cls(*(np.split(row, np.cumsum(sizes)[:-1]) for row in chances))
 
@@ -43,21 +43,21 @@ class Margins(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _single_levels(sizes: tuple[int, ...]) -> Patterns:
+def _single_levels(sizes: tuple[int, ...]) -> PatternRows:
     fields = np.repeat(np.arange(len(sizes)), sizes)
     codes = np.full((len(fields), len(sizes)), -1)
     codes[np.arange(len(fields)), fields] = np.concatenate([np.arange(size) for size in sizes])
-    return Patterns(codes, sizes)
+    return PatternRows(codes, sizes)
 
 
 @lru_cache(maxsize=4)
-def _double_agreements(sizes: tuple[int, ...]) -> Patterns:
+def _double_agreements(sizes: tuple[int, ...]) -> PatternRows:
     single = np.eye(len(sizes), dtype=bool)
     agrees = (single[:, None] | single).reshape(-1, len(sizes))
-    return Patterns(np.where(agrees, np.array(sizes) - 1, -1), sizes)
+    return PatternRows(np.where(agrees, np.array(sizes) - 1, -1), sizes)
 
 
-def _novelty(mixture: Mixture, patterns: Patterns) -> Array:
+def _novelty(mixture: PairMixture, patterns: PatternRows) -> Array:
     """How much of each agreement's rarity is not told by a rarer one: (patterns, fields).
 
     A rare postcode makes its town no rarer, so the town's frequency must not count again.
@@ -96,7 +96,7 @@ class Rarities(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class PatternScorer:
     """All that scoring needs from a mixture: plain arrays, which can travel to other machines.
 
     Attributes
@@ -119,13 +119,13 @@ class Scorer:
     @classmethod
     def of(
         cls,
-        mixture: Mixture,
+        mixture: PairMixture,
         schema: Schema,
         numbers: Array,
-        patterns: Patterns,
+        patterns: PatternRows,
         frequencies: Mapping[str, Frequencies],
         leads: Array | None,
-    ) -> "Scorer":
+    ) -> "PatternScorer":
         """``leads`` has how much higher the log odds of a match are in each stratum."""
         chances, sizes = mixture.log_chances(patterns), mixture.sizes
         log_ratios = chances[:-1] - chances[-1]
@@ -188,18 +188,20 @@ class Scorer:
         return self.log_ratios(np.arange(len(self.numbers)), np.minimum(rarest, 0))
 
 
-class Weigher(NamedTuple):
+class PairScorer(NamedTuple):
     """Scores pairs with any patterns. It can travel to other machines."""
 
     schema: Schema
-    mixture: Mixture
+    mixture: PairMixture
     is_idle: Array
     frequencies: Mapping[str, Frequencies]
     leads: Array | None
 
-    def scorer(self, numbers: Array) -> Scorer:
+    def scorer(self, numbers: Array) -> PatternScorer:
         patterns = patterns_of(self.schema, numbers, self.is_idle)
-        return Scorer.of(self.mixture, self.schema, numbers, patterns, self.frequencies, self.leads)
+        return PatternScorer.of(
+            self.mixture, self.schema, numbers, patterns, self.frequencies, self.leads
+        )
 
     def score(self, batch: Batch) -> Array:
         """The log likelihood ratio of each pair."""

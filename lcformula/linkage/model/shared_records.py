@@ -16,9 +16,9 @@ from lcformula._typing import Array
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.mixture import Mixture
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.blocking.plan import NEVER, Resting
+from lcformula.linkage.blocking.plan import NEVER, RestingRecords
 from lcformula.linkage.model.attempts import Attempt
-from lcformula.linkage.records.sampling import is_sampled, sample_shares
+from lcformula.linkage.records.hash_samples import is_sampled, sample_shares
 from lcformula.patterns.distinct import places_in
 from lcformula.patterns.table import Rows
 
@@ -27,7 +27,7 @@ _MOST_REDUCTION = 0.5
 
 
 def _sampled_ends(
-    shares: Sequence[float], resting: Resting, numbers: Array, batch: Batch
+    shares: Sequence[float], resting: RestingRecords, numbers: Array, batch: Batch
 ) -> tuple[Array, Array, Array]:
     """For each sampled record of each fitted pair: its key, its file, and the pair's pattern."""
     records, is_chosen = batch.records, batch.records.derived.get("is sampled")

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.estimation.threads import one_blas_thread
+from lcformula.estimation.blas import one_blas_thread
 from lcformula.linkage.model import expectation
 from lcformula.linkage.model.evidence import Evidence
-from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, Beliefs
-from lcformula.linkage.model.graph import Graph, Likely
-from lcformula.linkage.model.mixture import Mixture
+from lcformula.linkage.model.expectation import LEAST_LOG_ODDS, PairBeliefs
+from lcformula.linkage.model.graph import Graph, LikelyParts
 from lcformula.linkage.model.overlap import learn_overlap
-from lcformula.linkage.model.scoring import Margins, Scorer
-from lcformula.linkage.model.table import PairTable
+from lcformula.linkage.model.pair_mixture import PairMixture
+from lcformula.linkage.model.pair_table import PairTable
+from lcformula.linkage.model.scoring import Margins, PatternScorer
 from lcformula.linkage.resolve.competition import UNIQUE, Overlap
 from lcformula.linkage.schema.roles import has_households
 
@@ -32,12 +32,12 @@ _TOLERANCE = 1e-3
 GRAPH_MARGIN = 1.5
 
 
-class Outcome(NamedTuple):
+class TrainingState(NamedTuple):
     """Where a fit stands. The beliefs and counts follow from the scorer and the overlap."""
 
-    likely: Likely
-    scorer: Scorer
-    beliefs: Beliefs
+    likely: LikelyParts
+    scorer: PatternScorer
+    beliefs: PairBeliefs
     expected: Array
 
     @property
@@ -86,7 +86,7 @@ class Training:
         Known non-matches, and known matches.
     """
 
-    mixture: Mixture
+    mixture: PairMixture
     overlap: Overlap
     unique: tuple[bool, ...]
     reviewed: Array | None = None
@@ -96,7 +96,7 @@ class Training:
     @classmethod
     def start(
         cls,
-        mixture: Mixture,
+        mixture: PairMixture,
         table: PairTable,
         unique: tuple[bool, ...],
         matches: float | None = None,
@@ -109,7 +109,7 @@ class Training:
         return cls(mixture, Overlap(log_odds, repeats), unique)
 
     @one_blas_thread()
-    def run(self, evidence: Evidence, most: int = MOST_ITERATIONS) -> Outcome:
+    def run(self, evidence: Evidence, most: int = MOST_ITERATIONS) -> TrainingState:
         """Iterate until the expected matches and the terms stay as they are."""
         table, outcome, calm, pace = evidence.table, self.outcome(evidence), 0, _Pace()
         likely, expected = outcome.likely, outcome.expected
@@ -142,19 +142,19 @@ class Training:
         self.converged = calm == 2
         return outcome
 
-    def outcome(self, evidence: Evidence) -> Outcome:
+    def outcome(self, evidence: Evidence) -> TrainingState:
         """Where the fit stands, without any iteration."""
         scorer = evidence.scorer(self.mixture, self.overlap.leads)
         return self._expect(evidence.table, self._likely(evidence, scorer), scorer)
 
-    def _pattern_odds(self, scorer: Scorer) -> Array:
+    def _pattern_odds(self, scorer: PatternScorer) -> Array:
         return scorer.log_ratios() + self.overlap.log_odds
 
-    def _likely(self, evidence: Evidence, scorer: Scorer) -> Likely:
+    def _likely(self, evidence: Evidence, scorer: PatternScorer) -> LikelyParts:
         return evidence.likely(scorer, self.overlap.log_odds, LEAST_LOG_ODDS - GRAPH_MARGIN)
 
     def _is_stale(
-        self, outcome: Outcome, scorer: Scorer, fetched_at: Array, table: PairTable
+        self, outcome: TrainingState, scorer: PatternScorer, fetched_at: Array, table: PairTable
     ) -> bool:
         """Whether pairs that the graph left out may by now hold a noticeable share of matches."""
         now, left_out = self._pattern_odds(scorer), table.counted - outcome.likely.counted
@@ -165,7 +165,9 @@ class Training:
         hidden = left_out @ (np.exp(np.minimum(highest, 0)) * (highest > LEAST_LOG_ODDS))
         return bool(hidden > 0.002 * outcome.expected[-1].sum() + 0.1)
 
-    def _expect(self, table: PairTable, likely: Likely, scorer: Scorer) -> Outcome:
+    def _expect(
+        self, table: PairTable, likely: LikelyParts, scorer: PatternScorer
+    ) -> TrainingState:
         graph = likely.iterated
         own = expectation.own_log_odds(graph, scorer, self.overlap)
         if table.schema.pairing.between:
@@ -178,4 +180,4 @@ class Training:
         expected = expectation.expected_counts(table, graph, beliefs, scorer, self.overlap)
         if self.reviewed is not None:
             expected = expectation.with_labels(expected, self.reviewed)
-        return Outcome(likely, scorer, beliefs, expected)
+        return TrainingState(likely, scorer, beliefs, expected)

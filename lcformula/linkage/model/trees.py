@@ -16,7 +16,7 @@ from lcformula.components.loglinear import grid_points
 from lcformula.patterns.distinct import distinct_rows
 
 Edge = tuple[int, int]
-Group = tuple[int, ...]
+FieldGroup = tuple[int, ...]
 Strengths = Mapping[Edge, float]
 
 # Joined fields are summed over on a grid of all their levels, so a group must stay small.
@@ -35,7 +35,7 @@ class _Cells(NamedTuple):
     is_blank: Array
 
 
-class Patterns:
+class PatternRows:
     """Rows of level codes, ready for distributions to be evaluated on them again and again.
 
     They ``are_pairs`` that were compared, or else rows that ask for margins. Where pairs come
@@ -50,12 +50,12 @@ class Patterns:
         strata: Array | None = None,
     ):
         self.codes, self.sizes, self.are_pairs, self.strata = codes, list(sizes), are_pairs, strata
-        self._cells: dict[Group, _Cells] = {}
+        self._cells: dict[FieldGroup, _Cells] = {}
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def cells(self, group: Group) -> _Cells:
+    def cells(self, group: FieldGroup) -> _Cells:
         if group not in self._cells:
             first, of_row = distinct_rows(self.codes.T[list(group)], len(self))
             cells, shape = self.codes[first][:, group], tuple(self.sizes[j] for j in group)
@@ -135,8 +135,8 @@ def strongest_forest(
     return frozenset(edges)
 
 
-def connected_groups(edges: frozenset[Edge], fields: int) -> list[Group]:
-    groups: dict[int, Group] = {j: (j,) for j in range(fields)}
+def connected_groups(edges: frozenset[Edge], fields: int) -> list[FieldGroup]:
+    groups: dict[int, FieldGroup] = {j: (j,) for j in range(fields)}
     for a, b in edges:
         joined = tuple(sorted({*groups[a], *groups[b]}))
         groups |= dict.fromkeys(joined, joined)
@@ -164,9 +164,9 @@ class Forest:
 
     def __init__(self, start: Mapping[int, Array], prior: Mapping[int, Array]):
         self.prior, self.edges = prior, frozenset[Edge]()
-        self.grids: dict[Group, Array] = {(j,): chances for j, chances in start.items()}
+        self.grids: dict[FieldGroup, Array] = {(j,): chances for j, chances in start.items()}
         self._is_reshaped = False
-        self._by_stratum: dict[Group, Array] = {}
+        self._by_stratum: dict[FieldGroup, Array] = {}
 
     @property
     def margins(self) -> dict[int, Array]:
@@ -176,7 +176,7 @@ class Forest:
             for axis, j in enumerate(group)
         }
 
-    def reshape(self, groups: Sequence[Group], edges: frozenset[Edge]) -> bool:
+    def reshape(self, groups: Sequence[FieldGroup], edges: frozenset[Edge]) -> bool:
         """Cover these groups of fields, with their edges. Return whether that changes anything."""
         edges = frozenset(edge for edge in edges if any(edge[0] in group for group in groups))
         if edges == self.edges and set(groups) == set(self.grids):
@@ -189,7 +189,7 @@ class Forest:
         self.edges, self._is_reshaped = edges, True
         return True
 
-    def log_chances(self, patterns: Patterns) -> dict[Group, Array]:
+    def log_chances(self, patterns: PatternRows) -> dict[FieldGroup, Array]:
         """Each group's part of the log probability of each pattern."""
         found = {}
         for group, grid in self.grids.items():
@@ -201,7 +201,7 @@ class Forest:
                 found[group] = np.log(cells.points @ grid.ravel() + TINY)[cells.of_row]
         return found
 
-    def update(self, patterns: Patterns, counts: Array, discount: float = 0) -> None:
+    def update(self, patterns: PatternRows, counts: Array, discount: float = 0) -> None:
         """A step of EM, in which ``discount`` pairs at each level are not counted."""
         # Blanks are filled in from the grids, so new grids take a few steps.
         for _ in range(4 if self._is_reshaped else 1):
@@ -211,7 +211,7 @@ class Forest:
                 self.grids[group] = self._updated(group, cells, by_cell, discount)
         self._is_reshaped = False
 
-    def specialise(self, patterns: Patterns, counts: Array, strata: int, pooled: float) -> None:
+    def specialise(self, patterns: PatternRows, counts: Array, strata: int, pooled: float) -> None:
         """Give each stratum its own probabilities, as if it also had so many ``pooled`` pairs."""
         assert patterns.strata is not None
         self._by_stratum = {}
@@ -226,7 +226,7 @@ class Forest:
             grids = [self._updated(group, cells, by_cell, 0).ravel() for by_cell in mixed]
             self._by_stratum[group] = np.column_stack(grids)
 
-    def _updated(self, group: Group, cells: _Cells, by_cell: Array, discount: float) -> Array:
+    def _updated(self, group: FieldGroup, cells: _Cells, by_cell: Array, discount: float) -> Array:
         grid = self.grids[group]
         shares = by_cell * ~cells.is_blank / (cells.points @ grid.ravel() + 1e-200)
         filled = grid * (shares @ cells.points).reshape(grid.shape)

@@ -7,7 +7,7 @@ from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.shared_records import pair_scores
 
 
-class Variation:
+class OddsVariation:
     """Draws of the factor on the rarer outcome of some candidates.
 
     Parameters

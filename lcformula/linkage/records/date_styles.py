@@ -12,13 +12,13 @@ from lcformula.exceptions import DataError
 from lcformula.linkage.records.dates import date_evidence, date_style
 from lcformula.linkage.records.day_numbers import ORIGINS, shared_origins
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.values import Values
+from lcformula.linkage.records.values import DistinctValues
 from lcformula.linkage.schema.columns import Column, Reading
 from lcformula.linkage.schema.sources import Source
 
 DateOrder = str | tuple[str | None, ...] | None
 # The sum of a function over the parts of a file, given the file's number and the headers needed.
-Tally = Callable[[int, Sequence[str], Callable[[RawFile], Counter[Any]]], Counter[Any]]
+ValueCounter = Callable[[int, Sequence[str], Callable[[RawFile], Counter[Any]]], Counter[Any]]
 
 
 def _evidence(reading: Reading, file: RawFile) -> Counter[str]:
@@ -30,12 +30,12 @@ def _day_counts(reading: Reading, file: RawFile) -> Counter[int]:
     """How many records have each day since 1970."""
     codes, dates = file.dates(reading)
     return Counter(
-        pd.Series(Values(dates).days[codes]).dropna().astype(int).value_counts().to_dict()
+        pd.Series(DistinctValues(dates).days[codes]).dropna().astype(int).value_counts().to_dict()
     )
 
 
 def with_date_styles(
-    column: Column, sources: Sequence[Source], tally: Tally, order: DateOrder
+    column: Column, sources: Sequence[Source], tally: ValueCounter, order: DateOrder
 ) -> Column:
     """A column of dates with its style in each file. If one lacks centuries, all drop them."""
     orders = order if isinstance(order, tuple | list) else [order] * len(sources)

@@ -14,7 +14,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import warn
 from lcformula.files.columns import ITEM_MARK
 from lcformula.linkage.records.cleaning import CLEANERS, letters_and_digits
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.schema.columns import DATED
 from lcformula.linkage.schema.schema import Schema
 
@@ -67,7 +67,7 @@ _ONE_GIVEN_NAME = 0.8
 _SCATTERED = 0.25
 
 
-class Question(NamedTuple):
+class CommonestQuery(NamedTuple):
     """It asks for the commonest values of some columns, joined as items.
 
     Only the records count that have one of the values listed for each column of ``among``.
@@ -83,7 +83,7 @@ Commonest = Callable[[Sequence[str], Mapping[str, Sequence[str]]], Common]
 
 
 def with_placeholders(
-    schema: Schema, answer: Callable[[Sequence[Question]], list[Common]], records: int
+    schema: Schema, answer: Callable[[Sequence[CommonestQuery]], list[Common]], records: int
 ) -> Schema:
     """Mark the suspect values, unless they belong to one person with many rows."""
     # Most files need only these answers, and one pass over the records gives them all.
@@ -91,7 +91,7 @@ def with_placeholders(
     answers = dict(zip(map(repr, usual), answer(usual), strict=True)) if usual else {}
 
     def commonest(names: Sequence[str], among: Mapping[str, Sequence[str]]) -> Common:
-        question = Question(names, among)
+        question = CommonestQuery(names, among)
         return answers.get(repr(question)) or answer([question])[0]
 
     columns = dict(schema.columns)
@@ -142,17 +142,17 @@ def _listed(schema: Schema, name: str) -> list[str]:
     return [*_usual(schema.columns[name].kind), *_sometimes_real(schema, name)]
 
 
-def _usual_questions(schema: Schema) -> Iterator[Question]:
+def _usual_questions(schema: Schema) -> Iterator[CommonestQuery]:
     if not schema.finds_placeholders:
         return
     for name in schema.names:
         if listed := _listed(schema, name):
-            yield Question([name], {name: listed})
+            yield CommonestQuery([name], {name: listed})
         if schema.columns[name].kind in _SELDOM_SHARED:
-            yield Question([name], {})
+            yield CommonestQuery([name], {})
     if names := _whole_name(schema):
-        yield Question(names, {})
-        yield Question(names, _name_parts(names, map(_as_items, _USUAL_PEOPLE)))
+        yield CommonestQuery(names, {})
+        yield CommonestQuery(names, _name_parts(names, map(_as_items, _USUAL_PEOPLE)))
 
 
 def _name_parts(names: list[str], people: Iterable[str]) -> dict[str, Sequence[str]]:

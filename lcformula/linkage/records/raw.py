@@ -31,14 +31,14 @@ def is_no_value(values: Text) -> Any:
     return pc.is_in(values, pa.array(NO_VALUES, values.type))
 
 
-class Raw(NamedTuple):
+class RawColumn(NamedTuple):
     """A column of one file, as each record's place among some values."""
 
     codes: Array
     values: Text
 
     @classmethod
-    def read(cls, column: Any, name: str) -> "Raw":
+    def read(cls, column: Any, name: str) -> "RawColumn":
         array = as_arrow(column)
         if pa.types.is_timestamp(array.type):
             array = pc.local_timestamp(array).cast(pa.date32())
@@ -54,12 +54,12 @@ class Raw(NamedTuple):
         limits.enforce(longest, limits.VALUE_LENGTH, f"Characters in a value of {name!r}")
         return cls(np.asarray(encoded.indices), values)
 
-    def changed(self, change: Callable[[Text], Text]) -> "Raw":
-        return Raw(self.codes, change(self.values))
+    def changed(self, change: Callable[[Text], Text]) -> "RawColumn":
+        return RawColumn(self.codes, change(self.values))
 
-    def distinct(self) -> "Raw":
+    def distinct(self) -> "RawColumn":
         encoded = self.values.dictionary_encode()
-        return Raw(np.asarray(encoded.indices).take(self.codes), encoded.dictionary)
+        return RawColumn(np.asarray(encoded.indices).take(self.codes), encoded.dictionary)
 
     @property
     def counts(self) -> Array:
@@ -77,7 +77,7 @@ class Raw(NamedTuple):
         return float(counts @ matches / max(counts.sum(), 1))
 
 
-def together(columns: Sequence[Raw], join: Callable[..., Text]) -> Raw:
+def together(columns: Sequence[RawColumn], join: Callable[..., Text]) -> RawColumn:
     """``join`` of several columns' values, taken once for each combination that occurs."""
     varying = [column for column in columns if len(column.values) > 1] or columns[:1]
     codes = varying[0].codes
@@ -85,7 +85,9 @@ def together(columns: Sequence[Raw], join: Callable[..., Text]) -> Raw:
         codes = pd.factorize(codes.astype(np.int64) * len(column.values) + column.codes)[0]
     examples = np.zeros(codes.max(initial=-1) + 1, dtype=int)
     examples[codes] = np.arange(len(codes))
-    return Raw(codes, join(*(column.values.take(column.codes[examples]) for column in columns)))
+    return RawColumn(
+        codes, join(*(column.values.take(column.codes[examples]) for column in columns))
+    )
 
 
 def _first_filled(*columns: Text) -> Text:
@@ -108,7 +110,7 @@ class RawFile:
     ``read`` gives a column by its header.
     """
 
-    def __init__(self, read: Callable[[str], Raw], size: int, source: Source):
+    def __init__(self, read: Callable[[str], RawColumn], size: int, source: Source):
         self._read, self.size, self.source = read, size, source
         self._done: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
@@ -116,7 +118,7 @@ class RawFile:
     @classmethod
     def of(cls, table: Any, source: Source) -> "RawFile":
         """From a DataFrame or an Arrow table."""
-        return cls(lambda header: Raw.read(table[header], header), len(table), source)
+        return cls(lambda header: RawColumn.read(table[header], header), len(table), source)
 
     def _once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         with self._locks.setdefault(key, threading.Lock()):
@@ -124,25 +126,25 @@ class RawFile:
                 self._done[key] = compute()
         return self._done[key]
 
-    def _without_listed(self, header: str) -> Raw:
+    def _without_listed(self, header: str) -> RawColumn:
         column, blanks = self._read(header), self.source.blanks
         if not (listed := [*blanks.get("", ()), *blanks.get(header, ())]):
             return column
         is_listed = pc.is_in(words(column.values), words(pa.array(listed, pa.large_string())))
-        return Raw(column.codes, pc.if_else(is_listed, "", column.values))
+        return RawColumn(column.codes, pc.if_else(is_listed, "", column.values))
 
-    def cell(self, cell: Cell) -> Raw:
+    def cell(self, cell: Cell) -> RawColumn:
         header, part, layout = cell
         whole = self._once(header, lambda: self._without_listed(header))
         if not part:
             return whole
         parts = self._once((header, layout), lambda: split_names(whole.values, layout))
-        return self._once(cell, lambda: Raw(whole.codes, parts[part]).distinct())
+        return self._once(cell, lambda: RawColumn(whole.codes, parts[part]).distinct())
 
-    def _constant(self, value: str) -> Raw:
-        return Raw(np.zeros(self.size, dtype=np.int32), pa.array([value], pa.large_string()))
+    def _constant(self, value: str) -> RawColumn:
+        return RawColumn(np.zeros(self.size, dtype=np.int32), pa.array([value], pa.large_string()))
 
-    def written(self, reading: Reading) -> Raw:
+    def written(self, reading: Reading) -> RawColumn:
         """The values before cleaning. For an age, they are the dates on which it was taken."""
         if reading.how == "age":
             return self._constant(reading.on) if reading.on else self.cell(reading.cells[1])
@@ -151,14 +153,14 @@ class RawFile:
         columns = [self.cell(cell) for cell in reading.cells]
         return together(columns, _JOINS[reading.how]) if len(columns) > 1 else columns[0]
 
-    def dates(self, reading: Reading) -> Raw:
+    def dates(self, reading: Reading) -> RawColumn:
         """In full, with a guess at any century that is not written."""
         dates = self.written(reading).changed(lambda values: clean_dates(values, reading.style))
         if reading.how != "age":
             return dates
         return together([self.cell(reading.cells[0]), dates], birth_dates)
 
-    def cleaned(self, column: Column, source: int) -> Raw:
+    def cleaned(self, column: Column, source: int) -> RawColumn:
         """A column as the file with this number gives it."""
         reading = column.readings[source]
         if column.kind in DATED:
@@ -177,4 +179,4 @@ class RawFile:
             values = with_zeros(values, reading.width)
         if reading.recoding:
             values = translate(values, dict(reading.recoding))
-        return Raw(written.codes, values)
+        return RawColumn(written.codes, values)

@@ -46,7 +46,7 @@ def _trigrams(text: Text) -> Any:
     return sparse.csr_array(arrays, shape=(len(text), 1 << BUCKET_BITS))
 
 
-class Vectors:
+class TrigramVectors:
     """Some values' trigrams, each with one of these ``weights``, and scaled to length 1."""
 
     def __init__(self, text: Text, weights: Array):

@@ -14,7 +14,7 @@ from lcformula._typing import Array
 from lcformula.files.columns import ITEM_MARK, Text
 from lcformula.linkage.records.nicknames import with_formal_names
 from lcformula.linkage.records.text import characters, each, replace_where, text_numbers
-from lcformula.linkage.records.trigrams import Vectors
+from lcformula.linkage.records.trigrams import TrigramVectors
 from lcformula.linkage.records.vocabulary import rare_words
 from lcformula.linkage.schema.columns import Vocabulary
 
@@ -22,7 +22,7 @@ from lcformula.linkage.schema.columns import Vocabulary
 _MOST_STRINGS = 200_000
 
 
-class Items(NamedTuple):
+class ItemSets(NamedTuple):
     """Values as sets.
 
     Attributes
@@ -38,10 +38,10 @@ class Items(NamedTuple):
     sizes: Array
     bags: Array
     ends: Array
-    values: "Values"
+    values: "DistinctValues"
 
     @classmethod
-    def of(cls, text: Text) -> "Items":
+    def of(cls, text: Text) -> "ItemSets":
         split = pc.split_pattern(text, ITEM_MARK)
         encoded = split.flatten().dictionary_encode()
         codes, offsets = np.asarray(encoded.indices), np.asarray(split.offsets)
@@ -52,23 +52,23 @@ class Items(NamedTuple):
             np.bitwise_or.reduceat(bits, offsets[:-1]),
             codes[[offsets[:-1], offsets[1:] - 1]],
         )
-        return cls(matrix, np.diff(offsets), bags, ends, Values(encoded.dictionary))
+        return cls(matrix, np.diff(offsets), bags, ends, DistinctValues(encoded.dictionary))
 
 
-class Values:
+class DistinctValues:
     """Distinct cleaned values. Number 0 is the blank. What a measure needs is derived once."""
 
     def __init__(self, text: Text):
         self.text = text
         self._starts: dict[int, Array] = {}
-        self._vectors: Vectors | None = None
-        self._formal_names: Items | None = None
+        self._vectors: TrigramVectors | None = None
+        self._formal_names: ItemSets | None = None
         self._rare_words: list[Text] = []
         self._strings_made = 0
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[Text]]:
-        return Values, (self.text,)
+        return DistinctValues, (self.text,)
 
     def __len__(self) -> int:
         return len(self.text)
@@ -138,20 +138,20 @@ class Values:
         return np.array([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
 
     @cached_property
-    def items(self) -> "Items":
-        return Items.of(self.text)
+    def items(self) -> "ItemSets":
+        return ItemSets.of(self.text)
 
-    def formal_names(self, nicknames: tuple[tuple[str, str], ...]) -> "Items":
+    def formal_names(self, nicknames: tuple[tuple[str, str], ...]) -> "ItemSets":
         with self._lock:
-            self._formal_names = self._formal_names or Items.of(
+            self._formal_names = self._formal_names or ItemSets.of(
                 with_formal_names(self.text, nicknames)
             )
         return self._formal_names
 
-    def vectors(self, vocabulary: Vocabulary) -> Vectors:
+    def vectors(self, vocabulary: Vocabulary) -> TrigramVectors:
         with self._lock:
             if self._vectors is None:
-                self._vectors = Vectors(self.text, vocabulary.trigram_weights)
+                self._vectors = TrigramVectors(self.text, vocabulary.trigram_weights)
         return self._vectors
 
     def rare_words(self, vocabulary: Vocabulary) -> list[Text]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.records.text import mix
-from lcformula.linkage.resolve.known import Known, connected, lead_to, roots_of
+from lcformula.linkage.resolve.known import KnownLinks, connected, lead_to, roots_of
 
 # Past these log odds a merge is beyond doubt, and need not wait for better ones.
 SURE = 9.0
@@ -26,7 +26,7 @@ _MERGE_MARGIN = 2
 COMPARED_IN_FULL = 24
 
 
-class Blanks(NamedTuple):
+class FieldPresence(NamedTuple):
     """Which fields the records have, and what it costs to disagree on them.
 
     Attributes
@@ -40,12 +40,12 @@ class Blanks(NamedTuple):
     present: Array
     disagreement: Array
 
-    def with_files(self, sources: Array, unique: Array) -> "Blanks":
+    def with_files(self, sources: Array, unique: Array) -> "FieldPresence":
         """Being of a file without duplicates is a field on which any two records disagree."""
         if len(unique) == 1:
             return self
         present = self.present.astype(int) << len(unique) | 1 << sources.astype(int)
-        return Blanks(present, np.append(_IMPOSSIBLE * unique, self.disagreement))
+        return FieldPresence(present, np.append(_IMPOSSIBLE * unique, self.disagreement))
 
     def discount(self, fields: Array) -> Array:
         """The factor for disagreeing on each of these sets of fields."""
@@ -107,10 +107,10 @@ def cluster(
     left: Array,
     right: Array,
     log_odds: Array,
-    blanks: Blanks,
+    blanks: FieldPresence,
     least: float = 0.0,
     is_wary: bool = False,
-    known: Known | None = None,
+    known: KnownLinks | None = None,
 ) -> tuple[Clustering, Array]:
     """Merge groups while their log odds pass ``least``, the best first.
 
@@ -188,9 +188,9 @@ def _merge(
     left: Array,
     right: Array,
     odds: Array,
-    blanks: Blanks,
+    blanks: FieldPresence,
     least: float,
-    known: Known | None,
+    known: KnownLinks | None,
 ) -> _Groups:
     count = len(blanks.present)
     groups = _Groups(
@@ -255,7 +255,12 @@ def _merge(
 
 
 def _certain_merges(
-    left: Array, right: Array, odds: Array, groups: _Groups, blanks: Blanks, known: Known | None
+    left: Array,
+    right: Array,
+    odds: Array,
+    groups: _Groups,
+    blanks: FieldPresence,
+    known: KnownLinks | None,
 ) -> tuple[Array, Array]:
     """Joiners and hosts that would meet in any order of merging, and so can all join at once.
 

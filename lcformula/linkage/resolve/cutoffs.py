@@ -21,7 +21,7 @@ from lcformula.exceptions import DecisionError
 from lcformula.linkage.resolve.decision import Decision, ScoredPairs, probability_of_score, tempered
 from lcformula.linkage.resolve.known import RULED
 from lcformula.linkage.resolve.parts import Parts
-from lcformula.linkage.resolve.people import Copies
+from lcformula.linkage.resolve.people import CopySets
 from lcformula.patterns.distinct import ranks_of
 
 # Log odds are rounded down to this step, so that a histogram does not grow with the pairs.
@@ -36,7 +36,7 @@ class Histogram(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Merged:
+class MergedParts:
     """Parts whose groups are merged, and the candidates that are too unlikely to be in any.
 
     Attributes
@@ -87,26 +87,28 @@ class Merged:
         return TIE if abs(log_odds) < 10 * TIE else min(log_odds - TIE, RULED / 2)
 
 
-class Decided(NamedTuple):
+class DecidedParts(NamedTuple):
     """The decision on each part, the thresholds, and the groups that those were applied to."""
 
     parts: Parts[Decision]
     thresholds: Thresholds
-    merged: Merged
+    merged: MergedParts
 
 
 def decide(
     pairs: Parts[ScoredPairs],
-    copies: Copies,
+    copies: CopySets,
     targets: Targets | None,
     others: tuple[Array, Array],
     prior: float,
     caution: float,
-) -> Decided:
-    """Link by these targets, or with None link nothing. The rest is as in ``Merged``."""
+) -> DecidedParts:
+    """Link by these targets, or with None link nothing. The rest is as in ``MergedParts``."""
 
-    def merged_at(least: float) -> Merged:
-        return Merged(pairs.map(partial(Decision.merged_at, least, copies)), others, prior, caution)
+    def merged_at(least: float) -> MergedParts:
+        return MergedParts(
+            pairs.map(partial(Decision.merged_at, least, copies)), others, prior, caution
+        )
 
     merged = merged_at(TIE)
     thresholds = merged.thresholds(targets)
@@ -114,8 +116,10 @@ def decide(
     if upper < TIE:
         merged = merged_at(upper)
     if lower == upper <= TIE:
-        return Decided(merged.parts, thresholds, merged)
-    return Decided(merged.parts.map(lambda part: part.between(lower, upper)), thresholds, merged)
+        return DecidedParts(merged.parts, thresholds, merged)
+    return DecidedParts(
+        merged.parts.map(lambda part: part.between(lower, upper)), thresholds, merged
+    )
 
 
 def _binned(log_odds: Array, counts: Array, caution: float) -> tuple[Array, Array]:

@@ -11,10 +11,10 @@ from scipy.special import expit, logit
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.linkage.resolve.clustering import Blanks, cluster
+from lcformula.linkage.resolve.clustering import FieldPresence, cluster
 from lcformula.linkage.resolve.competition import Overlap
-from lcformula.linkage.resolve.known import RULED, Known
-from lcformula.linkage.resolve.people import Copies, People
+from lcformula.linkage.resolve.known import RULED, KnownLinks
+from lcformula.linkage.resolve.people import CopySets, People
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import places_in
 
@@ -47,14 +47,14 @@ class ScoredPairs:
     pairing: Pairing
     keys: Array
     sources: Array
-    blanks: Blanks
+    blanks: FieldPresence
     left: Array
     right: Array
     patterns: Array
     own_log_odds: Array
     overlap: Overlap
     caution: float
-    known: Known | None = None
+    known: KnownLinks | None = None
 
     def tempered(self, log_odds: Array) -> Array:
         return tempered(log_odds, self.caution)
@@ -66,7 +66,7 @@ class ScoredPairs:
     def _after_competition(self) -> Array:
         return self.overlap.among_rivals(self.left, self.right, self.sources, self.own_log_odds)
 
-    def knowing(self, known: Known) -> "ScoredPairs":
+    def knowing(self, known: KnownLinks) -> "ScoredPairs":
         """With rulings and a register's clusters, whose records may be in no pair."""
         if not len(known.keys):
             return self
@@ -140,7 +140,7 @@ class ScoredPairs:
         return People(self.keys, self.sources, clustering, self.pairing), log_odds
 
 
-class Listed(NamedTuple):
+class KeyedPairs(NamedTuple):
     """Pairs by the keys of their records, with their probabilities."""
 
     left: Array
@@ -167,7 +167,7 @@ class Decision:
     upper: float
 
     @classmethod
-    def merged_at(cls, least: float, copies: Copies, pairs: ScoredPairs) -> "Decision":
+    def merged_at(cls, least: float, copies: CopySets, pairs: ScoredPairs) -> "Decision":
         groups, log_odds = pairs.resolve(least)
         return cls(pairs, log_odds, groups.cut(least).with_copies(copies), least, least)
 
@@ -190,19 +190,19 @@ class Decision:
         is_doubtful = (self.log_odds > self.lower) | is_undecided
         return np.flatnonzero(is_doubtful & ~self.people.are_together(*self._ends))
 
-    def listed_review(self) -> Listed:
+    def listed_review(self) -> KeyedPairs:
         left, right = (
             self.pairs.keys[side[self.review]] for side in (self.pairs.left, self.pairs.right)
         )
-        return Listed(left, right, self.probability(left, right, np.zeros(len(left))))
+        return KeyedPairs(left, right, self.probability(left, right, np.zeros(len(left))))
 
-    def listed_links(self) -> Listed:
+    def listed_links(self) -> KeyedPairs:
         none, people = np.zeros(0, dtype=int), self.people
         limit = limits.PAIRS_IN_ONE_FRAME
         limits.enforce(people.link_count, limit, "Links of one part", "Use clusters.")
         left, right = map(np.concatenate, zip((none, none), *people.links(), strict=True))
         probability = self.pairs.probability(people.clustering.log_odds(left, right))
-        return Listed(people.keys[left], people.keys[right], probability)
+        return KeyedPairs(people.keys[left], people.keys[right], probability)
 
     def tally(self) -> tuple[Array, Array]:
         """The log odds of the links and of the other scored pairs, and how many have each."""

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.linkage.resolve.clustering import SURE, Blanks, cluster
+from lcformula.linkage.resolve.clustering import SURE, FieldPresence, cluster
 from lcformula.linkage.resolve.decision import Decision
-from lcformula.linkage.resolve.known import RULED, Known, leaders
-from lcformula.linkage.resolve.people import Copies, Members, People
+from lcformula.linkage.resolve.known import RULED, KnownLinks, leaders
+from lcformula.linkage.resolve.people import CopySets, Members, People
 from lcformula.patterns.distinct import places_in
 
 # A pair that is less probable than this changes no draw and no count noticeably.
@@ -70,7 +70,7 @@ class Doubts:
         self.patterns = np.append(pairs.patterns, -1)[np.append(best[joiners], outside)]
         self.is_made = np.arange(len(self.left)) < len(joiners)
 
-    def with_copies(self, copies: Copies) -> Members:
+    def with_copies(self, copies: CopySets) -> Members:
         """The records' keys and clusters, and how probable it is that each belongs there.
 
         For a record that is alone, that is the probability that it has no partner.
@@ -135,15 +135,15 @@ class Doubts:
 
     def draws(
         self,
-        copies: Copies,
+        copies: CopySets,
         factors: Callable[[np.random.Generator], Array],
         rng: np.random.Generator,
     ) -> Iterator[People]:
         """Clusterings without end. No joint is made that would break a ruling or a uniqueness."""
         pairs, count = self._pairs, len(self.units)
-        apart = (pairs.known or Known.nothing()).apart
-        known = Known(pairs.keys, pairs.sources, self.units, np.full(count, RULED), apart)
-        files = Blanks(np.zeros(count, dtype=int), np.zeros(0)).with_files(
+        apart = (pairs.known or KnownLinks.nothing()).apart
+        known = KnownLinks(pairs.keys, pairs.sources, self.units, np.full(count, RULED), apart)
+        files = FieldPresence(np.zeros(count, dtype=int), np.zeros(0)).with_files(
             pairs.sources, pairs.overlap.unique
         )
         while True:

@@ -11,7 +11,7 @@ from lcformula.patterns.distinct import ranks_of
 RULED = 200.0
 
 
-class Known(NamedTuple):
+class KnownLinks(NamedTuple):
     """Groups of records that are one person, and pairs of records that are not.
 
     Attributes
@@ -33,25 +33,25 @@ class Known(NamedTuple):
     apart: Array
 
     @classmethod
-    def nothing(cls) -> "Known":
+    def nothing(cls) -> "KnownLinks":
         none = np.zeros(0, dtype=int)
         return cls(
             none.astype(np.uint64), none.astype(np.int8), none, none + 0.0, none.reshape(2, 0)
         )
 
-    def among(self, keys: Array, sources: Array) -> "Known":
+    def among(self, keys: Array, sources: Array) -> "KnownLinks":
         """For these records, which include its own."""
         places = keys.searchsorted(self.keys)
         groups, belonging = np.arange(len(keys)), np.full(len(keys), -np.inf)
         groups[places], belonging[places] = places[self.groups], self.belonging
-        return Known(keys, sources, groups, belonging, places[self.apart])
+        return KnownLinks(keys, sources, groups, belonging, places[self.apart])
 
-    def beside(self, other: "Known") -> "Known":
+    def beside(self, other: "KnownLinks") -> "KnownLinks":
         """Together with what is known of other records."""
         keys, first = np.unique(np.append(self.keys, other.keys), return_index=True)
         sources = np.append(self.sources, other.sources)[first]
         mine, theirs = self.among(keys, sources), other.among(keys, sources)
-        return Known(
+        return KnownLinks(
             keys,
             sources,
             np.where(np.isfinite(mine.belonging), mine.groups, theirs.groups),

@@ -11,7 +11,7 @@ from lcformula._typing import Array
 
 T = TypeVar("T")
 U = TypeVar("U")
-Rows = TypeVar("Rows", bound=Any)
+RowsT = TypeVar("RowsT", bound=Any)
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -28,13 +28,13 @@ class Parts(ABC, Generic[T_co]):
 
 
 @dataclass(frozen=True, eq=False)
-class Whole(Parts[T]):
+class SinglePart(Parts[T]):
     """A single part, in this process."""
 
     part: T
 
-    def map(self, function: Callable[[T], U]) -> "Whole[U]":
-        return Whole(function(self.part))
+    def map(self, function: Callable[[T], U]) -> "SinglePart[U]":
+        return SinglePart(function(self.part))
 
     def gather(self, function: Callable[[T], U]) -> list[U]:
         return [function(self.part)]
@@ -44,14 +44,14 @@ def itself(part: T) -> T:
     return part
 
 
-def joined(parts: Sequence[Rows]) -> Rows:
+def joined(parts: Sequence[RowsT]) -> RowsT:
     """Named tuples of arrays with a row for each item, as one."""
     if len(parts) == 1:
         return parts[0]
     return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def take_rows(rows: Rows, chosen: Array) -> Rows:
+def take_rows(rows: RowsT, chosen: Array) -> RowsT:
     """Some items of such a tuple."""
     return type(rows)(*(column.take(chosen, axis=0) for column in rows))
 

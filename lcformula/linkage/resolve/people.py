@@ -15,7 +15,7 @@ from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import places_in
 
 
-class Copies(NamedTuple):
+class CopySets(NamedTuple):
     """Sets of identical records that are too large to compare in full.
 
     Attributes
@@ -29,8 +29,8 @@ class Copies(NamedTuple):
     keys: Array
     leaders: Array
 
-    def take(self, chosen: Array) -> "Copies":
-        return Copies(self.keys[chosen], self.leaders[:, chosen])
+    def take(self, chosen: Array) -> "CopySets":
+        return CopySets(self.keys[chosen], self.leaders[:, chosen])
 
     def beside(self, keys: Array, clusters: Array) -> tuple[Array, Array]:
         """These ordered keys, then those of the copies whose leaders share one of the clusters.
@@ -74,7 +74,7 @@ class People:
         clustering = Clustering(*(part[kept] for part in (cluster, piece, belonging, joint)))
         return People(self.keys[kept], self.sources[kept], clustering, self.pairing)
 
-    def with_copies(self, copies: Copies) -> "People":
+    def with_copies(self, copies: CopySets) -> "People":
         """Copies join the cluster of their leaders, if those prove to be of one person."""
         if not len(copies.keys):
             return self

@@ -14,12 +14,12 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine, sources_of
-from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.review.display import written_values
 from lcformula.linkage.review.labels import weigh_pairs
 from lcformula.linkage.review.listed import in_order, pair_ids
-from lcformula.tables.document import Summarised, Summary, facts, number
+from lcformula.summaries.document import Summarised, Summary, facts, number
 
 # Of a large cluster, every record is set against only so many others that this many pairs result.
 _MOST_PAIRS = 50_000
@@ -121,7 +121,7 @@ def _steps(judge: Judge, batch: Batch) -> tuple[int, Array]:
 
 
 def explain_pair(
-    engine: Engine, compared: Compared, judge: Judge, left: Array, right: Array
+    engine: Engine, compared: PlanPairs, judge: Judge, left: Array, right: Array
 ) -> PairExplanation:
     """From the key of each record."""
     schema, (left, right) = judge.schema, in_order(engine, left, right)
@@ -169,7 +169,7 @@ def _reason(judge: Judge, left: Array, right: Array, alone: float, probability: 
 
 def explain_cluster(
     engine: Engine,
-    compared: Compared,
+    compared: PlanPairs,
     judge: Judge,
     members: pd.DataFrame,
     keys: Array,

@@ -9,13 +9,13 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.diagnostics.evaluation import Evaluation, evaluate
-from lcformula.diagnostics.labelled import Status
+from lcformula.diagnostics.labelled import LabelCounts
 from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine
-from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.judge import Judge
-from lcformula.linkage.records.table import pair_numbers
+from lcformula.linkage.records.coded import pair_numbers
 from lcformula.linkage.review.listed import SIDES, in_order, known_sources, pair_keys, read_listing
 from lcformula.linkage.review.samples import read_codes
 from lcformula.patterns.counts import read_labels, read_sampling_weights
@@ -45,7 +45,7 @@ def _weighed(judge: Judge, batch: Batch) -> pd.DataFrame:
     )
 
 
-def weigh_pairs(compared: Compared, judge: Judge, left: Array, right: Array) -> pd.DataFrame:
+def weigh_pairs(compared: PlanPairs, judge: Judge, left: Array, right: Array) -> pd.DataFrame:
     """What the present linkage makes of the pairs with these keys, in their order."""
     present = pd.concat(compared.map_listed(partial(_weighed, judge), left, right))
     return present[~present.index.duplicated()].loc[pair_numbers(left, right)]
@@ -85,7 +85,7 @@ def read_decisions(table: Any, engine: Engine) -> pd.DataFrame:
     return _each_once(rows)
 
 
-def with_present(rows: pd.DataFrame, compared: Compared, judge: Judge) -> pd.DataFrame:
+def with_present(rows: pd.DataFrame, compared: PlanPairs, judge: Judge) -> pd.DataFrame:
     present = weigh_pairs(compared, judge, rows["left"].to_numpy(), rows["right"].to_numpy())
     return rows.assign(**{name: found.to_numpy() for name, found in present.items()})
 
@@ -119,7 +119,9 @@ def evaluate_decisions(rows: pd.DataFrame, links: int, alpha: float) -> Evaluati
     counts = rows[["no", "yes"]].to_numpy()
     weights, linked = _weights(rows), rows["linked"].to_numpy(dtype=bool)
     bits, probability = (rows[name].to_numpy(dtype=float) for name in ("bits", "probability"))
-    found = evaluate(np.array([bits, bits]), probability, linked, Status(counts, weights), alpha)
+    found = evaluate(
+        np.array([bits, bits]), probability, linked, LabelCounts(counts, weights), alpha
+    )
     is_decided = counts.any(axis=1)
     notes = []
     if "stratum" in rows:

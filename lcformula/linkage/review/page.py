@@ -14,7 +14,7 @@ from lcformula.linkage.review.display import written_values
 from lcformula.linkage.review.listed import SIDES, pair_ids
 
 # Pieces of a value, each with whether it differs from the other record's.
-Marked = list[tuple[str, bool]]
+MarkedText = list[tuple[str, bool]]
 
 
 def review_page(
@@ -50,7 +50,7 @@ def _csv_rows(table: pd.DataFrame) -> list[str]:
     return rows[1:]
 
 
-def _marked(first: str, second: str) -> tuple[Marked, Marked]:
+def _marked(first: str, second: str) -> tuple[MarkedText, MarkedText]:
     """A blank is no difference, and neither is letter case."""
     folded = [[character.casefold() for character in text] for text in (first, second)]
     if not first or not second or Levenshtein.normalized_similarity(*folded) < 0.5:

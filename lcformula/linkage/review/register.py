@@ -15,8 +15,8 @@ from lcformula.files.columns import as_arrow, as_text
 from lcformula.linkage.blocking.plan import Newcomers
 from lcformula.linkage.engines.interface import Engine, other_records
 from lcformula.linkage.model.expectation import MOST_LOG_ODDS
-from lcformula.linkage.records.table import keys_of_ids
-from lcformula.linkage.resolve.known import Known, leaders
+from lcformula.linkage.records.coded import keys_of_ids
+from lcformula.linkage.resolve.known import KnownLinks, leaders
 from lcformula.linkage.review.listed import file_numbers, known_sources
 from lcformula.patterns.counts import read_counts
 from lcformula.patterns.table import column_of
@@ -54,15 +54,15 @@ class Register(NamedTuple):
         sizes = np.bincount(sources, minlength=len(engine.sizes))
         return Newcomers(np.sort(keys), tuple(sizes.tolist()))
 
-    def known(self, caution: float) -> Known:
+    def known(self, caution: float) -> KnownLinks:
         """The settled clusters, whose probabilities had their log odds divided by ``caution``."""
         if self.probability is None:
-            return Known.nothing()
+            return KnownLinks.nothing()
         members = np.flatnonzero(self.is_settled & (np.bincount(self.clusters)[self.clusters] > 1))
         members = members[np.argsort(self.keys[members])]
         log_odds = logit(self.probability[members])
         belonging = np.clip(np.maximum(log_odds, caution * log_odds), -MOST_LOG_ODDS, MOST_LOG_ODDS)
-        return Known.nothing()._replace(
+        return KnownLinks.nothing()._replace(
             keys=self.keys[members],
             sources=self.sources[members],
             groups=leaders(self.clusters[members]),
@@ -94,14 +94,16 @@ def read_register(table: pd.DataFrame, engine: Engine) -> Register:
     )
 
 
-class Renamed(NamedTuple):
+class RenamedClusters(NamedTuple):
     """A table of clusters with a register's names, and the old records whose name has changed."""
 
     clusters: pd.DataFrame
     changes: pd.DataFrame
 
 
-def renamed(clusters: pd.DataFrame, rows: Array, register: Register, ruled: Array) -> Renamed:
+def renamed(
+    clusters: pd.DataFrame, rows: Array, register: Register, ruled: Array
+) -> RenamedClusters:
     """``rows`` has the row of each of the register's records, and ``ruled`` those of rulings."""
     given = as_arrow(clusters["cluster"]).dictionary_encode()
     present, (new_names, old_names) = (
@@ -138,7 +140,7 @@ def renamed(clusters: pd.DataFrame, rows: Array, register: Register, ruled: Arra
     changes.insert(changes.shape[1] - 1, "previous", old_names.take(old[changed]).to_pandas().array)
     changes["change"] = np.select([~is_split, is_merged], ["merge", "move"], "split")
     changes["reason"] = np.select([is_ruled, is_bridged], ["ruling", "new record"], "new estimates")
-    return Renamed(table, changes.sort_index().reset_index(drop=True))
+    return RenamedClusters(table, changes.sort_index().reset_index(drop=True))
 
 
 def _alike(new_names: Any, old_names: Any) -> tuple[Any, Any]:

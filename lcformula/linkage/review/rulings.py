@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import breadth_first_order
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.engines.interface import Engine, sources_of
-from lcformula.linkage.records.table import pair_numbers
-from lcformula.linkage.resolve.known import RULED, Known, connected
+from lcformula.linkage.records.coded import pair_numbers
+from lcformula.linkage.resolve.known import RULED, KnownLinks, connected
 from lcformula.linkage.review import labels
 from lcformula.linkage.review.listed import fetch_ids, pair_ids
 
@@ -25,7 +25,7 @@ class Rulings(NamedTuple):
     left: Array
     right: Array
     is_match: Array
-    known: Known
+    known: KnownLinks
 
     @property
     def numbers(self) -> Array:
@@ -60,19 +60,19 @@ def read_rulings(tables: Sequence[Any], engine: Engine, unique: Sequence[bool]) 
         )
     left, right, is_match = map(np.concatenate, zip(*parts, strict=True))
     if not len(left):
-        return Rulings(left, right, is_match, Known.nothing())
+        return Rulings(left, right, is_match, KnownLinks.nothing())
     keys, ends = np.unique([left, right], return_inverse=True)
     ends = ends.reshape(2, -1)
     groups = connected(ends[0, is_match], ends[1, is_match], len(keys))
     belonging = np.where(np.bincount(groups)[groups] > 1, RULED, -np.inf)
-    known = Known(keys, sources_of(engine, keys), groups, belonging, ends[:, ~is_match])
+    known = KnownLinks(keys, sources_of(engine, keys), groups, belonging, ends[:, ~is_match])
     _refuse_contradictions(known, ends[:, is_match], engine, unique)
     first = np.sort(np.unique(pair_numbers(left, right), return_index=True)[1])
     return Rulings(left[first], right[first], is_match[first], known)
 
 
 def _refuse_contradictions(
-    known: Known, matches: Array, engine: Engine, unique: Sequence[bool]
+    known: KnownLinks, matches: Array, engine: Engine, unique: Sequence[bool]
 ) -> None:
     def named(places: Sequence[int]) -> list[str]:
         sources = known.sources[list(places)]

@@ -10,7 +10,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_count
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine
-from lcformula.linkage.model.evidence import Compared
+from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.records.text import mix
 from lcformula.linkage.review.display import written_values
@@ -63,7 +63,7 @@ def _quotas(sizes: Array, n: int) -> Array:
     return quotas
 
 
-def draw(engine: Engine, compared: Compared, judge: Judge, n: int, seed: int) -> pd.DataFrame:
+def draw(engine: Engine, compared: PlanPairs, judge: Judge, n: int, seed: int) -> pd.DataFrame:
     """A sample of the links and the other candidates."""
     check_count("n", n, least=2 * _STRATA)
     check_count("seed", seed, least=0)

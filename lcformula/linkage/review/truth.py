@@ -12,15 +12,15 @@ from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine, sources_of
-from lcformula.linkage.model.evidence import Compared
-from lcformula.linkage.records.table import keys_of_ids, pair_numbers
+from lcformula.linkage.model.evidence import PlanPairs
+from lcformula.linkage.records.coded import keys_of_ids, pair_numbers
 from lcformula.linkage.resolve.people import People
 from lcformula.linkage.review.listed import pair_keys
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import by_file
 from lcformula.patterns.distinct import places_in
-from lcformula.tables.document import Summarised, Summary, facts
+from lcformula.summaries.document import Summarised, Summary, facts
 
 
 def _share(part: int, whole: int) -> float:
@@ -116,7 +116,7 @@ def _true_but_unlinked(truth: _Entities | _TruePairs, people: People, batch: Bat
 
 
 def against_truth(
-    given: Any, engine: Engine, compared: Compared, people: People
+    given: Any, engine: Engine, compared: PlanPairs, people: People
 ) -> TruthEvaluation:
     truth = _read_truth(given, engine.schema)
     if (sources_of(engine, truth.keys) < 0).any():

@@ -57,7 +57,7 @@ class Operand(NamedTuple):
         return f"{('left', 'right')[self.side]}.{self.header}"
 
 
-class Asked(NamedTuple):
+class CompareEntry(NamedTuple):
     """What ``compare=`` said of a comparison, from which a saved model reads new files."""
 
     headers: Sides = ()
@@ -65,7 +65,7 @@ class Asked(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Comparison:
+class FieldComparison:
     """A field of the model. A pair takes the highest level that it reaches.
 
     Attributes
@@ -98,7 +98,7 @@ class Comparison:
     tests: tuple[str | Callable[..., Any], ...] = ()
     operands: tuple[Operand, ...] = ()
     note: str = ""
-    asked: Asked = dataclasses.field(default_factory=Asked)
+    asked: CompareEntry = dataclasses.field(default_factory=CompareEntry)
 
     @property
     def name(self) -> str:

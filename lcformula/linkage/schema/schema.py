@@ -12,7 +12,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.formula.expansion import find_column
 from lcformula.linkage.schema.columns import Column, Reading
-from lcformula.linkage.schema.comparisons import Comparison, Role
+from lcformula.linkage.schema.comparisons import FieldComparison, Role
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.linkage.schema.sources import Name, Source, locate
 from lcformula.patterns.fields import Field
@@ -29,7 +29,7 @@ class Schema:
 
     sources: tuple[Source, ...]
     columns: Mapping[str, Column]
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[FieldComparison, ...]
     finds_placeholders: bool = True
 
     def __post_init__(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from lcformula.files.writing import guard_cell
-from lcformula.tables.latex import latex_table, latex_text
+from lcformula.summaries.latex import latex_table, latex_text
 
 
 def number(value: float, digits: int = 4) -> str:

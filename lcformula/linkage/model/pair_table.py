@@ -9,10 +9,10 @@ import numpy as np
 from lcformula._typing import Array
 from lcformula.linkage.blocking.chunks import add_tallies
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.model.trees import Patterns
+from lcformula.linkage.model.trees import PatternRows
 from lcformula.linkage.schema.schema import Schema
 
-Tally = tuple[Array, Array]
+PatternCounts = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class PairTable:
 
     @classmethod
     def from_tallies(
-        cls, schema: Schema, plan: Plan, parts: Sequence[Iterable[Tally]], sizes: list[int]
+        cls, schema: Schema, plan: Plan, parts: Sequence[Iterable[PatternCounts]], sizes: list[int]
     ) -> "PairTable":
         """From the tallies of the candidates, the counted pairs and the sampled ones."""
         tallies = list(map(add_tallies, parts))
@@ -99,12 +99,12 @@ class PairTable:
         return np.flatnonzero(~self.is_idle).tolist()
 
     @cached_property
-    def patterns(self) -> Patterns:
+    def patterns(self) -> PatternRows:
         return patterns_of(self.schema, self.numbers, self.is_idle)
 
 
-def patterns_of(schema: Schema, numbers: Array, is_idle: Array) -> Patterns:
+def patterns_of(schema: Schema, numbers: Array, is_idle: Array) -> PatternRows:
     """Patterns from their numbers, with the idle fields blank."""
     codes = np.where(is_idle, np.int8(-1), schema.levels_of(numbers))
     strata = schema.strata_of(numbers) if len(schema.pairing.strata) > 1 else None
-    return Patterns(codes, [field.size for field in schema.fields], True, strata)
+    return PatternRows(codes, [field.size for field in schema.fields], True, strata)

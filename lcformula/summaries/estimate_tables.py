@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lcformula.inference.probabilities import Probabilities
-from lcformula.tables.document import interval, number
+from lcformula.summaries.document import interval, number
 
 
 def level_of_confidence(alpha: float) -> str:

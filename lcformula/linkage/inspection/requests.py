@@ -15,7 +15,7 @@ from lcformula.linkage.compare.conditions import Conditions
 from lcformula.linkage.compare.kinds import LEVELS, Kind, as_comparator
 from lcformula.linkage.records.cleaning import letters_and_digits
 from lcformula.linkage.schema.columns import Column
-from lcformula.linkage.schema.comparisons import Asked, Comparison, Operand, Role
+from lcformula.linkage.schema.comparisons import CompareEntry, FieldComparison, Operand, Role
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.linkage.schema.recognition import NAME_KINDS, recognise
 from lcformula.linkage.schema.sources import Name, Sides, Source, locate
@@ -27,7 +27,7 @@ class Draft(NamedTuple):
     One that nobody asked for is ``wanted`` only if the files have enough values for it.
     """
 
-    comparison: Comparison
+    comparison: FieldComparison
     columns: dict[str, Column]
     wanted: bool = True
 
@@ -41,15 +41,15 @@ class Request(NamedTuple):
 
     def comparison(
         self, name: str, kind: str, role: Role, lacking: Sequence[str] = ()
-    ) -> Comparison:
+    ) -> FieldComparison:
         """With the user's levels, or else with those of a kind but for the ``lacking``."""
         how = self.comparator
         levels, label, function = how.partial, repr(how), how.function
-        asked = Asked(self.headers, label if isinstance(how, Kind) else how.kind)
+        asked = CompareEntry(self.headers, label if isinstance(how, Kind) else how.kind)
         if isinstance(how, Kind) or name != self.name:
             levels = tuple(level for level in LEVELS.get(kind, ()) if level.name not in lacking)
             label, function = kind, None
-        return Comparison((name,), levels, role, label, function, asked=asked)
+        return FieldComparison((name,), levels, role, label, function, asked=asked)
 
 
 def read_requests(sources: Sequence[Source], compare: Mapping[Name, Any] | None) -> list[Request]:

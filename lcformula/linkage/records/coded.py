@@ -12,36 +12,36 @@ import pyarrow.compute as pc
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.files.columns import as_arrow, as_text
-from lcformula.linkage.records.raw import Raw, is_no_value
+from lcformula.linkage.records.raw import RawColumn, is_no_value
 from lcformula.linkage.records.text import hash_text, mix
-from lcformula.linkage.records.values import Values
+from lcformula.linkage.records.values import DistinctValues
 from lcformula.linkage.schema.sources import Source
 from lcformula.patterns.distinct import places_in, places_of_hashes
 
 
-class Coded(NamedTuple):
+class CodedColumn(NamedTuple):
     """For each record, the code of its value in ``values``: 0 for a blank."""
 
     codes: Array
-    values: Values
+    values: DistinctValues
 
-    def take(self, rows: Array) -> "Coded":
+    def take(self, rows: Array) -> "CodedColumn":
         """Some records, with only the blank and the values that they have."""
         codes, is_used = self.codes.take(rows), np.zeros(len(self.values), dtype=bool)
         is_used[0] = is_used[codes] = True
         used, recoding = np.flatnonzero(is_used), np.empty(len(is_used), dtype=np.int32)
         recoding[used] = np.arange(len(used))
-        return Coded(recoding.take(codes), Values(self.values.text.take(used)))
+        return CodedColumn(recoding.take(codes), DistinctValues(self.values.text.take(used)))
 
 
-def combine(parts: Sequence[Raw]) -> Coded:
+def combine(parts: Sequence[RawColumn]) -> CodedColumn:
     """Cleaned columns of the files as a single column, with one code for equal values."""
     blank = pa.array([""], pa.large_string())
     encoded = pa.concat_arrays([blank, *(part.values for part in parts)]).dictionary_encode()
     ends = np.cumsum([1, *(len(part.values) for part in parts)])
     recodings = np.split(np.asarray(encoded.indices), ends)[1:-1]
     codes = [recoding.take(part.codes) for recoding, part in zip(recodings, parts, strict=True)]
-    return Coded(np.concatenate(codes), Values(encoded.dictionary))
+    return CodedColumn(np.concatenate(codes), DistinctValues(encoded.dictionary))
 
 
 def read_ids(column: Any, source: Source) -> tuple[Any, Array]:
@@ -74,7 +74,7 @@ def hash_rows(columns: Sequence[Any]) -> Array:
     """A number for each row of some columns that have not been cleaned."""
     hashes: Array = np.zeros(len(columns[0]), dtype=np.uint64)
     for column in columns:
-        raw = Raw.read(column, "")
+        raw = RawColumn.read(column, "")
         hashes = mix(hashes) + hash_text(raw.values)[raw.codes]
     return hashes
 
@@ -115,7 +115,7 @@ class Records:
 
     ids: list[Any]
     hashes: Array
-    columns: dict[str, Coded]
+    columns: dict[str, CodedColumn]
     derived: dict[Any, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
@@ -180,8 +180,8 @@ class Records:
         columns = {}
         for name in parts[0].columns:
             coded = (part.columns[name] for part in parts)
-            codes, values = combine([Raw(codes, values.text) for codes, values in coded])
-            columns[name] = Coded(codes[order], values)
+            codes, values = combine([RawColumn(codes, values.text) for codes, values in coded])
+            columns[name] = CodedColumn(codes[order], values)
         return cls(
             list(ids), np.concatenate([part.hashes for part in parts])[order], columns
         ), order

@@ -1,6 +1,6 @@
 """The three kinds of term in a row's log probability: variables, groups and covariates.
 
-Each is laid over fixed rows, and its ``evaluate`` gives a :class:`Part` for a batch of parameters.
+Each is laid over fixed rows. Its ``evaluate`` gives a :class:`Summand` for a batch of parameters.
 """
 
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class Floors:
             self.by_cell[cells] = by_factor[factor]
 
 
-class Part(Protocol):
+class Summand(Protocol):
     """One kind of term at a batch of parameters. Weights are (batch, components, rows)."""
 
     log_prob: Array
@@ -49,7 +49,7 @@ class Part(Protocol):
         """Write these rows' gradients into (batch, slots, rows)."""
 
 
-class Variables:
+class CategoricalSummand:
     """All categorical variables at once, as a product with the rows' indicators."""
 
     def __init__(self, layout: Layout, rows: Rows):
@@ -86,12 +86,12 @@ class Variables:
         observed[:WITH_CLASS] = (self._rows.codes.T >= 0)[self.layout.feature_fields]
         return chosen[slots.chosen], observed[slots.observed]
 
-    def evaluate(self, params: Array, floors: Floors | None) -> Part:
-        return _VariablesAt(self, params, floors)
+    def evaluate(self, params: Array, floors: Floors | None) -> Summand:
+        return _CategoricalAt(self, params, floors)
 
 
-class _VariablesAt:
-    def __init__(self, variables: Variables, params: Array, floors: Floors | None):
+class _CategoricalAt:
+    def __init__(self, variables: CategoricalSummand, params: Array, floors: Floors | None):
         self._variables, self._layout = variables, (layout := variables.layout)
         padded = np.zeros((len(params), layout.size + 1))
         padded[:, :-1] = params
@@ -142,7 +142,7 @@ def factor_distribution(factor: Factor, cells: Array, accuracy: int = EXACT) -> 
     return LogLinear(factor.design, factor.shape, cells)
 
 
-class Group:
+class GroupSummand:
     """Factors on the same fields that differ only in their parameters, evaluated together."""
 
     def __init__(self, layout: Layout, factors: list[Factor], codes: Array, accuracy: int):
@@ -160,20 +160,20 @@ class Group:
         shape = (len(self.cells), self.distribution.size)
         return incidence(np.arange(shape[0]), self.cells, shape)
 
-    def evaluate(self, params: Array, floors: Floors | None) -> Part:
+    def evaluate(self, params: Array, floors: Floors | None) -> Summand:
         return _GroupAt(self, params, floors)
 
 
-def groups_of(layout: Layout, codes: Array, accuracy: int) -> list[Group]:
+def groups_of(layout: Layout, codes: Array, accuracy: int) -> list[GroupSummand]:
     alike: dict[object, list[Factor]] = {}
     for factor in layout.groups:
         design = factor.is_probit or np.asarray(factor.design).tobytes()
         alike.setdefault((factor.fields, len(factor.params), design), []).append(factor)
-    return [Group(layout, factors, codes, accuracy) for factors in alike.values()]
+    return [GroupSummand(layout, factors, codes, accuracy) for factors in alike.values()]
 
 
 class _GroupAt:
-    def __init__(self, group: Group, params: Array, floors: Floors | None):
+    def __init__(self, group: GroupSummand, params: Array, floors: Floors | None):
         self._group, self._shape = group, (len(params), len(group.factors))
         stacked = params.take(group.params, 1).reshape(-1, group.params.shape[1])
         self._cells = group.distribution.evaluate(stacked)
@@ -206,18 +206,18 @@ class _GroupAt:
                 slots[:, span] = gradients[:, place]
 
 
-class Covariates:
+class CovariateSummand:
     """Class shares that depend on each row's covariates."""
 
     def __init__(self, layout: Layout, design: Array):
         self.layout, self.columns = layout, np.ascontiguousarray(design.T, dtype=float)
 
-    def evaluate(self, params: Array, floors: Floors | None) -> Part:
+    def evaluate(self, params: Array, floors: Floors | None) -> Summand:
         return _CovariatesAt(self, params)
 
 
 class _CovariatesAt:
-    def __init__(self, covariates: Covariates, params: Array):
+    def __init__(self, covariates: CovariateSummand, params: Array):
         self._layout, self._columns = covariates.layout, covariates.columns
         structure = self._layout.structure
         self._params, self._members = structure.membership.ravel(), structure.class_indicator

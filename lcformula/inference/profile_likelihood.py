@@ -29,7 +29,7 @@ _STIFFNESS = 10
 _FURTHEST_THRESHOLD = 3.2
 
 
-class Ends(NamedTuple):
+class ProfileEnds(NamedTuple):
     """For each end: its quantity, its side as -1 or 1, where it starts, and a first step.
 
     ``reach`` is the square root of the likelihood-ratio statistic at which it stops.
@@ -56,14 +56,19 @@ class _Climb(NamedTuple):
     is_valid: Array
 
 
-class Profiles:
+class ProfileSearch:
     """The search for some ends. An angle runs from 0 to pi, and grows toward the end's own side.
 
     Each end is bracketed by an inner point within its interval, and an outer one beyond it.
     """
 
     def __init__(
-        self, objective: Objective, function: LogOddsOf, ends: Ends, peak: float, tolerance: float
+        self,
+        objective: Objective,
+        function: LogOddsOf,
+        ends: ProfileEnds,
+        peak: float,
+        tolerance: float,
     ):
         self._objective, self._function, self._ends = objective, function, ends
         self._peak, self._tolerance, self._ordering = peak, tolerance, Ordering(objective)
@@ -83,7 +88,7 @@ class Profiles:
         reach, last = self._ends.reach, math.pi - 2 * self._edge
         found, active = np.full(len(reach), np.nan), np.arange(len(reach))
         targets = self._inner + np.minimum(self._ends.step, _LONGEST_STEP)
-        for _ in tqdm(range(_MOST_STEPS), desc="Profiles", delay=3, disable=None, leave=False):
+        for _ in tqdm(range(_MOST_STEPS), desc="ProfileSearch", delay=3, disable=None, leave=False):
             is_open = self._outer[active] - self._inner[active] > self._precision
             active = active[is_open & np.isnan(found[active]) & (self._inner[active] <= last)]
             if not len(active):

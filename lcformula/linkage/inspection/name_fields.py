@@ -13,20 +13,20 @@ import pyarrow.compute as pc
 
 from lcformula.exceptions import DataError
 from lcformula.linkage.compare.kinds import Kind, role_of
+from lcformula.linkage.inspection.requests import Draft, Request
 from lcformula.linkage.records.cleaning import has_legal_form
 from lcformula.linkage.records.names import PARTS
 from lcformula.linkage.records.nicknames import nickname_table, with_formal_names
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.values import Items
+from lcformula.linkage.records.values import ItemSets
 from lcformula.linkage.schema.columns import Cell, Column, Reading
 from lcformula.linkage.schema.headers import meaning_of
 from lcformula.linkage.schema.recognition import NAME_PARTS
 from lcformula.linkage.schema.sources import are_enough
-from lcformula.linkage.survey.requests import Draft, Request
 
 # What each of a file's columns holds of a name: a part, or the "full" name.
 Holdings = list[tuple[str, str]]
-Cells = dict[str, tuple[Cell, ...]]
+CellsByPart = dict[str, tuple[Cell, ...]]
 
 # A middle name or a suffix that nobody asked for is compared if two files have so many of them.
 _LEAST_RECORDS, _LEAST_SHARE = 20, 0.01
@@ -115,9 +115,9 @@ def _holdings(person: dict[str, Request], number: int) -> Holdings:
     return list(zip(headers, meanings, strict=True))
 
 
-def _cells(holdings: Holdings, is_reversed: bool, given_layout: str) -> Cells:
+def _cells(holdings: Holdings, is_reversed: bool, given_layout: str) -> CellsByPart:
     """Where each part of the name is found, the surest place first."""
-    cells: Cells = defaultdict(tuple)
+    cells: CellsByPart = defaultdict(tuple)
     for header, held in holdings:
         if is_reversed:
             held = {"given": "surname", "surname": "given"}.get(held, held)
@@ -136,7 +136,7 @@ def _cells(holdings: Holdings, is_reversed: bool, given_layout: str) -> Cells:
     return cells
 
 
-def _oriented(holdings: list[Holdings], files: Sequence[RawFile]) -> list[Cells]:
+def _oriented(holdings: list[Holdings], files: Sequence[RawFile]) -> list[CellsByPart]:
     """Each file's cells, in the order of names that makes the files most alike."""
     held = [{part for _, part in holding} for holding in holdings]
     has_full = any("full" in parts for parts in held)
@@ -182,7 +182,7 @@ def _best_turned(shares: dict[int, list[list[pd.Series]]], may_turn_all: bool) -
         best = better
 
 
-def _shares(file: RawFile, cells: Cells) -> list[pd.Series]:
+def _shares(file: RawFile, cells: CellsByPart) -> list[pd.Series]:
     """How common each given name and each surname is."""
     tallies = (file.cell(cells[part][0]).tally() for part in ("given", "surname"))
     return [tally / max(tally.sum(), _LEAST_RECORDS) for tally in tallies]
@@ -201,7 +201,7 @@ def _plausibility(given: pd.Series, surnames: pd.Series) -> float:
     return float(known[0] - known[1] - initials - _overlap(given, surnames) + 0.08 * is_less_varied)
 
 
-def _are_many(part: str, cells: list[Cells], files: Sequence[RawFile]) -> bool:
+def _are_many(part: str, cells: list[CellsByPart], files: Sequence[RawFile]) -> bool:
     column = Column(tuple(Reading(found[part]) for found in cells), NAME_PARTS[part])
     counts = (file.cleaned(column, number).tally().sum() for number, file in enumerate(files))
     return are_enough(
@@ -212,7 +212,7 @@ def _are_many(part: str, cells: list[Cells], files: Sequence[RawFile]) -> bool:
 def _draft(
     request: Request,
     part: str,
-    cells: list[Cells],
+    cells: list[CellsByPart],
     files: Sequence[RawFile],
     nicknames: tuple[tuple[str, str], ...],
 ) -> Draft:
@@ -269,7 +269,7 @@ def _field_name(request: Request, part: str) -> str:
     return next((header for header, held in holdings if held == part), f"{request.name}_{part}")
 
 
-def _set_aside(kind: str, cells: list[Cells], files: Sequence[RawFile]) -> str:
+def _set_aside(kind: str, cells: list[CellsByPart], files: Sequence[RawFile]) -> str:
     def holds_of_one(test: Callable[..., bool], part: str) -> bool:
         return (
             sum(test(part, [found], [file]) for found, file in zip(cells, files, strict=True)) == 1
@@ -282,7 +282,7 @@ def _set_aside(kind: str, cells: list[Cells], files: Sequence[RawFile]) -> str:
     return ""
 
 
-def _has_only_initials(part: str, cells: list[Cells], files: Sequence[RawFile]) -> bool:
+def _has_only_initials(part: str, cells: list[CellsByPart], files: Sequence[RawFile]) -> bool:
     """Whether some file has, and no two others have more."""
     names = (f.written(Reading(at[part])) for f, at in zip(files, cells, strict=True) if at[part])
     are_initials = [
@@ -297,5 +297,5 @@ def _has_nicknames(column: Column, files: Sequence[RawFile]) -> bool:
     )
     return (
         len(names) > 1
-        and Items.of(with_formal_names(names, column.nicknames)).matrix.sum(axis=0).max() > 1
+        and ItemSets.of(with_formal_names(names, column.nicknames)).matrix.sum(axis=0).max() > 1
     )

@@ -9,9 +9,9 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, LimitError, warn
 from lcformula.linkage.blocking.blocks import Blocks
-from lcformula.linkage.blocking.keys import Rule, rule_name
+from lcformula.linkage.blocking.keys import BlockingRule, rule_name
 from lcformula.linkage.blocking.plan import Step
-from lcformula.tables.document import Summarised, Summary
+from lcformula.summaries.document import Summarised, Summary
 
 _WASTEFUL_BLOCK = 20_000_000
 
@@ -63,11 +63,11 @@ class BlockingReport(Summarised):
     automatic: bool
 
     @property
-    def rules(self) -> tuple[Rule, ...]:
+    def rules(self) -> tuple[BlockingRule, ...]:
         return tuple(step.rule for step in self.steps)
 
     @property
-    def given_rules(self) -> tuple[Rule, ...] | None:
+    def given_rules(self) -> tuple[BlockingRule, ...] | None:
         """The rules, if they are the user's."""
         return None if self.automatic else self.rules
 

@@ -12,18 +12,18 @@ from lcformula.formula.expansion import find_column
 from lcformula.linkage.compare.conditions import QUANTITIES, Conditions
 from lcformula.linkage.compare.expressions import Quantity, holds
 from lcformula.linkage.compare.kinds import LISTABLE, Kind, role_of
+from lcformula.linkage.inspection.codes import with_lost_zeros, with_sexes_paired
+from lcformula.linkage.inspection.date_fields import date_draft
+from lcformula.linkage.inspection.name_fields import kind_of_name, name_drafts
+from lcformula.linkage.inspection.requests import Draft, Request, files_of
 from lcformula.linkage.records.date_styles import DateOrder
 from lcformula.linkage.records.dates import date_evidence
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.schema.columns import DATED, Cell, Column, Reading
-from lcformula.linkage.schema.comparisons import Comparison, Level, Role
+from lcformula.linkage.schema.comparisons import FieldComparison, Level, Role
 from lcformula.linkage.schema.recognition import ANY_NAME, NAME_KINDS
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import are_enough
-from lcformula.linkage.survey.codes import with_lost_zeros, with_sexes_paired
-from lcformula.linkage.survey.dates import date_draft
-from lcformula.linkage.survey.names import kind_of_name, name_drafts
-from lcformula.linkage.survey.requests import Draft, Request, files_of
 
 _SEPARATORS = f"{ITEM_MARK};|,"
 # No single value of these kinds has a separator, so a few that have one show a column of lists.
@@ -36,7 +36,7 @@ _SOME_LISTS = 0.01
 _PRECISIONS = ({*DATED, "age"}, {"given_name", "middle_name", "initial"})
 
 
-class Fitted(NamedTuple):
+class FittedField(NamedTuple):
     """A field as a saved model was fitted to it, which no new file may change."""
 
     label: str
@@ -49,7 +49,7 @@ class Fitted(NamedTuple):
     swapped_with: tuple[str, ...]
 
 
-class Design(NamedTuple):
+class Blueprint(NamedTuple):
     """All that settles a schema but the files. It can travel to another machine.
 
     ``is_all_saved`` says that the requests come from the model too.
@@ -58,7 +58,7 @@ class Design(NamedTuple):
     requests: Sequence[Request]
     nicknames: tuple[tuple[str, str], ...]
     date_order: DateOrder
-    fitted: Mapping[str, Fitted]
+    fitted: Mapping[str, FittedField]
     is_all_saved: bool = False
 
     def headers(self, source: int) -> list[str]:
@@ -92,7 +92,7 @@ class Design(NamedTuple):
                 )
         return _aligned(replace(schema, columns={n: columns[n] for n in schema.compared}), files)
 
-    def _saved(self, comparison: Comparison) -> Fitted | None:
+    def _saved(self, comparison: FieldComparison) -> FittedField | None:
         """The saved levels hold, unless ``compare=`` now asks for another comparator."""
         saved = self.fitted.get(comparison.name)
         labels = {comparison.label, saved.label} if saved else set()
@@ -188,7 +188,9 @@ def _kind_of_values(file: RawFile, header: str) -> str:
     return "day" if 2 * evidence["unread"] <= evidence["values"] else "category"
 
 
-def _with_swaps(comparisons: list[Comparison], columns: Mapping[str, Column]) -> list[Comparison]:
+def _with_swaps(
+    comparisons: list[FieldComparison], columns: Mapping[str, Column]
+) -> list[FieldComparison]:
     """Given names may be swapped with surnames."""
     swappable = [comparison.name for comparison in comparisons if comparison.uses("crosswise")]
 

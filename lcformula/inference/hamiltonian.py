@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from lcformula._typing import Array
 
 # For (chains, dimensions), the log density and its gradient.
-Density = Callable[[Array], tuple[Array, Array]]
+LogDensity = Callable[[Array], tuple[Array, Array]]
 
 _TARGET_ACCEPTANCE = 0.8
 # The metric is learned afresh after each of these shares of the warm-up.
@@ -20,7 +20,7 @@ _PATH, _MOST_STEPS = 1.8, 40
 
 
 def sample(
-    density: Density,
+    density: LogDensity,
     allows: Callable[[Array], Array],
     starts: Array,
     warmup: int,

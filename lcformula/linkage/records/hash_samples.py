@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.linkage.records.table import Records
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.vocabulary import learn_vocabulary
 from lcformula.linkage.schema.columns import Column
 from lcformula.linkage.schema.schema import Schema

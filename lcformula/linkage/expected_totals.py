@@ -13,15 +13,15 @@ from lcformula.inference.covariance import critical_value
 from lcformula.linkage.model.learned_mixture import LearnedMixture
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.scoring import Margins
-from lcformula.linkage.model.variation import Variation
-from lcformula.linkage.resolve.cutoffs import Decided, Histogram
-from lcformula.linkage.resolve.decision import Decision, Listed
+from lcformula.linkage.model.variation import OddsVariation
+from lcformula.linkage.resolve.cutoffs import DecidedParts, Histogram
+from lcformula.linkage.resolve.decision import Decision, KeyedPairs
 from lcformula.linkage.resolve.doubts import Doubts
 
 _DRAWS, _MOST_JOINTS = 1000, 5000
 
 
-class Totals(NamedTuple):
+class LinkageTotals(NamedTuple):
     """What a decision comes to. Those of the parts of a linkage add up.
 
     Attributes
@@ -47,12 +47,12 @@ class Totals(NamedTuple):
     linked_extra: float
 
     @classmethod
-    def of(cls, model: LinkageModel, decided: Decided) -> "Totals":
+    def of(cls, model: LinkageModel, decided: DecidedParts) -> "LinkageTotals":
         parts = decided.parts.gather(partial(cls._of_part, _extra_pairs(model)))
         return cls(*(reduce(operator.add, totals) for totals in zip(*parts, strict=True)))
 
     @classmethod
-    def _of_part(cls, extra: Listed, decision: Decision) -> "Totals":
+    def _of_part(cls, extra: KeyedPairs, decision: Decision) -> "LinkageTotals":
         people = decision.people
         members, files = people.members_by_file(), np.arange(people.pairing.files)
         linked = [
@@ -77,16 +77,16 @@ class Totals(NamedTuple):
         return records - sum((size - 1) * count for size, count in self.clusters_by_size.items())
 
 
-def _extra_pairs(model: LinkageModel) -> Listed:
+def _extra_pairs(model: LinkageModel) -> KeyedPairs:
     """The pairs that were compared for the fit alone, each with the matches that it stands for."""
     graph, beliefs = model.attempt.outcome.graph, model.attempt.outcome.beliefs
     extra = np.flatnonzero(~graph.is_candidate)
     left, right = graph.left[extra], graph.right[extra]
     matches = beliefs.probability[extra] * graph.stands_for[left]
-    return Listed(graph.keys[left], graph.keys[right], matches)
+    return KeyedPairs(graph.keys[left], graph.keys[right], matches)
 
 
-def expected_errors(model: LinkageModel, totals: Totals, histogram: Histogram) -> pd.Series:
+def expected_errors(model: LinkageModel, totals: LinkageTotals, histogram: Histogram) -> pd.Series:
     # Pairs that were compared for the fit alone show most of what the user's rules lose.
     seen = max(_extra_pairs(model).probability.sum() - totals.linked_extra, 0)
     missed = model.share_missed
@@ -106,7 +106,7 @@ def expected_errors(model: LinkageModel, totals: Totals, histogram: Histogram) -
 
 def count_people(
     model: LinkageModel,
-    totals: Totals,
+    totals: LinkageTotals,
     doubts: Doubts,
     errors: pd.Series,
     records: int,
@@ -117,7 +117,7 @@ def count_people(
     rng, count = np.random.default_rng(0), len(doubts.probability)
     # A sample of the joints shows how the parameters move their total.
     chosen = rng.permutation(count)[:_MOST_JOINTS]
-    variation = Variation(model, doubts.patterns[chosen], doubts.claimed[chosen] > 0.5)
+    variation = OddsVariation(model, doubts.patterns[chosen], doubts.claimed[chosen] > 0.5)
     sums = np.array([doubts.under(variation.draw(rng), chosen).sum() for _ in range(_DRAWS)])
     moves = (sums - doubts.probability[chosen].sum()) * count / max(len(chosen), 1)
     # A lost match is no more than an extrapolation, so its spread is taken to be its size.
@@ -132,7 +132,7 @@ def count_people(
     return pd.Series(values, name="people")
 
 
-def by_files(model: LinkageModel, totals: Totals) -> pd.DataFrame:
+def by_files(model: LinkageModel, totals: LinkageTotals) -> pd.DataFrame:
     attempt, schema = model.attempt, model.schema
     names = [(schema.file_names[a], schema.file_names[b]) for a, b in schema.pairing.strata]
     table = pd.DataFrame(

@@ -11,8 +11,8 @@ from lcformula.estimation.structure import build_structure
 from lcformula.formula.description import describe
 from lcformula.formula.design import grid
 from lcformula.linkage.model.learned_mixture import LearnedMixture
-from lcformula.linkage.model.table import PairTable
-from lcformula.linkage.model.training import Outcome
+from lcformula.linkage.model.pair_table import PairTable
+from lcformula.linkage.model.training import TrainingState
 from lcformula.model import LatentClassModel
 from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.distinct import distinct_rows
@@ -25,7 +25,7 @@ _RULED_OUT = -100.0
 
 
 def pattern_table(
-    table: PairTable, places: Sequence[int], expected: Array, outcome: Outcome | None = None
+    table: PairTable, places: Sequence[int], expected: Array, outcome: TrainingState | None = None
 ) -> PatternTable:
     """An estimate of the counts of all pairs, on the fields in these places.
 

@@ -1,7 +1,7 @@
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from lcformula.estimation.threads import one_blas_thread
+from lcformula.estimation.blas import one_blas_thread
 
 
 def blas_threads():

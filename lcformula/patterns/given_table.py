@@ -17,7 +17,7 @@ from lcformula.patterns.table import PatternTable, column_of
 _BY_ROW = ("freq_weights", "label_weights", "weights")
 
 
-class Source(NamedTuple):
+class GivenTable(NamedTuple):
     """A table, and the options by which it becomes patterns. ``unused`` columns are no fields."""
 
     data: Any
@@ -26,7 +26,7 @@ class Source(NamedTuple):
     unused: Sequence[str] = ()
 
     @classmethod
-    def read(cls, data: Any, options: Mapping[str, Any], subset: Any) -> "Source":
+    def read(cls, data: Any, options: Mapping[str, Any], subset: Any) -> "GivenTable":
         files, counts = files_among([data]), options["freq_weights"]
         if is_spark(data) and subset is None:
             return cls(data, options, files)

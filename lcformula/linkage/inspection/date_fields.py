@@ -8,11 +8,11 @@ import pandas as pd
 
 from lcformula.exceptions import DataError, quietly
 from lcformula.linkage.compare.kinds import Kind
+from lcformula.linkage.inspection.requests import Draft, Request
 from lcformula.linkage.records.date_styles import DateOrder, with_date_styles
-from lcformula.linkage.records.raw import Raw, RawFile
+from lcformula.linkage.records.raw import RawColumn, RawFile
 from lcformula.linkage.schema.columns import Cell, Column, Reading
 from lcformula.linkage.schema.comparisons import Role
-from lcformula.linkage.survey.requests import Draft, Request
 
 # A part of the dates is masked if this share of them have one value there. It takes so many
 # different dates to tell, unless that value is zero.
@@ -75,7 +75,7 @@ def _reading(headers: tuple[str, ...], file: RawFile, on: str) -> Reading:
     return Reading.of(year, *sorted(others, key=days.__contains__), how="parts")
 
 
-def _sampled_dates(column: Column, files: Sequence[RawFile], order: DateOrder) -> list[Raw]:
+def _sampled_dates(column: Column, files: Sequence[RawFile], order: DateOrder) -> list[RawColumn]:
     """Cleaned dates, or none if the sample does not settle their style. The whole files may yet."""
     with quietly(), suppress(DataError):
         sources = [file.source for file in files]
@@ -84,7 +84,7 @@ def _sampled_dates(column: Column, files: Sequence[RawFile], order: DateOrder) -
     return []
 
 
-def _precision(dates: Raw) -> str:
+def _precision(dates: RawColumn) -> str:
     counts = dates.tally()
     for precision, start in (("year", 5), ("month", 8)) if len(counts) else ():
         ends = pd.Series(counts.index).str[start:]

@@ -3,11 +3,11 @@
 from typing import Protocol
 
 from lcformula._typing import Array
-from lcformula.linkage.model.table import PairTable
-from lcformula.linkage.model.trees import Patterns
+from lcformula.linkage.model.pair_table import PairTable
+from lcformula.linkage.model.trees import PatternRows
 
 
-class Mixture(Protocol):
+class PairMixture(Protocol):
     """A distribution of patterns for each component of the non-matches, and last the matches.
 
     Attributes
@@ -24,7 +24,7 @@ class Mixture(Protocol):
     @property
     def by_chance(self) -> Array: ...
 
-    def log_chances(self, patterns: Patterns) -> Array:
+    def log_chances(self, patterns: PatternRows) -> Array:
         """The (components, patterns) log probabilities."""
 
     def update(self, table: PairTable, expected: Array) -> None:

@@ -3,17 +3,17 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from lcformula.estimation.odds import SHARE, Level, all_levels
+from lcformula.estimation.odds import SHARE, ClassLevel, all_levels
 from lcformula.estimation.structure import Structure
 from lcformula.exceptions import DataError, suggestion
 
-PREVALENCE = Level(1, SHARE, 0)
+PREVALENCE = ClassLevel(1, SHARE, 0)
 
 
-class Named(NamedTuple):
+class NamedProbability(NamedTuple):
     """The probability of a level, or else its complement."""
 
-    level: Level
+    level: ClassLevel
     is_complement: bool = False
 
     @property
@@ -22,20 +22,22 @@ class Named(NamedTuple):
         return -1 if self.is_complement else 1
 
 
-def probability_names(structure: Structure) -> dict[str, Named]:
+def probability_names(structure: Structure) -> dict[str, NamedProbability]:
     """Every name. With groups, each also has a form such as ``prevalence[site=a]``."""
-    names = {"prevalence": Named(PREVALENCE)} if structure.classes > 1 else {}
+    names = {"prevalence": NamedProbability(PREVALENCE)} if structure.classes > 1 else {}
     for klass in range(structure.classes * (structure.classes > 1)):
-        names[f"P(M=={klass})"] = Named(Level(klass, SHARE, 0))
+        names[f"P(M=={klass})"] = NamedProbability(ClassLevel(klass, SHARE, 0))
     for level in all_levels(structure):
         field = structure.fields[level.field]
         if field.is_group:
             continue
         if structure.classes == 2 and field.ordered and level.level == field.top:
             linkage, medical = ("m", "sensitivity") if level.klass else ("u", "specificity")
-            names[f"{linkage}({field.name})"] = Named(level)
-            names[f"{medical}({field.name})"] = Named(level, not level.klass)
-        names[f"P({field.name}=={field.levels[level.level]} | M=={level.klass})"] = Named(level)
+            names[f"{linkage}({field.name})"] = NamedProbability(level)
+            names[f"{medical}({field.name})"] = NamedProbability(level, not level.klass)
+        names[f"P({field.name}=={field.levels[level.level]} | M=={level.klass})"] = (
+            NamedProbability(level)
+        )
     if structure.group is None:
         return names
     groups = structure.fields[structure.group]
@@ -46,7 +48,9 @@ def probability_names(structure: Structure) -> dict[str, Named]:
     }
 
 
-def find_probabilities(wanted: Collection[str], structure: Structure, option: str) -> list[Named]:
+def find_probabilities(
+    wanted: Collection[str], structure: Structure, option: str
+) -> list[NamedProbability]:
     names = probability_names(structure) if wanted else {}
     for name in (name for name in wanted if name not in names):
         raise DataError(f"{option} names {name!r}, which is not known. {suggestion(name, names)}")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lcformula.linkage.records.raw import Raw, RawFile
+from lcformula.linkage.records.raw import RawColumn, RawFile
 from lcformula.linkage.schema.columns import Column
 
 # Names must favour one pairing of the codes by so many standard deviations.
@@ -33,7 +33,7 @@ def with_sexes_paired(column: Column, names: Column | None, files: Sequence[RawF
     return replace(column, readings=tuple(readings))
 
 
-def _leaning(names: Raw, sexes: Raw, first: str, second: str) -> pd.Series:
+def _leaning(names: RawColumn, sexes: RawColumn, first: str, second: str) -> pd.Series:
     """For each name, how far its bearers lean to the first code."""
     written = sexes.values.to_numpy(zero_copy_only=False)
     signs = pd.Series(((written == first).astype(int) - (written == second))[sexes.codes])

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from lcformula.files.columns import ITEM_MARK
+from lcformula.linkage.records.coded import Records, combine
 from lcformula.linkage.records.placeholders import compared_codes
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.records.table import Records, combine
 from lcformula.linkage.records.text import substitute
 from lcformula.linkage.schema.columns import DATED, Cell, Column, Reading
 from lcformula.linkage.schema.schema import Schema
-from lcformula.tables.document import Summarised, Summary
+from lcformula.summaries.document import Summarised, Summary
 
 _SHAPE = (
     (r"\p{Lu}{2,}", "AAA"),
