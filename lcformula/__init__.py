@@ -1,4 +1,38 @@
-"""Record linkage and latent class models, with dependence written as a formula."""
+"""Record linkage and latent class models, with dependence written as a formula.
+
+Find your job below, and call ``help()`` on the names beside it.
+
+Deduplicate a list
+    ``dedupe``, which returns a ``LinkageResults``.
+Link a cohort to a registry
+    ``link``, and then ``linked_glm`` for a regression that allows for wrong links.
+Keep a register from year to year
+    ``resolve``, with ``previous=`` and ``rulings=``.
+Rate diagnostic tests without a gold standard
+    ``lca(...).fit()``, which returns a ``LatentClassResults``, and then its ``accuracy``.
+Find classes in a survey
+    ``lca`` with ``classes=`` and ``weights=``, and ``compare_classes``.
+Check a Splink model
+    ``from_splink``, then ``lca`` and its results' ``dependence``.
+
+``plots`` has the pictures, and ``datasets`` has data to try things on. In a terminal,
+``lcformula --help`` lists the commands.
+
+Examples
+--------
+>>> import lcformula as lcf
+>>> records = lcf.datasets.people(1000)
+>>> out = lcf.dedupe(records, id="id")
+>>> out.clusters.columns.tolist()
+['id', 'cluster', 'probability']
+
+Among matches, agreement on the zip code and on the telephone go together:
+
+>>> table = lcf.datasets.load("hospital_ssn").data
+>>> res = lcf.lca("zip:tel | M==1", table, freq_weights="count").fit()
+>>> round(res.prevalence, 2)
+0.86
+"""
 
 from importlib import import_module
 from typing import Any

@@ -1,21 +1,32 @@
-"""The examples in the README, the docs and examples/ run as written."""
+"""The examples in the README, the docs and examples/ run as written, and print what is shown."""
 
 import re
 import runpy
 import shlex
 import shutil
+from decimal import Decimal
 
-import matplotlib.pyplot as plt
 import pytest
 
 from lcformula.cli import main
+from tests.manual import run_examples
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e-\d+)?")
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def assert_same_output(printed, shown):
+    """Another machine's arithmetic may move a number by a thousandth, or in its last digit."""
+    printed, shown = (text.replace(",", "") for text in (printed, shown))
+    assert NUMBER.sub("0", printed).split() == NUMBER.sub("0", shown).split()
+    for found, stated in zip(NUMBER.finditer(printed), NUMBER.finditer(shown), strict=True):
+        last_digit = 10.0 ** Decimal(stated[0]).as_tuple().exponent
+        assert float(found[0]) == pytest.approx(float(stated[0]), rel=1e-3, abs=1.01 * last_digit)
 
 
 def commands(page):
@@ -29,11 +40,16 @@ def commands(page):
 def test_python(page, tmp_path, monkeypatch, request):
     if page.name == "spark.md":
         request.getfixturevalue("spark")
+    if page.name == "splink.md":
+        pytest.importorskip("splink", reason="Splink is in the peers extra")
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), names)
-    plt.close("all")
-    assert "lcf" in names
+    examples = list(run_examples(page.read_text(encoding="utf-8")))
+    assert len(examples) == len(blocks(page, "python"))
+    for example, printed, figure in examples:
+        if example["printed"] is not None:
+            assert_same_output(printed, example["printed"])
+        if example["picture"]:
+            assert figure is not None and (page.parent / example["picture"]).exists()
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
