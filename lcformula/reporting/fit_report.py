@@ -2,204 +2,118 @@
 
 import pandas as pd
 
-from lcformula import __version__
 from lcformula.decision.rule import DecisionRule
 from lcformula.diagnostics.evaluation import Evaluation
 from lcformula.patterns.spellings import unknown_positive
 from lcformula.reporting import plots
+from lcformula.reporting.methods import methods_paragraph, rule_sentence
 from lcformula.reporting.page import PagePart, picture, render
 from lcformula.results.fitted import FittedResults
-from lcformula.results.summary import (
-    beta_priors,
-    blocking_rules,
-    fixed_values,
-    interval_method,
-    summarise,
-)
+from lcformula.results.summary import summarise
 from lcformula.summaries.document import Summary, number
 from lcformula.summaries.estimate_tables import intervals
 
+# The tables of residuals show only their worst rows, as many as a reader takes in at a glance.
 _MOST_ROWS = 10
-_EFFECTS = {
-    "term": "log-linear interactions",
-    "re": "a Gaussian random effect with a probit link",
-    "fm": "point masses on full agreement or disagreement",
-    "subclass": "subclasses with their own agreement probabilities",
-}
-_MISSING = {
-    "marginalize": "Missing comparisons were taken to be missing at random and summed out.",
-    "disagree": "Missing comparisons were counted as disagreements.",
-    "level": "Missing comparisons formed a level of their own.",
-    "drop": "Observations with a missing comparison were left out.",
-}
-_COVARIANCES = {
-    "nonrobust": "the observed information",
-    "HC0": "the sandwich estimator (HC0)",
-    "bootstrap": "a multinomial bootstrap",
-    "cluster": "a sandwich estimator that allows for the clusters and strata",
-    "dyadic": "a sandwich estimator that allows for the weights and for pairs that share a record",
-}
+# The accuracy table has room for sensitivity, specificity and the predictive values, which precede
+# the likelihood ratios.
+_ACCURACY_MEASURES = 4
 
 
 def fit_report(
-    fit: FittedResults,
-    rule: DecisionRule | None,
-    evaluation: Evaluation | None,
-    title: str,
+    fit: FittedResults, rule: DecisionRule | None, evaluation: Evaluation | None, title: str
 ) -> str:
-    reported, coefficients = estimates(fit)
-    sections = {"Model and estimates": reported, "Diagnosis": diagnosis(fit)}
+    """The HTML page of a fit. Without a rule, a table of pairs gets the default one."""
+    estimate_parts, coefficient_parts = estimates(fit)
+    sections = {"Model and estimates": estimate_parts, "Diagnosis": diagnosis(fit)}
     methods = methods_paragraph(fit)
-    is_of_pairs = fit.model.table.about == "pairs"
-    if fit.model.classes == 2 and fit.has_second_class and (is_of_pairs or rule is not None):
-        decided = rule or fit.decision_rule()
-        plot = picture("Pairs by score", lambda ax: plots.scores(fit, decided, ax))
-        sections["Decision rule"] = [decided.summary(), plot]
-        methods += " " + _rule_sentence(decided)
-    if fit.model.classes == 2 and len(fit.m) and not unknown_positive(fit.model.table.fields):
+    is_of_pairs, has_two_classes = fit.model.table.about == "pairs", fit.model.classes == 2
+    if has_two_classes and fit.has_second_class and (is_of_pairs or rule is not None):
+        rule = rule or fit.decision_rule()
+        plot = picture("Pairs by score", lambda ax: plots.scores(fit, rule, ax))
+        sections["Decision rule"] = [rule.summary(), plot]
+        methods += " " + rule_sentence(rule)
+    if has_two_classes and len(fit.m) and not unknown_positive(fit.model.table.fields):
         sections[f"Accuracy of each {'field' if is_of_pairs else 'test'}"] = [_accuracy(fit)]
     if evaluation is not None:
-        sections["Evaluation"] = [
-            evaluation.summary(),
-            picture("ROC", lambda ax: plots.roc(evaluation, ax)),
-        ]
-    sections["Coefficients"] = coefficients
+        plot = picture("ROC", lambda ax: plots.roc(evaluation, ax))
+        sections["Evaluation"] = [evaluation.summary(), plot]
+    sections["Coefficients"] = coefficient_parts
     sections["Methods"] = [methods]
     return render(title, fit.notes, {name: parts for name, parts in sections.items() if parts})
 
 
 def estimates(fit: FittedResults) -> tuple[list[PagePart], list[PagePart]]:
-    """The fit's summary as two sections: what people report, and the coefficients."""
+    """A fit's summary as two sections: the estimates that people report, and the coefficients."""
     summary = summarise(fit)
     coefficients = Summary("", {"": summary.tables.pop("Coefficients")})
+    # The fit's warnings stand at the top of the page.
     summary.notes = [note for note in summary.notes if note not in fit.notes]
-    reported: list[PagePart] = [summary]
-    levels = sum(field.size for field in fit.model.table.fields)
+    parts: list[PagePart] = [summary]
     if fit.model.table.about == "tests":
-        rows = len(plots.profile_rows(fit)) * (1 + fit.model.classes // 2)
-        reported.append(
-            picture("The profile of each class", lambda ax: plots.profiles(fit, ax), rows)
-        )
+        rows = plots.profile_height(fit)
+        parts.append(picture("The profile of each class", lambda ax: plots.profiles(fit, ax), rows))
     elif fit.model.classes == 2 and fit.has_second_class:
-        reported.append(picture("Field weights", lambda ax: plots.weights(fit, ax), levels))
-    return reported, [coefficients]
+        rows = sum(field.size for field in fit.model.table.fields)
+        parts.append(picture("Field weights", lambda ax: plots.weights(fit, ax), rows))
+    return parts, [coefficients]
 
 
 def diagnosis(fit: FittedResults) -> list[PagePart]:
+    """The section on a fit's residuals, other optima and search. It is empty for a single field."""
     if len(fit.model.table.fields) < 2:
         return []
-    pairs, patterns = fit.dependence(), fit.residuals().head(_MOST_ROWS).reset_index(drop=True)
-    shown = pairs.head(_MOST_ROWS).rename(columns={"bivariate_residual": "bivariate residual"})
-    shown["bivariate residual"] = shown["bivariate residual"].map(lambda value: number(value, 1))
-    counts = patterns.iloc[:, -3:].map(number, digits=1)
-    levels = (
-        patterns.iloc[:, :-3]
-        .astype(object)
-        .map(lambda v: "" if pd.isna(v) else f"{v:g}" if isinstance(v, float) else v)
-    )
+    dependence = fit.dependence()
     tables = {
-        "The largest correlation residuals": shown,
-        "The worst fitted patterns": pd.concat([levels, counts], axis=1),
+        "The largest correlation residuals": _largest_residuals(dependence),
+        "The worst fitted patterns": _worst_patterns(fit.residuals()),
     }
     if len(fit.modes) > 1:
-        tables["Optima"] = fit.modes.assign(
-            deviance=fit.modes["deviance"].map(lambda v: number(v, 2))
-        )
+        tables["Optima"] = _with_decimals(fit.modes, ["deviance"], 2)
     if fit.path is not None:
         path = fit.path.drop(columns="formula")
-        tables["Search for terms"] = path.assign(**path[["deviance", "bic"]].map(number, digits=1))
+        tables["Search for terms"] = _with_decimals(path, ["deviance", "bic"], 1)
+    rows = min(len(dependence), plots.MOST_FIELD_PAIRS)
     return [
         "A correlation residual is the observed correlation of two fields less what the model "
         "expects. A bivariate residual above about 4 is more than chance; with many observations "
         "even harmless ones are, so judge by the correlations.",
-        picture(
-            "Correlation residuals",
-            lambda ax: plots.dependence(pairs, ax),
-            min(len(pairs), plots.MOST_PAIRS),
-        ),
+        picture("Correlation residuals", lambda ax: plots.dependence(dependence, ax), rows),
         Summary("", tables),
     ]
 
 
+def _with_decimals(frame: pd.DataFrame, columns: list[str], digits: int) -> pd.DataFrame:
+    """The table with some of its columns formatted as text."""
+    return frame.assign(**frame[columns].map(number, digits=digits))
+
+
+def _largest_residuals(dependence: pd.DataFrame) -> pd.DataFrame:
+    largest = _with_decimals(dependence.head(_MOST_ROWS), ["bivariate_residual"], 1)
+    return largest.rename(columns={"bivariate_residual": "bivariate residual"})
+
+
+def _worst_patterns(residuals: pd.DataFrame) -> pd.DataFrame:
+    worst = residuals.head(_MOST_ROWS).reset_index(drop=True)
+    # The last three columns go by position, since a field too may be named "observed".
+    levels, counts = worst.iloc[:, :-3], worst.iloc[:, -3:]
+    return pd.concat([levels.astype(object).map(_level_text), counts.map(number, digits=1)], axis=1)
+
+
+def _level_text(level: object) -> object:
+    """A column with blanks holds its levels as floats, which should not show decimals."""
+    if pd.isna(level):
+        return ""
+    return f"{level:g}" if isinstance(level, float) else level
+
+
 def _accuracy(fit: FittedResults) -> Summary:
-    table = fit.accuracy()
+    accuracy = fit.accuracy()
     cells = [
-        f"{number(v, 3)} {ends}"
-        for v, ends in zip(table["estimate"], intervals(table, 3), strict=True)
+        f"{number(estimate, 3)} {interval}"
+        for estimate, interval in zip(accuracy["estimate"], intervals(accuracy, 3), strict=True)
     ]
-    wide = pd.Series(cells, table.index).unstack(sort=False).iloc[:, :4].rename_axis(None)
-    return Summary("", {"Each taken alone, with 95% intervals": wide})
-
-
-def methods_paragraph(fit: FittedResults) -> str:
-    """A description of the fit, to adapt for a paper."""
-    model, table = fit.model, fit.model.table
-    kinds = list(dict.fromkeys(_EFFECTS[effect.kind] for effect in model.description.effects))
-    dependence = (
-        "The fields were taken to be independent within each class (Fellegi and Sunter 1969)."
-        if table.about == "pairs"
-        else "The results were taken to be independent within each class."
-    )
-    if kinds:
-        dependence = (
-            f"Dependence within classes was modelled by {' and '.join(kinds)} (Xu et al. 2019), "
-            f"with the formula {model.formula}."
-        )
-    names = [field.name for field in table.fields if not field.is_group]
-    classes = "one class" if model.classes == 1 else f"{model.classes} classes"
-    sentences = [
-        f"We fitted a latent class model with {classes} to "
-        f"{fit.nobs:,.0f} observations of {', '.join(names)}, using lcformula {__version__}.",
-        dependence,
-    ]
-    if fit.path is not None:
-        sentences.append(
-            "Terms were chosen by a stepwise search, for which the intervals do not allow."
-        )
-    if table.covariates is not None:
-        sentences.append(f"Class membership was regressed on {table.covariates.text}.")
-    sentences += [f"Each {f.name} had its own prevalence." for f in table.fields if f.is_group]
-    if table.squared_weights is not None:
-        sentences.append("Observations had survey weights, in a pseudo-likelihood.")
-    sentences += [f"We held {' and '.join(names)} equal." for names in model.objective.fixed.equal]
-    if priors := beta_priors(fit):
-        sentences.append(f"The estimates are the posterior mode under the priors {priors}.")
-    if table.blocking is not None and table.blocking.rules:
-        sentences.append(f"The likelihood allowed for blocking on {blocking_rules(fit)}.")
-    if table.labelled is not None and table.design_effects is None:
-        sentences.append(
-            f"It included the known status of {table.labelled.sum():,.0f} observations."
-        )
-    if model.objective.fixed.given:
-        sentences.append(f"We fixed {fixed_values(fit, 'at')}.")
-    if table.missing in _MISSING and (table.missing != "marginalize" or (table.codes < 0).any()):
-        sentences.append(_MISSING[table.missing])
-    covariance = _COVARIANCES[fit.cov_type]
-    if fit.cov_type not in ("dyadic", "cluster"):
-        covariance += ", and treat the observations as independent"
-    sentences += [
-        fit.mle_settings.get("method") or _search_sentence(fit),
-        *fit.mle_settings.get("notes", ()),
-        f"Standard errors come from {covariance}. Intervals for probabilities use "
-        f"{interval_method(fit)}.",
-    ]
-    return " ".join(sentences)
-
-
-def _search_sentence(fit: FittedResults) -> str:
-    ridge = " with weak normal priors on the coefficients" if fit.model.objective.penalty else ""
-    starts, seed = fit.mle_settings["starts"], fit.mle_settings["seed"]
-    origin = f"from {starts} random starts (seed {seed})" if starts else "from given values"
-    return (
-        f"The likelihood was maximised{ridge} by Newton's method {origin}, giving a deviance of "
-        f"{number(fit.deviance, 1)} on {fit.df_resid:,} degrees of freedom."
-    )
-
-
-def _rule_sentence(rule: DecisionRule) -> str:
-    review = f" and reviewed from {number(rule.lower, 2)}" if rule.lower < rule.upper else ""
-    return (
-        f"Pairs were linked from a score of {number(rule.upper, 2)} bits{review}, for an expected "
-        f"false match rate of {number(rule.false_match)} and false non-match rate of "
-        f"{number(rule.false_nonmatch)}."
+    by_field = pd.Series(cells, accuracy.index).unstack(sort=False).rename_axis(None)
+    return Summary(
+        "", {"Each taken alone, with 95% intervals": by_field.iloc[:, :_ACCURACY_MEASURES]}
     )

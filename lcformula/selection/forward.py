@@ -8,9 +8,8 @@ import pandas as pd
 from scipy.special import chdtri
 
 from lcformula._typing import Array
-from lcformula.diagnostics.dependence import association, class_tables, misfit
+from lcformula.diagnostics.two_way import FieldPair, class_deviances, cramers_v, fitted_class_tables
 from lcformula.estimation.estimate import Estimate
-from lcformula.estimation.search import Search
 from lcformula.exceptions import (
     DataError,
     EstimationError,
@@ -25,24 +24,29 @@ from lcformula.formula.syntax import quote
 from lcformula.inference.bootstrap import off_the_boundary
 from lcformula.model import LatentClassModel
 from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
+from lcformula.selection.warm_starts import carry_over, quick_search
 
+# A step tries so many of the terms with the largest residuals. Each costs a refit, and a term's
+# residual is only a rough guide to its gain.
 _SHORTLIST = 8
+# The model that a step chooses gets so many random starts beside its warm one. More would take
+# longer, and fewer would more often miss an optimum that the new term opens up.
 _REFIT_STARTS = 12
-_FALSE_ALARMS = 0.02
+# This bounds the chance that a step adds any term to a model that is already right.
+_FAMILYWISE_LEVEL = 0.02
+# A small gain is no ground for giving the classes a new meaning. A step may change the logarithm of
+# a class's share by the first of these, and by the second times the share of the misfit it removes.
 _FREE_SHIFT = 0.03
 _SHIFT_FOR_ALL_MISFIT = 4
-
-
-class _Term(NamedTuple):
-    pair: tuple[int, int]
-    klass: int
-
-
-class _Trial(NamedTuple):
-    margin: float
-    shift: float
-    terms: list[_Term]
-    params: Array
+# Different terms can fit exactly alike, and then the one that moves the classes least should win.
+# So a shift costs this much deviance per unit, up to a cap that lets it settle only near ties.
+_SHIFT_PENALTY = 20
+_MOST_SHIFT_PENALTY = 2
+# A term whose Wald statistic is this many times the required gain is kept without a refit. The
+# factor allows for the difference between the Wald and the likelihood-ratio statistic.
+_CLEARLY_NEEDED = 3
+# Removals make room for further additions. So many for each term allowed put an end to any cycle.
+_ADDITIONS_PER_TERM = 2
 
 
 def select(
@@ -54,175 +58,252 @@ def select(
     mode: str = "default",
     cov_type: str = "nonrobust",
 ) -> LatentClassResults:
-    """Add class-specific pairwise interactions while they are clearly needed.
-
-    Each step refits the terms with the largest residuals and takes the best one that leaves the
-    model identified. A term must lower the BIC, and be significant at 2% after Bonferroni's
-    correction for all the terms that could be added. One that later terms make needless is removed.
-    A small gain is no ground for giving the classes a new meaning: a step may change a class's
-    size by 3%, and by 4% more for each 1% of the first model's misfit that it removes.
+    """Add class-specific pairwise interactions to a model while they are clearly needed.
 
     Parameters
     ----------
-    max_terms : int
-    seed, starts, mode, cov_type
-        As for :meth:`LatentClassModel.fit`.
+    model : LatentClassModel or LatentClassResults
+        The model to start from, or a fit of it. The terms of its formula are always kept.
+    max_terms : int, default 20
+        The search stops once it has added so many terms.
+    seed : int, default 0
+        Seeds the random starts.
+    starts : int, optional
+        The number of random starts of each fit. By default the first fit has those of
+        :meth:`LatentClassModel.fit`, and each later one has 12 beside the estimate before it.
+    mode : {"default", "maximum"}, default "default"
+        By default a maximum that merely splits the pairs on one field, and fits badly, gives way
+        to the best optimum that does not.
+    cov_type : {"nonrobust", "HC0", "bootstrap"}, default "nonrobust"
+        The standard errors of the last fit. They have no part in the search.
 
     Returns
     -------
     LatentClassResults
-        The last fit. Its ``path`` lists each step's change, fit and prevalence.
+        The last fit. Its ``path`` is a DataFrame with a row for each ``step``, from 0 for the model
+        given: the ``change``, and the ``deviance``, ``df``, ``bic``, ``prevalence`` and ``formula``
+        after it.
+
+    See Also
+    --------
+    LatentClassResults.dependence : The residuals, to choose terms by hand.
+    compare : Set fits side by side.
 
     Notes
     -----
-    Standard errors do not allow for the search. Counts alone cannot tell relatives from matches:
-    read the path, and report how far it moved the prevalence.
+    Each step tries the terms with the largest residuals, and takes the best one that leaves the
+    model identified. A term must lower the BIC, and be significant at 2% after Bonferroni's
+    correction for all the terms that could be added. One that later terms make needless is removed.
+    If the classes merely repeat two fields, a step may add their term to every class at once.
+
+    A small gain is no ground for giving the classes a new meaning: a step may change a class's
+    size by 3%, and by 4% more for each 1% of the first model's misfit that it removes.
+
+    The tests take the rows to be independent and unweighted, so under survey weights they add terms
+    too readily. Standard errors do not allow for the search. Counts alone cannot tell relatives
+    from matches: read the path, and report how far it moved the prevalence.
+
+    Examples
+    --------
+    Two of these fields depend on each other among the matches.
+
+    >>> import lcformula as lcf
+    >>> loadings = {1: {"y1": 1.5, "y2": 1.5}}
+    >>> pairs = lcf.Scenario(0.3, [0.8] * 5, [0.1] * 5, loadings).simulate(5000)
+    >>> res = lcf.select(lcf.lca("1", pairs))
+    >>> res.model.formula
+    '(y1:y2 | M==1)'
+    >>> res.path[["change", "deviance", "df", "prevalence"]].round(2)
+                    change  deviance  df  prevalence
+    step
+    0                         155.51  20        0.30
+    1     + (y1:y2 | M==1)     25.37  19        0.31
     """
     if not isinstance(model, LatentClassModel):
         model = model.model
     check_count("max_terms", max_terms, least=0)
     with quietly():
-        fit = model.fit(seed=seed, starts=starts, mode=mode)
-        stepper = _Stepper(fit, {"seed": seed, "starts": starts or _REFIT_STARTS, "mode": mode})
-        path = [_step("", fit)]
-        for _ in range(2 * max_terms):
-            if len(stepper.terms) >= max_terms or not (step := stepper.add(fit)):
-                break
-            while step:
-                change, fit = step
-                path.append(_step(change, fit))
-                step = stepper.remove(fit)
-    fit = LatentClassResultsWrapper(
-        LatentClassResults(fit.model, fit.choice, fit.mle_settings, cov_type)
-    )
-    fit._results.path = pd.DataFrame(path).rename_axis("step")
-    for category, message in fit.findings:
+        first_fit = model.fit(seed=seed, starts=starts, mode=mode)
+        refit_options = {"seed": seed, "starts": starts or _REFIT_STARTS, "mode": mode}
+        search = _StepwiseSearch(first_fit, refit_options)
+        search.run(max_terms)
+    last_fit = search.fit
+    results = LatentClassResults(last_fit.model, last_fit.choice, last_fit.mle_settings, cov_type)
+    results.path = pd.DataFrame(search.path).rename_axis("step")
+    for category, message in results.findings:
         warn(message, category)
-    return fit
+    return LatentClassResultsWrapper(results)
 
 
-def _step(change: str, fit: LatentClassResults) -> dict[str, object]:
-    return {
-        "change": change,
-        "deviance": fit.deviance,
-        "df": fit.df_resid,
-        "bic": fit.bic,
-        "prevalence": fit.estimate.shares[min(1, fit.model.classes - 1)],
-        "formula": fit.model.formula,
-    }
+class _Term(NamedTuple):
+    """The interaction of two fields within one class."""
+
+    pair: FieldPair
+    klass: int
 
 
-def _shift(fit: LatentClassResults, other: Estimate) -> float:
-    """The largest change in the logarithm of a class's size."""
-    return float(np.abs(np.log(other.shares / fit.estimate.shares)).max())
+# The terms that one step adds together.
+_Addition = tuple[_Term, ...]
 
 
-class _Stepper:
-    def __init__(self, first: LatentClassResults, settings: dict[str, Any]):
-        start = first.model
-        if len(start.table.fields) < 2:
+class _Trial(NamedTuple):
+    """A quick fit with other terms.
+
+    ``margin`` is the fall in deviance less that required for the change in parameters, so that a
+    change is worth making if it is positive. ``shift`` is as in ``_StepwiseSearch._shift``.
+    """
+
+    terms: list[_Term]
+    params: Array
+    margin: float
+    shift: float
+
+    @property
+    def merit(self) -> float:
+        return self.margin - min(_SHIFT_PENALTY * self.shift, _MOST_SHIFT_PENALTY)
+
+
+class _StepwiseSearch:
+    """The state of a search: the ``terms`` added so far, their ``fit``, and the ``path`` to it."""
+
+    def __init__(self, first_fit: LatentClassResults, refit_options: dict[str, Any]):
+        self._base_model, self._refit_options = first_fit.model, refit_options
+        fields = len(self._base_model.table.fields)
+        if fields < 2:
             raise DataError("Interactions need at least two fields.")
-        self.start, self.settings = start, settings
-        self.first_misfit = first.deviance - first.df_resid
-        self.terms: list[_Term] = []
-        self.possible = math.comb(len(start.table.fields), 2) * start.classes
+        self._possible_terms = math.comb(fields, 2) * self._base_model.classes
+        # A true model is expected to have a deviance equal to its degrees of freedom.
+        self._first_misfit = first_fit.deviance - first_fit.df_resid
+        self.path: list[dict[str, object]] = []
+        self._take_step("", [], first_fit)
 
-    def text(self, term: _Term) -> str:
-        names = (quote(self.start.table.names[j]) for j in term.pair)
-        return f"({':'.join(names)} | M=={term.klass})"
+    def run(self, max_terms: int) -> None:
+        """Add terms until none is needed, and after each remove those that it made needless."""
+        for _ in range(_ADDITIONS_PER_TERM * max_terms):
+            if len(self.terms) >= max_terms or not self._add_best():
+                return
+            while self._remove_needless():
+                pass
 
-    def _model(self, terms: list[_Term]) -> LatentClassModel:
-        base = self.start.formula.strip().lstrip("~")
-        parts = [] if base == "1" else [f"({base})"]
-        return self.start.with_formula(" + ".join([*parts, *map(self.text, terms)]) or "1")
-
-    def _price(self, parameters: int) -> float:
-        """The fall in deviance that a term must bring."""
-        bic = parameters * math.log(self.start.nobs)
-        return max(bic, chdtri(parameters, _FALSE_ALARMS / self.possible))
-
-    def _carried_over(self, fit: LatentClassResults, model: LatentClassModel) -> Array:
-        own = dict(
-            zip(
-                fit.model.exog_names, off_the_boundary(fit._unabsorbed, fit.covariance), strict=True
-            )
+    def _take_step(self, change: str, terms: list[_Term], fit: LatentClassResults) -> None:
+        self.terms, self.fit = terms, fit
+        self.path.append(
+            {
+                "change": change,
+                "deviance": fit.deviance,
+                "df": fit.df_resid,
+                "bic": fit.bic,
+                "prevalence": fit.estimate.shares[min(1, fit.model.classes - 1)],
+                "formula": fit.model.formula,
+            }
         )
-        return np.array([own.get(name, 0.0) for name in model.exog_names])
 
-    def _trial(self, fit: LatentClassResults, terms: list[_Term]) -> _Trial | None:
-        """The margin by which a change beats its price, from a single warm start."""
+    def _add_best(self) -> bool:
+        """Make the best addition that holds up in a full refit. Return whether there was one."""
+        trials = {}
+        for addition in self._shortlist():
+            trial = self._try_terms([*self.terms, *addition])
+            if trial and trial.margin > 0:
+                trials[addition] = trial
+        for addition, trial in sorted(trials.items(), key=lambda item: -item[1].merit):
+            larger_fit = self._refit(trial)
+            if larger_fit and self._is_justified(larger_fit):
+                change = " ".join(f"+ ({self._term_name(term)})" for term in addition)
+                self._take_step(change, trial.terms, larger_fit)
+                return True
+        return False
+
+    def _remove_needless(self) -> bool:
+        """Remove the first term that no longer gains enough. Return whether there was one."""
+        term_names = [parameter.term_name for parameter in self.fit.model.structure.parameters]
+        wald_statistics = pd.Series(np.asarray(self.fit.tvalues) ** 2, term_names)
+        for term in self.terms:
+            name = self._term_name(term)
+            largest = wald_statistics[wald_statistics.index == name].max()
+            if largest > _CLEARLY_NEEDED * self._required_gain(1):
+                continue
+            trial = self._try_terms([other for other in self.terms if other != term])
+            if trial and trial.margin > 0 and (smaller_fit := self._refit(trial)):
+                self._take_step(f"- ({name})", trial.terms, smaller_fit)
+                return True
+        return False
+
+    def _shortlist(self) -> list[_Addition]:
+        """The additions that are worth a trial.
+
+        They are the terms with the largest residuals, and those of the two most closely associated
+        fields, whose dependence the classes may have absorbed without a residual. Classes that
+        merely repeat those two fields are freed only by a term in every class at once.
+        """
+        observed, expected = fitted_class_tables(self.fit._unabsorbed)
+        deviances = {
+            _Term(pair, klass): deviance
+            for pair in observed
+            for klass, deviance in enumerate(class_deviances(observed[pair], expected[pair]))
+        }
+        candidates = [term for term in deviances if term not in self.terms]
+        worst_fitted = sorted(candidates, key=lambda term: -deviances[term])[:_SHORTLIST]
+        closest_pair = max(observed, key=lambda pair: cramers_v(observed[pair].sum(axis=0)))
+        closest_terms = tuple(term for term in candidates if term.pair == closest_pair)
+        additions: list[_Addition] = [
+            (term,) for term in candidates if term in worst_fitted or term in closest_terms
+        ]
+        splits_on_a_field = self.fit.choice.splits[self.fit.choice.chosen]
+        if splits_on_a_field and closest_terms:
+            additions.append(closest_terms)
+        return additions
+
+    def _try_terms(self, terms: list[_Term]) -> _Trial | None:
+        """Fit these terms from the present estimate alone.
+
+        The result is None if their model is refused, or has as many parameters as the present one.
+        """
         try:
-            model = self._model(terms)
+            model = self._model_with(terms)
         except (FormulaError, IdentificationError, LimitError):
             return None
-        change = model.df_model - fit.df_model
-        if not change:
+        added_parameters = model.df_model - self.fit.df_model
+        if not added_parameters:
             return None
-        best = Search(model.objective, 60, 1e-3).nearest(self._carried_over(fit, model))
-        found = Estimate(model.objective, best.params)
-        margin = 2 * (found.llf - fit.llf) - math.copysign(self._price(abs(change)), change)
-        return _Trial(margin, _shift(fit, found), terms, best.params)
+        present_params = off_the_boundary(self.fit._unabsorbed, self.fit.covariance)
+        start = carry_over(present_params, self.fit.model.exog_names, model.exog_names)
+        estimate = Estimate(model.objective, quick_search(model.objective).nearest(start).params)
+        # For a removal, both the gain and what is required of it are negative.
+        required = math.copysign(self._required_gain(abs(added_parameters)), added_parameters)
+        margin = 2 * (estimate.llf - self.fit.llf) - required
+        return _Trial(terms, estimate.params, margin, self._shift(estimate))
 
     def _refit(self, trial: _Trial) -> LatentClassResults | None:
+        """The full fit of a trial's terms, or None unless it converges and is identified."""
         try:
-            fit = self._model(trial.terms).fit(trial.params, **self.settings)
+            fit = self._model_with(trial.terms).fit(trial.params, **self._refit_options)
         except EstimationError:
             return None
         return fit if fit.identified and fit.converged else None
 
-    def _shortlist(self, fit: LatentClassResults) -> list[tuple[_Term, ...]]:
-        """Terms by their misfit; and, since classes can absorb dependence, the closest fields'.
-
-        Classes that merely repeat those fields are freed only by a term in every class at once.
-        """
-        seen, expected = class_tables(fit._unabsorbed)
-        misfits = {
-            _Term(pair, klass): value
-            for pair in seen
-            for klass, value in enumerate(misfit(seen[pair], expected[pair]))
-            if _Term(pair, klass) not in self.terms
-        }
-        worst = sorted(misfits, key=lambda term: -misfits[term])[:_SHORTLIST]
-        closest = max(seen, key=lambda pair: association(seen[pair].sum(axis=0)))
-        moves: list[tuple[_Term, ...]] = [
-            (term,) for term in misfits if term in worst or term.pair == closest
-        ]
-        together = tuple(term for term in misfits if term.pair == closest)
-        return [*moves, together] if fit.choice.splits[fit.choice.chosen] and together else moves
-
-    def add(self, fit: LatentClassResults) -> tuple[str, LatentClassResults] | None:
-        trials = {move: self._trial(fit, [*self.terms, *move]) for move in self._shortlist(fit)}
-        worthwhile = {move: trial for move, trial in trials.items() if trial and trial.margin > 0}
-
-        def merit(move: tuple[_Term, ...]) -> float:
-            # Different terms can fit exactly alike. Then the one that moves the classes least wins.
-            return worthwhile[move].margin - min(20 * worthwhile[move].shift, 2)
-
-        for move in sorted(worthwhile, key=merit, reverse=True):
-            better = self._refit(worthwhile[move])
-            if better and self._earns_its_place(fit, better):
-                self.terms += move
-                return " ".join(f"+ {self.text(term)}" for term in move), better
-        return None
-
-    def _earns_its_place(self, fit: LatentClassResults, better: LatentClassResults) -> bool:
-        gain = 2 * (better.llf - fit.llf)
-        earned = _FREE_SHIFT + _SHIFT_FOR_ALL_MISFIT * gain / max(self.first_misfit, gain, 1)
-        if _shift(fit, better.estimate) > earned:
+    def _is_justified(self, larger_fit: LatentClassResults) -> bool:
+        """Whether a fit gains enough for its parameters, and for how far it moves the classes."""
+        gain = 2 * (larger_fit.llf - self.fit.llf)
+        misfit = max(self._first_misfit, gain, 1)
+        if self._shift(larger_fit.estimate) > _FREE_SHIFT + _SHIFT_FOR_ALL_MISFIT * gain / misfit:
             return False
-        return bool(gain > self._price(better.df_model - fit.df_model))
+        return bool(gain > self._required_gain(larger_fit.df_model - self.fit.df_model))
 
-    def remove(self, fit: LatentClassResults) -> tuple[str, LatentClassResults] | None:
-        z = pd.Series(
-            np.abs(np.asarray(fit.tvalues)), [p.term_name for p in fit.model.structure.parameters]
-        )
-        for term in self.terms:
-            # A term whose Wald statistic is far past its price needs no refit.
-            if z.get([self.text(term)[1:-1]], pd.Series()).max() ** 2 > 3 * self._price(1):
-                continue
-            rest = [other for other in self.terms if other != term]
-            trial = self._trial(fit, rest)
-            if trial and trial.margin > 0 and (simpler := self._refit(trial)):
-                self.terms = rest
-                return f"- {self.text(term)}", simpler
-        return None
+    def _required_gain(self, parameters: int) -> float:
+        """The fall in deviance that so many parameters must bring, for the BIC and for the test."""
+        bic_penalty = parameters * math.log(self._base_model.nobs)
+        return max(bic_penalty, chdtri(parameters, _FAMILYWISE_LEVEL / self._possible_terms))
+
+    def _shift(self, estimate: Estimate) -> float:
+        """The largest change from the present fit in the logarithm of a class's share."""
+        return float(np.abs(np.log(estimate.shares / self.fit.estimate.shares)).max())
+
+    def _term_name(self, term: _Term) -> str:
+        first, second = (quote(self._base_model.table.names[j]) for j in term.pair)
+        return f"{first}:{second} | M=={term.klass}"
+
+    def _model_with(self, terms: list[_Term]) -> LatentClassModel:
+        base_formula = self._base_model.formula.strip().lstrip("~")
+        parts = [] if base_formula == "1" else [base_formula]
+        parts += map(self._term_name, terms)
+        return self._base_model.with_formula(" + ".join(f"({part})" for part in parts) or "1")

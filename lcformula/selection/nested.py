@@ -15,20 +15,51 @@ from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.sampling import PairSampler
-from lcformula.estimation.search import Search
 from lcformula.estimation.structure import build_structure
 from lcformula.exceptions import DataError, check_choice, check_count, quietly
 from lcformula.inference.bootstrap import off_the_boundary
 from lcformula.model import LatentClassModel
 from lcformula.model_results import LatentClassResults
 from lcformula.patterns.table import PatternTable
-from lcformula.selection.comparison import shared_patterns
+from lcformula.selection.alignment import align_patterns
+from lcformula.selection.containment import is_regular, refuse_unnested
+from lcformula.selection.warm_starts import carry_over, quick_search
 
+# Each simulated table gets so many random starts beside the fit's estimate. More would take longer,
+# and fewer would miss the larger model's maximum more often, which makes the p-value too small.
 _REPLICATE_STARTS = 8
+# Two fits with the same maximum can give a statistic this far below 0, since neither is exact.
+_CONVERGENCE_ERROR = 0.01
+# A replicate this close to the statistic ties with it, and counts as at least as large.
+_TIE = 1e-6
+# A bootstrap that ends within so many seconds shows no progress bar.
+_PROGRESS_DELAY = 3
 
 
 class LikelihoodRatioTest(NamedTuple):
-    """``method`` is "chi2" or "bootstrap"; ``replicates`` holds the bootstrap's statistics."""
+    """The test of a fit against a larger one, as :func:`lr_test` returns it.
+
+    Attributes
+    ----------
+    statistic : float
+        Twice the difference of the log-likelihoods.
+    pvalue : float
+        The chance of so large a statistic if the restricted model is true.
+    df : int
+        How many more parameters the full model has.
+    method : {"chi2", "bootstrap"}
+        Where the p-value comes from.
+    replicates : ndarray or None
+        The statistic of each simulated table, if the method is the bootstrap.
+
+    Examples
+    --------
+    >>> import lcformula as lcf
+    >>> model = lcf.lca("1", lcf.datasets.load("hospital_ssn").data, freq_weights="count")
+    >>> test = lcf.lr_test(model.fit(), model.with_formula("zip:tel | M==1").fit())
+    >>> round(test.statistic), test.df, test.method
+    (7750, 1, 'chi2')
+    """
 
     statistic: float
     pvalue: float
@@ -48,153 +79,178 @@ def lr_test(
     nrep: int = 199,
     seed: int | None = 0,
 ) -> LikelihoodRatioTest:
-    """Test a fit against a larger one that contains it.
+    """Test a fit against a larger one that contains it, by their likelihood ratio.
 
     Parameters
     ----------
-    method : {"auto", "chi2", "bootstrap"}
-        "auto" uses chi-square where the larger model only adds interactions or covariates, or
-        frees interior values, and both fits are identified and off the boundary. Added classes,
-        shares and loadings put the null on a boundary, and get the parametric bootstrap.
-    nrep : int
-        Tables simulated from the restricted fit.
+    restricted : LatentClassResults
+        The fit under the null hypothesis.
+    full : LatentClassResults
+        A fit of the same table with more terms, covariates or classes, or with fewer constraints.
+    method : {"auto", "chi2", "bootstrap"}, default "auto"
+        "auto" uses chi-square where the full model only adds interactions or covariates, or frees
+        interior values, provided that both fits are identified and the restricted one is off the
+        boundary. Added classes, point masses, subclasses and random effects put the null on a
+        boundary, and get the parametric bootstrap.
+    nrep : int, default 199
+        How many tables the bootstrap simulates from the restricted fit. Its p-value is at least
+        ``1 / (nrep + 1)``.
+    seed : int or None, default 0
+        Seeds the bootstrap.
+
+    Returns
+    -------
+    LikelihoodRatioTest
+        The ``statistic``, ``pvalue`` and ``df``, and the ``method`` that was used.
+
+    Raises
+    ------
+    DataError
+        If the fits are of different tables or are not nested, if they have survey weights or
+        clusters, or if the full one fits worse.
+
+    See Also
+    --------
+    compare : Set fits side by side, whether nested or not.
+    compare_classes : Test each number of classes against the one before.
+
+    Notes
+    -----
+    The test assumes that both fits are maxima. If either gave a ``SplitOnFieldWarning``, it may be
+    another optimum, and ``fit(mode="maximum")`` gives the maximum.
+
+    Examples
+    --------
+    These fields are independent within the classes, so the interaction is not needed.
+
+    >>> import lcformula as lcf
+    >>> pairs = lcf.Scenario(0.3, m=[0.9, 0.8, 0.8, 0.7], u=[0.1, 0.2, 0.1, 0.2]).simulate(2000)
+    >>> lcf.lr_test(lcf.lca("1", pairs).fit(), lcf.lca("y1:y2 | M==1", pairs).fit())
+    LR = 0.09 on 1 df, p = 0.768 (chi2)
     """
     check_choice("method", method, ("auto", "chi2", "bootstrap"))
     check_count("nrep", nrep, least=1)
-    shared_patterns({"restricted": restricted, "full": full})
-    _refuse_unnested(restricted.model, full.model)
+    # The alignment itself is not needed, but it refuses fits of different tables.
+    align_patterns({"restricted": restricted, "full": full})
+    refuse_unnested(restricted.model, full.model)
     if full.model.table.squared_weights is not None or full.cov_type == "cluster":
         raise DataError(
             "A likelihood ratio needs independent rows without weights. Use wald_test()."
         )
     statistic, df = 2 * (full.llf - restricted.llf), full.df_model - restricted.df_model
-    if statistic < -0.01:
+    if statistic < -_CONVERGENCE_ERROR:
         raise DataError(
             "The larger model fits worse, so it missed its maximum. Give it more starts."
         )
     statistic = max(statistic, 0.0)
-    if method == "chi2" or (method == "auto" and _is_regular(restricted, full)):
+    if method == "chi2" or (method == "auto" and is_regular(restricted, full)):
         return LikelihoodRatioTest(statistic, float(chdtrc(df, statistic)), df, "chi2")
-    rng = np.random.default_rng(seed)
-    if full.model.table.names != restricted.model.table.names:
-        raise DataError("The bootstrap needs the fields in the same order in both fits.")
-    sampler = PairSampler(_on_table_of(restricted, full), rng, whole_table=True)
-    replicates = np.zeros(nrep)
-    for i in tqdm(range(nrep), desc="Bootstrap", delay=3, disable=None, leave=False):
-        table = sampler.draw_table()
-        replicates[i] = max(2 * (_maximum(full, table, rng) - _maximum(restricted, table, rng)), 0)
-    pvalue = (1 + (replicates >= statistic - 1e-6).sum()) / (nrep + 1)
+    replicates = _bootstrap_statistics(restricted, full, nrep, np.random.default_rng(seed))
+    pvalue = (1 + (replicates >= statistic - _TIE).sum()) / (nrep + 1)
     return LikelihoodRatioTest(statistic, float(pvalue), df, "bootstrap", replicates)
 
 
-def _on_table_of(restricted: LatentClassResults, full: LatentClassResults) -> Estimate:
-    """The restricted fit on the full one's table, any further covariates having no effect."""
-    table = full.model.table
-    names = [] if table.design is None else list(table.design.columns[1:])
-    structure = build_structure(restricted.model.description, table.fields, names)
-    own = dict(zip(restricted.model.exog_names, restricted.estimate.params, strict=True))
-    params = np.array([own.get(name, 0.0) for name in structure.names])
-    return Estimate(Objective(Likelihood(structure, table), FixedValues()), params)
+def _bootstrap_statistics(
+    restricted: LatentClassResults, full: LatentClassResults, nrep: int, rng: np.random.Generator
+) -> Array:
+    """The likelihood-ratio statistics of tables that are simulated from the restricted fit."""
+    if full.model.table.names != restricted.model.table.names:
+        raise DataError("The bootstrap needs the fields in the same order in both fits.")
+    sampler = PairSampler(_null_estimate(restricted, full.model.table), rng, whole_table=True)
+    statistics = np.zeros(nrep)
+    for i in tqdm(range(nrep), desc="Bootstrap", delay=_PROGRESS_DELAY, disable=None, leave=False):
+        table = sampler.draw_table()
+        gain = _refitted_llf(full, table, rng) - _refitted_llf(restricted, table, rng)
+        statistics[i] = max(2 * gain, 0)
+    return statistics
 
 
-def _maximum(fit: LatentClassResults, table: PatternTable, rng: np.random.Generator) -> float:
+def _null_estimate(restricted: LatentClassResults, full_table: PatternTable) -> Estimate:
+    """The restricted fit on the full one's table, whose further covariates have no effect."""
+    covariates = [] if full_table.design is None else list(full_table.design.columns[1:])
+    structure = build_structure(restricted.model.description, full_table.fields, covariates)
+    params = carry_over(restricted.estimate.params, restricted.model.exog_names, structure.names)
+    return Estimate(Objective(Likelihood(structure, full_table), FixedValues()), params)
+
+
+def _refitted_llf(fit: LatentClassResults, table: PatternTable, rng: np.random.Generator) -> float:
+    """The highest log-likelihood, with any priors, that a fit's model reaches on a new table."""
     table = replace(table, covariates=fit.model.table.covariates)
     objective = fit.model.objective.on(Likelihood(fit.model.structure, table))
     start = off_the_boundary(fit.estimate, fit.covariance)[None]
-    starts = 0 if fit.model.classes == 1 else _REPLICATE_STARTS
-    return Search(objective, maxiter=60, tolerance=1e-3).run(starts, rng, start)[0].value
-
-
-def _refuse_unnested(restricted: LatentClassModel, full: LatentClassModel) -> None:
-    def lacking() -> str | None:
-        if restricted.df_model >= full.df_model or restricted.classes > full.classes:
-            return "it has no more parameters or classes (the restricted fit comes first)"
-        for effect in restricted.description.effects:
-            alike = [
-                e
-                for e in full.description.effects
-                if e.kind == effect.kind and e.equal <= effect.equal
-            ]
-            within = (
-                set(effect.fields).issubset if effect.kind == "re" else set(effect.fields).__eq__
-            )
-            scopes = {e.klass for e in alike if within(set(e.fields))}
-            if not (effect.klass in scopes or scopes >= set(range(full.classes))):
-                name = f"{effect.kind}({', '.join(effect.fields)})"
-                return f"it lacks {':'.join(effect.fields) if effect.kind == 'term' else name}"
-        own, theirs = (
-            set(map(frozenset, m.table.covariates.terms)) if m.table.covariates else set()
-            for m in (restricted, full)
-        )
-        if not own <= theirs:
-            return "it lacks a covariate"
-        if not full.objective.fixed.given.items() <= restricted.objective.fixed.given.items():
-            return "it fixes a value that the restricted fit does not"
-        if any(
-            names not in restricted.objective.fixed.equal for names in full.objective.fixed.equal
-        ):
-            return "it holds values equal that the restricted fit does not"
-        return None
-
-    rules = [model.table.blocking and model.table.blocking.rules for model in (restricted, full)]
-    if rules[0] != rules[1] or (restricted.table.labelled is None) != (full.table.labelled is None):
-        raise DataError(
-            "The fits differ in blocking or labels, so their likelihoods do not compare."
-        )
-    if cause := lacking():
-        raise DataError(f"The full model does not contain the restricted one: {cause}.")
-
-
-def _is_regular(restricted: LatentClassResults, full: LatentClassResults) -> bool:
-    def irregular(model: LatentClassModel) -> set[tuple[str, int | None]]:
-        effects = [effect for effect in model.description.effects if effect.kind != "term"]
-        scopes = range(model.classes)
-        return {(e.kind, k) for e in effects for k in scopes if e.klass in (k, None)}
-
-    freed = (
-        restricted.model.objective.fixed.levels.items() - full.model.objective.fixed.levels.items()
-    )
-    return (
-        restricted.model.classes == full.model.classes
-        and irregular(restricted.model) == irregular(full.model)
-        and all(0 < value < 1 for _, value in freed)
-        and restricted.identified
-        and full.identified
-        and not restricted.on_boundary.any()
-    )
+    random_starts = 0 if fit.model.classes == 1 else _REPLICATE_STARTS
+    return quick_search(objective).run(random_starts, rng, start)[0].value
 
 
 def compare_classes(
     model: LatentClassModel, classes: Iterable[int] = (1, 2, 3), *, nrep: int = 99, seed: int = 0
 ) -> pd.DataFrame:
-    """Fit a model with each number of classes.
+    """Fit a model with each number of classes, and test each against the one before.
+
+    Parameters
+    ----------
+    model : LatentClassModel
+        Its formula, table and options are kept. The formula must suit every number of classes.
+    classes : iterable of int, default (1, 2, 3)
+        The numbers of classes.
+    nrep : int, default 99
+        How many tables each test simulates. With 0 there are no tests, which is much faster.
+    seed : int, default 0
+        Seeds the starts and the bootstrap.
 
     Returns
     -------
     DataFrame
-        Fit statistics, the smallest class's share, and the bootstrap likelihood-ratio test of
-        each row against the one before (none with ``nrep=0``).
+        Indexed by ``classes``, in rising order. Each fit has its ``parameters``, ``llf``, ``aic``,
+        ``bic``, ``adjusted_bic``, ``entropy``, ``deviance`` and its ``df``, the ``smallest_share``
+        of any class, and whether it is ``identified``. ``lr`` is the likelihood-ratio statistic
+        against the row before. Its ``pvalue`` is by the parametric bootstrap, and is NaN under
+        survey weights.
+
+    Raises
+    ------
+    IdentificationError
+        If some number of classes has more parameters than the table can identify.
+
+    Notes
+    -----
+    Each fit is the maximum of its likelihood, as with ``fit(mode="maximum")``, and its warnings are
+    not shown. Refit the model that you choose, with ``model.with_formula(formula, classes)``.
+
+    Examples
+    --------
+    The data have two classes, and those have the least BIC.
+
+    >>> import lcformula as lcf
+    >>> pairs = lcf.Scenario(0.3, m=[0.9] * 5, u=[0.2] * 5).simulate(1000)
+    >>> table = lcf.compare_classes(lcf.lca("1", pairs), nrep=0)
+    >>> table[["parameters", "bic", "deviance", "df"]].round()
+             parameters     bic  deviance  df
+    classes
+    1                 5  6730.0    1156.0  26
+    2                11  5628.0      13.0  20
+    3                17  5664.0       7.0  14
     """
     rows, previous = {}, None
-    for number in sorted(set(classes)):
+    for class_count in sorted(set(classes)):
         with quietly():
-            fit = model.with_formula(model.formula, number).fit(seed=seed, mode="maximum")
-        test = None
+            fit = model.with_formula(model.formula, class_count).fit(seed=seed, mode="maximum")
+        pvalue = np.nan
         if previous is not None and nrep and model.table.squared_weights is None:
-            test = lr_test(previous, fit, method="bootstrap", nrep=nrep, seed=seed)
-        rows[number] = {
+            pvalue = lr_test(previous, fit, method="bootstrap", nrep=nrep, seed=seed).pvalue
+        rows[class_count] = {
             "parameters": fit.df_model,
             "llf": fit.llf,
             "aic": fit.aic,
             "bic": fit.bic,
             "adjusted_bic": fit.adjusted_bic,
-            "entropy": fit.entropy if number > 1 else np.nan,
+            "entropy": fit.entropy if class_count > 1 else np.nan,
             "deviance": fit.deviance,
             "df": fit.df_resid,
             "smallest_share": fit.shares.min(),
             "identified": fit.identified,
             "lr": np.nan if previous is None else 2 * (fit.llf - previous.llf),
-            "pvalue": np.nan if test is None else test.pvalue,
+            "pvalue": pvalue,
         }
         previous = fit
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("classes")

@@ -10,31 +10,43 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 from tqdm.auto import tqdm
 
-from lcformula._typing import Array, FilePath
-from lcformula.diagnostics.evaluation import area_under_roc
-from lcformula.estimation.estimate import class_log_joint
-from lcformula.estimation.likelihood import Likelihood
-from lcformula.estimation.objective import Objective
-from lcformula.estimation.ordering import Ordering
-from lcformula.estimation.search import Search, default_starts
-from lcformula.estimation.stated import stated_params
+from lcformula._typing import FilePath
 from lcformula.exceptions import DataError, check_choice, check_count
 from lcformula.files.writing import write_text
-from lcformula.inference.bootstrap import refit_replicates
-from lcformula.model import LatentClassModel, lca
+from lcformula.model import lca
+from lcformula.simulation.replicates import fit_replicates
 from lcformula.simulation.scenario import Scenario
 
-_LARGEST_START = 6
+# A study that ends within so many seconds shows no progress bar.
+_PROGRESS_DELAY = 1
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One cell of a study: a population, a sample size, and the formulas to fit, by name.
+    """One cell of a simulation study, for :func:`run_study`.
 
-    ``labels`` become columns of the results, such as ``{"scenario": "I"}``.
+    Parameters
+    ----------
+    scenario : Scenario
+        The population to draw from.
+    n : int
+        The number of pairs in each simulated table.
+    formulas : dict of str to str
+        The formulas to fit to each table, by the names that the results are to give them.
+    labels : dict, optional
+        Further columns for this setting's rows of the results, such as ``{"scenario": "I"}``.
+
+    Examples
+    --------
+    >>> import lcformula as lcf
+    >>> scenario = lcf.Scenario(0.2, m=[0.9, 0.8, 0.85, 0.7], u=0.1)
+    >>> setting = lcf.Setting(scenario, 5000, {"FS": "1"}, labels={"fields": "good"})
+    >>> lcf.run_study([setting], replicates=2).iloc[:, :6]
+      fields  true prevalence     n model  replicate  converged
+    0   good              0.2  5000    FS          0       True
+    1   good              0.2  5000    FS          1       True
     """
 
     scenario: Scenario
@@ -52,122 +64,115 @@ def run_study(
     directory: FilePath | None = None,
     jobs: int = -1,
 ) -> pd.DataFrame:
-    """Simulate tables in each setting, and fit every formula to each table.
+    """Simulate tables in each setting, and fit each of its formulas to every table.
 
     Parameters
     ----------
-    optimum : {"near_truth", "maximum"}
-        The optimum reached from the true values, or the best of many starts. They can differ
-        greatly where a formula is wrong, and the first is much the faster.
-    directory : path, optional
-        Each finished setting is kept here, and a later call takes up only the others.
-    jobs : int
-        Processes; by default one for each core. The results do not depend on it.
+    settings : list of Setting
+        The populations, sample sizes and formulas.
+    replicates : int, default 500
+        The number of tables in each setting.
+    seed : int, default 0
+        A setting's tables depend on this, its scenario and its ``n``, but not on other settings.
+    optimum : {"near_truth", "maximum"}, default "near_truth"
+        Whether a fit is the optimum reached from the true values, or the best of many starts. They
+        can differ greatly where a formula is wrong, and the first is much the faster.
+    directory : str or path, optional
+        Each finished setting is kept in this folder, so that the same call resumes after an
+        interruption.
+    jobs : int, default -1
+        The number of processes, or -1 for one on each core. The results do not depend on it.
 
     Returns
     -------
     DataFrame
-        A row for each setting, model and replicate: whether it converged, its AUC and deviance,
-        and each estimate with its error, such as ``"m(y1)"`` and ``"m(y1) error"``.
+        A row for each setting, model and replicate, with these columns:
+
+        - the setting's ``labels``, its "true prevalence" and "n";
+        - "model", the name of the formula, and "replicate", counted from 0;
+        - "converged": fits that did not converge stay in the results;
+        - "auc", of the fit's scores against the table's true classes, and "deviance";
+        - the estimates "prevalence", "m(<field>)" and "u(<field>)";
+        - each estimate less its true value, such as "prevalence error".
+
+    Examples
+    --------
+    To ignore dependence among the non-matches is to overestimate the prevalence.
+
+    >>> import lcformula as lcf
+    >>> scenario = lcf.Scenario(0.1, [0.9] * 5, 0.1, loadings={0: {"y1": 2.0, "y2": 2.0}})
+    >>> setting = lcf.Setting(scenario, 10_000, {"FS": "1", "LL": "y1:y2 | M==0"})
+    >>> results = lcf.run_study([setting], replicates=20)
+    >>> results.groupby("model")[["prevalence", "auc"]].mean().round(2)
+           prevalence  auc
+    model
+    FS           0.12  1.0
+    LL           0.10  1.0
     """
     check_choice("optimum", optimum, ("near_truth", "maximum"))
     check_count("replicates", replicates, least=1)
     if not settings:
         raise DataError("A study needs at least one setting.")
-    paths: list[Path | None] = [None] * len(settings)
     if directory is not None:
         Path(directory).mkdir(parents=True, exist_ok=True)
-        keys = (
-            _digest(
-                s.scenario.values,
-                s.scenario.named_params,
-                s.n,
-                dict(s.formulas),
-                replicates,
-                seed,
-                optimum,
-            )
-            for s in settings
-        )
-        paths = [Path(directory, f"setting-{key:016x}.csv") for key in keys]
     tasks = (
-        joblib.delayed(_results)(s, replicates, seed, optimum, p)
-        for s, p in zip(settings, paths, strict=True)
+        joblib.delayed(_load_or_run)(setting, replicates, seed, optimum, directory)
+        for setting in settings
     )
-    texts = joblib.Parallel(jobs if len(settings) > 1 else 1, return_as="generator")(tasks)
-    frames = []
-    for setting, text in zip(tqdm(settings, "Settings", disable=None, delay=1), texts, strict=True):
-        frame = pd.read_csv(io.StringIO(text))
-        frame["model"] = np.array(list(setting.formulas), dtype=object)[frame["model"]]
-        labels = {**setting.labels, "true prevalence": setting.scenario.prevalence, "n": setting.n}
-        frames.append(pd.concat([pd.DataFrame(labels, index=frame.index), frame], axis=1))
+    csv_texts = joblib.Parallel(jobs if len(settings) > 1 else 1, return_as="generator")(tasks)
+    progress = tqdm(settings, "Settings", disable=None, delay=_PROGRESS_DELAY)
+    frames = [_read_results(*finished) for finished in zip(progress, csv_texts, strict=True)]
     return pd.concat(frames, ignore_index=True)
 
 
 def _digest(*parts: object) -> int:
+    """A 64-bit hash that, unlike Python's, is the same in every process."""
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8])
 
 
-def _results(setting: Setting, replicates: int, seed: int, optimum: str, path: Path | None) -> str:
-    """One setting's results as CSV text, kept or fresh."""
-    if path is not None and path.exists():
-        return path.read_text(encoding="utf-8")
-    scenario = setting.scenario
-    # Seeded by what is simulated, so that adding or reordering settings changes no other.
-    rng = np.random.default_rng([seed, _digest(scenario.values, scenario.named_params, setting.n)])
-    expected = scenario.expected(setting.n)
-    chances = expected[["nonmatches", "matches"]].to_numpy().T / setting.n
-    drawn = rng.multinomial(setting.n, chances.ravel() / chances.sum(), replicates).reshape(
-        -1, *chances.shape
-    )
-    frames = []
-    for number, formula in enumerate(setting.formulas.values()):
-        model = lca(formula, expected, freq_weights="count", fields=scenario.fields)
-        frames.append(_fit_replicates(model, scenario, drawn, optimum, seed).assign(model=number))
-    frame = pd.concat(frames).rename_axis("replicate").reset_index()
-    text = frame[["model", *frame.columns[:-1]]].to_csv(index=False)
+def _sampling_key(setting: Setting) -> tuple[object, ...]:
+    """All that decides the distribution of a setting's tables."""
+    return setting.scenario.values, setting.scenario.dependence_params, setting.n
+
+
+def _load_or_run(
+    setting: Setting, replicates: int, seed: int, optimum: str, directory: FilePath | None
+) -> str:
+    """One setting's results as CSV text, from the directory if an earlier call left them there.
+
+    New results pass through CSV too, so that a resumed study has the very same numbers.
+    """
+    path = None
+    if directory is not None:
+        key = _digest(*_sampling_key(setting), dict(setting.formulas), replicates, seed, optimum)
+        path = Path(directory, f"setting-{key:016x}.csv")
+        if path.exists():
+            return path.read_text(encoding="utf-8")
+    text = _run_setting(setting, replicates, seed, optimum).to_csv(index=False)
     if path is not None:
         write_text(path, text)
     return text
 
 
-def _fit_replicates(
-    model: LatentClassModel, scenario: Scenario, drawn: Array, optimum: str, seed: int
-) -> pd.DataFrame:
-    """``drawn`` is (replicates, classes, patterns). All replicates are fitted as one batch."""
-    likelihood = Likelihood(model.structure, model.table, keep_empty=True)
-    objective, counts = model.objective.on(likelihood), drawn.sum(axis=1).astype(float)
-    known = {name: v for name, v in scenario.named_params.items() if name in model.exog_names}
-    start = stated_params(model.structure, scenario.prevalence, scenario.m, scenario.u, known)
-    if optimum == "near_truth":
-        # The fit to the expected counts is where the replicates' optima gather.
-        centre = objective.maximise(start[None], damping=3.0).params[0]
-        params, converged = refit_replicates(
-            objective, counts, np.clip(centre, -_LARGEST_START, _LARGEST_START)
-        )
-    else:
-        params, converged = _maxima(objective, counts, start, seed)
-
-    joint = class_log_joint(model.structure, likelihood.mixture.evaluate(params).log_joint)
-    margins = Ordering(objective).margins(params)[:, ::-1, 1::2]
-    estimates = np.column_stack([np.exp(joint[:, 1]).sum(axis=1), margins.reshape(len(params), -1)])
-    truth = scenario.values
-    saturated = xlogy(counts, counts / counts.sum(axis=1, keepdims=True)).sum(axis=1)
-    columns = {
-        "converged": converged,
-        "auc": [
-            area_under_roc(own[1] - own[0], pairs.T)
-            for own, pairs in zip(joint, drawn, strict=True)
-        ],
-        "deviance": 2 * (saturated - likelihood.with_counts(counts).value(params)),
-    }
-    columns |= dict(zip(truth, estimates.T, strict=True))
-    return pd.DataFrame(columns | {f"{name} error": columns[name] - truth[name] for name in truth})
+def _run_setting(setting: Setting, replicates: int, seed: int, optimum: str) -> pd.DataFrame:
+    """Simulate and fit. A model goes by its number, since CSV would garble a name such as "NA"."""
+    scenario = setting.scenario
+    # The seed comes from what is simulated, so that adding or reordering settings changes no other.
+    rng = np.random.default_rng([seed, _digest(*_sampling_key(setting))])
+    expected = scenario.expected(setting.n)
+    probabilities = expected[["nonmatches", "matches"]].to_numpy().T / setting.n
+    draws = rng.multinomial(setting.n, probabilities.ravel() / probabilities.sum(), replicates)
+    class_counts = draws.reshape(replicates, *probabilities.shape)
+    frames = {}
+    for number, formula in enumerate(setting.formulas.values()):
+        model = lca(formula, expected, freq_weights="count", fields=scenario.fields)
+        frames[number] = fit_replicates(model, scenario, class_counts, optimum, seed)
+    return pd.concat(frames, names=["model", "replicate"]).reset_index()
 
 
-def _maxima(objective: Objective, counts: Array, start: Array, seed: int) -> tuple[Array, Array]:
-    best, rng = [], np.random.default_rng(seed)
-    for own in counts:
-        search = Search(objective.on(objective.likelihood.with_counts(own[None])), tolerance=1e-6)
-        best.append(search.run(default_starts(objective), rng, start[None])[0])
-    return np.array([o.params for o in best]), np.array([o.converged and o.in_order for o in best])
+def _read_results(setting: Setting, csv_text: str) -> pd.DataFrame:
+    """A setting's rows of the results, with its labels and the names of its models."""
+    frame = pd.read_csv(io.StringIO(csv_text))
+    frame["model"] = np.array(list(setting.formulas), dtype=object)[frame["model"]]
+    labels = {**setting.labels, "true prevalence": setting.scenario.prevalence, "n": setting.n}
+    return pd.concat([pd.DataFrame(labels, index=frame.index), frame], axis=1)

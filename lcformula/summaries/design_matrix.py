@@ -10,25 +10,33 @@ from lcformula.formula.design import grid
 from lcformula.patterns.fields import decode_patterns
 from lcformula.patterns.table import PatternTable
 
+# This is every pattern of twelve binary fields. The design is dense and is meant to be read, so
+# beyond that it trades completeness for size.
 _MOST_LISTED = 4096
 
 
 def design_matrix(structure: Structure, table: PatternTable) -> pd.DataFrame:
-    """Rows for all patterns or, past 4,096 of them, for the complete ones in the table."""
+    """The design of the main effects and interactions, with a row for each class and pattern.
+
+    Where the possible patterns are too many to list, the complete ones in the table stand for them.
+    """
     shape = tuple(field.size for field in structure.fields)
-    complete = table.codes[(table.codes >= 0).all(axis=1)]
-    codes = grid(shape) if math.prod(shape) <= _MOST_LISTED else np.unique(complete, axis=0)
+    if math.prod(shape) <= _MOST_LISTED:
+        codes = grid(shape)
+    else:
+        codes = np.unique(table.codes[(table.codes >= 0).all(axis=1)], axis=0)
     patterns = pd.MultiIndex.from_frame(decode_patterns(structure.fields, codes))
-    columns = structure.with_role("main", "interaction")
+    log_linear_params = structure.with_role("main", "interaction")
     blocks = {}
-    for component in (component for component in structure.components if component.factors):
+    for component in structure.components:
+        # A point mass has no factors, and the factor of a random effect has no design.
+        if not component.factors:
+            continue
         matrix = np.zeros((len(codes), len(structure.parameters)))
         for factor in component.factors:
             if factor.design is not None:
-                points = np.ravel_multi_index(tuple(codes[:, factor.fields].T), factor.shape)
-                matrix[:, factor.params] = factor.design[points]
-        name = f"M=={component.klass} {component.label}".strip()
-        blocks[name] = pd.DataFrame(matrix, index=patterns, columns=structure.names).iloc[
-            :, columns
-        ]
+                cells = np.ravel_multi_index(tuple(codes[:, factor.fields].T), factor.shape)
+                matrix[:, factor.params] = factor.design[cells]
+        block = pd.DataFrame(matrix, index=patterns, columns=structure.names)
+        blocks[f"M=={component.klass} {component.label}".strip()] = block.iloc[:, log_linear_params]
     return pd.concat(blocks, names=["class"])

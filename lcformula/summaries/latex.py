@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-_ESCAPES = {c: "\\" + c for c in "&%$#_{}"} | {
+from lcformula.summaries.text_grid import TextGrid
+
+_ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -18,79 +21,114 @@ _ESCAPES = {c: "\\" + c for c in "&%$#_{}"} | {
     "*": "{*}",
     "\n": " ",
 }
+# Names of terms have no spaces, so their lines may also break after ":", ").", "]" and "_". This
+# matches those in their escaped form.
+_BREAK_POINT = re.compile(r"(:|\)\.|\{\]\}|\\_)")
 # At \footnotesize, the standard article's page holds this many characters and lines of a table.
-_LINE, _ROWS = 88, 40
+_PAGE_WIDTH, _PAGE_LINES = 88, 40
 # The space between two columns is as wide as this many characters.
-_GAP = 3
-# Longer text is wrapped: in a label, and in the only other column.
-_LONGEST_LABEL, _LONGEST_FACT = 30, 45
+_COLUMN_GAP = 3
+# Longer text is wrapped: at about a third of the page where figures need the rest, and at about a
+# half for the value of a fact and for several columns of labels together.
+_NARROW_TEXT, _WIDE_TEXT = 30, 45
+# Wrapped text is ragged, so its lines are taken to fill only this share of their column.
+_LINE_FILL = 0.8
 
 
-def latex_text(text: str) -> str:
+class _Column(NamedTuple):
+    """The layout of a column, with its ``width`` in characters after any wrapping."""
+
+    width: int
+    is_wrapped: bool
+    is_left_aligned: bool
+
+    @property
+    def specifier(self) -> str:
+        if self.is_wrapped:
+            return rf"p{{{self.width / _PAGE_WIDTH:.2f}\linewidth}}"
+        return "l" if self.is_left_aligned else "r"
+
+    def typeset(self, cell: str) -> str:
+        if self.is_wrapped:
+            return r"\raggedright " + _BREAK_POINT.sub(r"\1\\allowbreak{}", escape_latex(cell))
+        return escape_latex(cell)
+
+    def lines_needed(self, cell: str) -> int:
+        return int(len(cell) // (_LINE_FILL * self.width)) + 1 if self.is_wrapped else 1
+
+
+def escape_latex(text: str) -> str:
+    """The text in a form that LaTeX prints as it stands."""
     return "".join(_ESCAPES.get(character, character) for character in text)
 
 
-def _wrapped(text: str) -> str:
-    """Names of terms have no spaces, so a line may also break after a colon or a bracket."""
-    return r"\raggedright " + re.sub(r"(:|\)\.|\{\]\}|\\_)", r"\1\\allowbreak{}", latex_text(text))
-
-
-def latex_table(
-    caption: str, header: Sequence[str], rows: Sequence[Sequence[str]], labels: int
-) -> str:
-    """A wide or long table comes in parts, each with the ``labels`` columns and the header."""
-    widths = [max(map(len, column)) for column in zip(*filter(None, [header, *rows]), strict=True)]
-    most = [_LONGEST_LABEL if n < labels or header else _LONGEST_FACT for n in range(len(widths))]
-    if labels > 1 and sum(widths[:labels]) > _LONGEST_FACT:
-        most[:labels] = [_LONGEST_FACT // labels] * labels
-    formats = [
-        rf"p{{{limit / _LINE:.2f}\linewidth}}"
-        if width > limit
-        else "l"
-        if n < labels or not header
-        else "r"
-        for n, (width, limit) in enumerate(zip(widths, most, strict=True))
-    ]
-
-    def line(cells: Sequence[str], columns: Sequence[int]) -> str:
-        texts = (
-            (_wrapped if formats[n].startswith("p") else latex_text)(cells[n]) for n in columns
-        )
-        return " & ".join(texts) + r" \tabularnewline"
-
+def latex_table(grid: TextGrid) -> str:
+    """The table in as many parts as it needs to fit a page, each with the labels and the header."""
+    layout = _lay_out_columns(grid)
     parts: list[str] = []
-    for columns in _column_sets(list(map(min, widths, most)), header, labels):
-        heights = [
-            max(len(cells[n]) // (0.8 * most[n]) * (widths[n] > most[n]) for n in columns) + 1
-            for cells in rows
-        ]
-        pages = np.cumsum(heights) // _ROWS
-        for page in np.unique(pages) if rows else [0]:
-            title = f"{caption} (continued)" if parts and caption else caption
-            parts += [
-                r"\begin{center}\footnotesize",
-                latex_text(title),
-                r"\par\nopagebreak\smallskip",
-            ]
-            parts += [
-                rf"\begin{{tabular}}{{@{{}}{''.join(formats[n] for n in columns)}@{{}}}}",
-                r"\toprule",
-            ]
-            parts += [line(header, columns), r"\midrule"] if header else []
-            parts += [line(cells, columns) for cells in compress(rows, pages == page)]
-            parts += [r"\bottomrule", r"\end{tabular}", r"\end{center}"]
+    for indices in _split_columns(grid, layout):
+        columns = {index: layout[index] for index in indices}
+        for rows in _split_rows(grid.rows, columns):
+            caption = f"{grid.caption} (continued)" if parts and grid.caption else grid.caption
+            parts.append(_tabular(caption, grid.header, rows, columns))
     return "\n".join(parts)
 
 
-def _column_sets(widths: Sequence[int], header: Sequence[str], labels: int) -> Iterator[list[int]]:
-    """An interval stays beside its estimate."""
-    chosen = list(range(labels))
-    for place in range(labels, len(widths)):
-        has_interval = place + 1 < len(header) and header[place + 1].endswith("interval")
-        needed = sum(widths[n] + _GAP for n in [*chosen, place, *[place + 1] * has_interval]) - _GAP
-        is_interval = bool(header) and header[place].endswith("interval")
-        if needed > _LINE and len(chosen) > labels and not is_interval:
-            yield chosen
-            chosen = list(range(labels))
-        chosen.append(place)
-    yield chosen
+def _lay_out_columns(grid: TextGrid) -> list[_Column]:
+    widths, labels = grid.widths, grid.label_columns
+    label_limit = _NARROW_TEXT
+    if labels > 1 and sum(widths[:labels]) > _WIDE_TEXT:
+        label_limit = _WIDE_TEXT // labels
+    value_limit = _NARROW_TEXT if grid.header else _WIDE_TEXT
+    columns = []
+    for index, width in enumerate(widths):
+        limit = label_limit if index < labels else value_limit
+        columns.append(_Column(min(width, limit), width > limit, grid.is_left_aligned(index)))
+    return columns
+
+
+def _split_columns(grid: TextGrid, layout: Sequence[_Column]) -> Iterator[list[int]]:
+    """Yield the indices of columns that fit a page together. An interval stays by its estimate."""
+    intervals = {index for index, heading in enumerate(grid.header) if heading.endswith("interval")}
+    labels = list(range(grid.label_columns))
+    values: list[int] = []
+    for index in range(grid.label_columns, len(layout)):
+        newcomers = [index, index + 1] if index + 1 in intervals else [index]
+        widths = [layout[i].width for i in [*labels, *values, *newcomers]]
+        overflows = sum(widths) + _COLUMN_GAP * (len(widths) - 1) > _PAGE_WIDTH
+        if overflows and values and index not in intervals:
+            yield labels + values
+            values = []
+        values.append(index)
+    yield labels + values
+
+
+def _split_rows(rows: list[list[str]], columns: dict[int, _Column]) -> list[list[list[str]]]:
+    """The rows of each page. A table without rows still gets one page, for its header."""
+    heights = [
+        max(column.lines_needed(cells[index]) for index, column in columns.items())
+        for cells in rows
+    ]
+    page_of_row = np.cumsum(heights) // _PAGE_LINES
+    return [list(compress(rows, page_of_row == page)) for page in np.unique(page_of_row)] or [[]]
+
+
+def _tabular(
+    caption: str, header: list[str], rows: list[list[str]], columns: dict[int, _Column]
+) -> str:
+    def line(cells: list[str]) -> str:
+        texts = (column.typeset(cells[index]) for index, column in columns.items())
+        return " & ".join(texts) + r" \tabularnewline"
+
+    specifiers = "".join(column.specifier for column in columns.values())
+    lines = [
+        r"\begin{center}\footnotesize",
+        escape_latex(caption),
+        r"\par\nopagebreak\smallskip",
+        r"\begin{tabular}{@{}" + specifiers + "@{}}",
+        r"\toprule",
+    ]
+    if header:
+        lines += [line(header), r"\midrule"]
+    lines += [*map(line, rows), r"\bottomrule", r"\end{tabular}", r"\end{center}"]
+    return "\n".join(lines)

@@ -17,10 +17,8 @@ def test_frequency_weights():
 )
 def test_three_fields_in_closed_form_are_the_maximum(fields):
     table = lcf.datasets.load("hospital_ssn").data
-    closed, res = (
-        lcf.three_field_estimate(table, freq_weights="count", fields=fields),
-        fit("1", table, fields=fields),
-    )
-    assert [closed.prevalence, *closed.m, *closed.u] == pytest.approx(
+    estimate = lcf.three_field_estimate(table, freq_weights="count", fields=fields)
+    res = fit("1", table, fields=fields)
+    assert [estimate.prevalence, *estimate.m, *estimate.u] == pytest.approx(
         [res.prevalence, *res.m, *res.u], abs=1e-6
     )

@@ -28,13 +28,13 @@ def test_table_t(t_fit, targets):
     assert (pairs["link"], pairs["review"]) == (9810, 4860)
     assert (rule.false_match, rule.false_nonmatch) == pytest.approx((333 / 90_000, 37 / 10_000))
     assert (rule.false_discovery, rule.review_load) == pytest.approx((333 / 9810, 4860))
-    for shown in (
+    for text in (
         "333 of 90,000 non-matches",
         "37 of 10,000 matches",
         "333 of 9,810 links",
         "0.03394",
     ):
-        assert shown in str(rule)
+        assert text in str(rule)
 
 
 def test_crossing_thresholds_collapse_near_even_odds(t_fit):
@@ -82,9 +82,8 @@ def test_bad_targets(t_fit, targets, message):
 @pytest.mark.parametrize("blocked", [False, True])
 def test_rates_agree_with_simulation(blocked):
     table = lcf.datasets.load("hospital_ssn").data
-    table = pd.concat([table, table.assign(tel=np.nan)]).query(
-        "zip == 1 or last_name == 1" if blocked else "count > 0"
-    )
+    table = pd.concat([table, table.assign(tel=np.nan)])
+    table = table.query("zip == 1 or last_name == 1" if blocked else "count > 0")
     res = fit("zip:tel | M==1", table, blocked_on=[["zip"], ["last_name"]] if blocked else None)
     rule = res.decision_rule(0.05, 0.1)
     pairs = res.simulate(400_000, truth=True)
@@ -95,35 +94,43 @@ def test_rates_agree_with_simulation(blocked):
 
 def test_rate_intervals_agree_with_the_bootstrap(t_fit):
     u = 1 / (1 + np.exp(-t_fit.bootstrap(3000)[2][:, 1:5]))
+    # A score of 6 links the patterns with at least three agreements of four.
     mu = u.prod(axis=1) * (1 + ((1 - u) / u).sum(axis=1))
     ends = t_fit.decision_rule(score=6).rates().loc["false_match", ["lower", "upper"]]
     assert ends.tolist() == pytest.approx(np.quantile(mu, [0.025, 0.975]), rel=0.004)
 
 
+# The expected non-matches and matches of six patterns.
 MASSES = st.lists(st.integers(1, 99), min_size=12, max_size=12).map(
-    lambda v: np.reshape(v, (2, 6)) * 1.0
+    lambda counts: np.reshape(counts, (2, 6)).astype(float)
 )
+RATES = st.floats(0.02, 0.4)
 
 
-@given(MASSES, st.floats(0.02, 0.4), st.floats(0.02, 0.4))
-def test_the_rule_reviews_least_by_brute_force(masses, mu, lam):
+@given(MASSES, RATES, RATES)
+def test_a_randomised_rule_reviews_as_little_as_a_linear_program(masses, mu, lam):
     u, m = masses / masses.sum(axis=1, keepdims=True)
     scores, pairs = np.log2(m / u), masses.sum(axis=0)
-    lots = choose_thresholds(scores, masses, Targets(mu, lam, randomize=True), 0).chances(scores)
-    bounds = np.vstack([np.r_[u, 0 * u], np.r_[0 * m, m], np.hstack([np.eye(6)] * 2)])
-    best = linprog(-np.tile(pairs, 2), bounds, [mu, lam, *[1] * 6])
-    assert lots[1] @ pairs == pytest.approx(pairs.sum() + best.fun, abs=1e-3)
-    assert lots[2] @ u <= mu + 1e-5 and lots[0] @ m <= lam + 1e-5
+    thresholds = choose_thresholds(scores, masses, Targets(mu, lam, randomize=True), 0)
+    reject, review, link = thresholds.chances(scores)
+    # The unknowns are each pattern's chance of a link, and then each one's chance of rejection.
+    constraints = np.vstack([np.r_[u, 0 * u], np.r_[0 * m, m], np.hstack([np.eye(6)] * 2)])
+    most_decided = -linprog(-np.tile(pairs, 2), constraints, [mu, lam, *[1] * 6]).fun
+    assert review @ pairs == pytest.approx(pairs.sum() - most_decided, abs=1e-3)
+    assert link @ u <= mu + 1e-5 and reject @ m <= lam + 1e-5
 
-    assume(
-        u[scores >= scores.max() - 1e-6].sum() < mu and m[scores <= scores.min() + 1e-6].sum() < lam
-    )
-    plain = choose_thresholds(scores, masses, Targets(mu, lam), 0).chances(scores)
-    rules = np.array(list(itertools.product(range(3), repeat=6)))
-    as_safe = ((rules == 2) @ u <= plain[2] @ u + 1e-12) & (
-        (rules == 0) @ m <= plain[0] @ m + 1e-12
-    )
-    assert plain[1] @ pairs == pytest.approx(((rules == 1) @ pairs)[as_safe].min())
+
+@given(MASSES, RATES, RATES)
+def test_no_rule_with_the_same_errors_reviews_less(masses, mu, lam):
+    u, m = masses / masses.sum(axis=1, keepdims=True)
+    scores, pairs = np.log2(m / u), masses.sum(axis=0)
+    is_best, is_worst = scores >= scores.max() - 1e-6, scores <= scores.min() + 1e-6
+    assume(u[is_best].sum() < mu and m[is_worst].sum() < lam)
+    reject, review, link = choose_thresholds(scores, masses, Targets(mu, lam), 0).chances(scores)
+    all_rules = np.array(list(itertools.product(["reject", "review", "link"], repeat=6)))
+    is_as_safe = (all_rules == "link") @ u <= link @ u + 1e-12
+    is_as_safe &= (all_rules == "reject") @ m <= reject @ m + 1e-12
+    assert review @ pairs == pytest.approx(((all_rules == "review") @ pairs)[is_as_safe].min())
 
 
 def test_importance_sampling_agrees_with_listing(monkeypatch):

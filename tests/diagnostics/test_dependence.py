@@ -24,17 +24,16 @@ def test_against_the_expected_counts(blocked_on):
     table = lcf.datasets.load("hospital_ssn").data
     table = table.query("zip == 1 or last_name + sex == 2") if blocked_on else table
     res = fit("fm()", table, blocked_on=blocked_on)
-    found = res.dependence()
-    for pair, row in found.iterrows():
+    dependence = res.dependence()
+    for pair, row in dependence.iterrows():
         names = pair.split(":")
-        observed, expected = (
-            correlation(table, w, *names) for w in (table["count"], res.fittedvalues)
-        )
+        observed = correlation(table, table["count"], *names)
+        expected = correlation(table, res.fittedvalues, *names)
         assert row["residual"] == pytest.approx(observed - expected, abs=1e-9)
         cells = table.assign(expected=res.fittedvalues).groupby(names).sum()
         chi2 = ((cells["count"] - cells["expected"]) ** 2 / cells["expected"]).sum()
         assert row["bivariate_residual"] == pytest.approx(chi2, abs=1e-3)
-    assert found["residual"].abs().is_monotonic_decreasing
+    assert dependence["residual"].abs().is_monotonic_decreasing
 
 
 def test_blanks_leave_no_residual_where_the_model_is_true():
@@ -43,14 +42,14 @@ def test_blanks_leave_no_residual_where_the_model_is_true():
 
 
 def test_expected_from_labels():
-    data = lcf.datasets.load("cancer_dob")
-    worst = fit("1", data.data).dependence(data.review).iloc[0]
+    cancer = lcf.datasets.load("cancer_dob")
+    worst = fit("1", cancer.data).dependence(cancer.review).iloc[0]
     supervised = fit(
-        "1", data.data.merge(data.review), labels=["reviewed_matches", "reviewed_nonmatches"]
+        "1", cancer.data.merge(cancer.review), labels=["reviewed_matches", "reviewed_nonmatches"]
     )
     assert worst["term"] == "(first_name:sex | M==0)"
     assert worst["expected"] == pytest.approx(
-        correlation(data.data, supervised.fittedvalues, "first_name", "sex")
+        correlation(cancer.data, supervised.fittedvalues, "first_name", "sex")
     )
 
 

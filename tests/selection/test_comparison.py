@@ -14,10 +14,8 @@ def test_the_papers_tables_1_and_2(ssn_fit):
         independent.fittedvalues.sort_index().tolist()
     )
     differs = (ssn_fit.predict(table) >= 0.5) != (independent.predict(table) >= 0.5)
-    assert comparison.estimates.loc["Changed decisions"].tolist() == [
-        0,
-        table["count"][differs].sum(),
-    ]
+    changed_pairs = table["count"][differs].sum()
+    assert comparison.estimates.loc["Changed decisions"].tolist() == [0, changed_pairs]
     assert "Prevalence runs from 0.4415 to 0.8588" in str(comparison)
 
 

@@ -26,11 +26,12 @@ def test_nothing_is_added_under_independence():
 
 
 def test_planted_terms_are_found():
-    cases = [planted_table(seed) for seed in range(10)]
-    assert (
-        sum(all(term in select(table).model.formula for term in terms) for table, terms in cases)
-        >= 9
-    )
+    successes = 0
+    for seed in range(10):
+        table, terms = planted_table(seed)
+        formula = select(table).model.formula
+        successes += all(term in formula for term in terms)
+    assert successes >= 9
 
 
 def test_a_copied_field_is_freed_in_both_classes():

@@ -33,8 +33,8 @@ def test_covariates_and_labels_can_be_bootstrapped():
         M=rows["M"].where(rows.index < 99),
     )
     fits = [
-        lcf.lca("y1 + y2 + y3", rows, labels="M", prevalence_formula=f).fit()
-        for f in (None, "site")
+        lcf.lca("y1 + y2 + y3", rows, labels="M", prevalence_formula=covariates).fit()
+        for covariates in (None, "site")
     ]
     test = lcf.lr_test(*fits, method="bootstrap", nrep=39)
     assert test.pvalue == 1 / 40

@@ -7,11 +7,11 @@ from lcformula.estimation import sampling
 from tests.support import fit, patterns
 
 SCENARIO = lcf.Scenario(
-    0.2,
-    [0.45, 0.25, 0.85, 0.95],
-    [0.2, 0.05, 0.2, 0.3],
-    {1: {"y1": 1, "y2": 2, "y3": 0.5}},
-    {1: 0.05, 0: 0.2},
+    prevalence=0.2,
+    m=[0.45, 0.25, 0.85, 0.95],
+    u=[0.2, 0.05, 0.2, 0.3],
+    loadings={1: {"y1": 1, "y2": 2, "y3": 0.5}},
+    shares={1: 0.05, 0: 0.2},
 )
 
 
@@ -28,13 +28,11 @@ def test_m_and_u_include_the_point_masses():
 def test_draws_follow_the_fit(monkeypatch, most_listed, formula):
     table = patterns(a=3, b=3, c=2, d=2, e=2)
     total = table.sum(axis=1)
-    res = fit(
-        formula,
-        table.assign(count=2.0**total + 3.0 ** (7 - total) + 20 * (table["a"] == table["b"])),
-    )
+    counts = 2.0**total + 3.0 ** (7 - total) + 20 * (table["a"] == table["b"])
+    res = fit(formula, table.assign(count=counts))
     monkeypatch.setattr(sampling, "MOST_LISTED", most_listed)
-    drawn = table.merge(res.simulate(200_000, counts=True), how="left")["count"].fillna(0)
-    assert chisquare(drawn, res.fittedvalues * 200_000 / res.fittedvalues.sum()).pvalue > 0.001
+    draws = table.merge(res.simulate(200_000, counts=True), how="left")["count"].fillna(0)
+    assert chisquare(draws, res.fittedvalues * 200_000 / res.fittedvalues.sum()).pvalue > 0.001
 
 
 def test_rows_are_seeded():
