@@ -1,5 +1,5 @@
 """The ``lcformula`` command."""
 
-from lcformula.cli.arguments import main
+from lcformula.cli.program import main
 
 __all__ = ["main"]

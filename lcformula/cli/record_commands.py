@@ -1,207 +1,176 @@
-"""What each command does. Each returns the text to print."""
+"""The commands that read records: ``dedupe``, ``link``, ``resolve`` and ``profile``."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-import lcformula as lcf
+from lcformula.cli.shared_options import read_input, rule_targets
 from lcformula.exceptions import DataError, listing
 from lcformula.files.ownership import refuse_overwriting
-from lcformula.files.writing import as_csv, write_files
+from lcformula.files.writing import as_csv
+from lcformula.linkage.compare.conditions import Conditions
+from lcformula.linkage.outputs import DRAWS, OUTPUTS
+from lcformula.linkage.pipeline import Linker
+from lcformula.linkage.results import LinkageResults
+from lcformula.summaries.document import Summary
+
+_SAMPLE, _REVIEW_PAGE = "sample.csv", "review.html"
 
 
-def _read(path: str, options: Namespace, expect: Sequence[str | None], file: int = 0) -> Any:
-    return lcf.read_table(
-        path,
-        encoding=options.encoding[min(file, len(options.encoding) - 1)],
-        separator={"\\t": "\t", "tab": "\t"}.get(options.separator, options.separator),
-        header_row=options.header_row,
-        sheet=options.sheet,
-        expect=[name for name in expect if name],
+class _InputFiles(NamedTuple):
+    """The files of records as they were read. One or two files need no names."""
+
+    names: list[str]
+    frames: list[pd.DataFrame]
+
+    def column(self, name: str) -> Any:
+        """Turn A/B into a name for each file, unless the first file has a column of that name."""
+        names = tuple(name.split("/"))
+        is_by_file = len(names) == len(self.frames) > 1 and name not in self.frames[0].columns
+        return names if is_by_file else name
+
+
+def run_profile(options: Namespace) -> str:
+    """Return the text that says how the files are read."""
+    return str(_build_linker(_read_files(options), options).profile)
+
+
+def run_linkage(options: Namespace) -> str:
+    """Link the files, write the results to their folder, and return the text to print."""
+    _check_options(options)
+    files = _read_files(options)
+    rules = options.block and [list(map(files.column, rule)) for rule in options.block]
+    results = _build_linker(files, options).run(
+        rules, options.max_pairs, options.formula, rule_targets(options)
     )
+    evaluation, paragraphs = None, []
+    if options.reviewed:
+        evaluation = results.evaluate(options.reviewed)
+        paragraphs.append(str(evaluation))
+        if options.refit:
+            paragraphs.append("That evaluation describes the links before the refit.")
+            results, evaluation = results.refit(options.reviewed), None
+    paragraphs += map(str, _inspections(results, options))
+    if options.glm:
+        paragraphs.append(str(_regression(results, files, options)))
+    optional_outputs = _optional_outputs(results, options)
+    results._save(options.out, evaluation, optional_outputs)
+    names = dict.fromkeys([*OUTPUTS, *optional_outputs])
+    written = ", ".join(name for name in names if Path(options.out, name).exists())
+    return "\n\n".join([str(results), *paragraphs, f"Wrote {written} to {options.out}"])
 
 
-def _targets(options: Namespace) -> dict[str, float]:
-    names = ("false_match", "false_nonmatch", "false_discovery", "probability")
-    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+def _check_options(options: Namespace) -> None:
+    """Refuse what is bound to fail, before the time is spent on linking."""
+    other_inputs = [options.reviewed, options.model, options.nicknames, *(options.rulings or ())]
+    inputs = [*options.files, *filter(None, other_inputs)]
+    refuse_overwriting([Path(options.out, name) for name in OUTPUTS], inputs)
+    if options.sample and (sample := Path(options.out, _SAMPLE)).exists():
+        raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")
+    if options.refit and not options.reviewed:
+        raise DataError("--refit needs --reviewed.")
 
 
-def fit(options: Namespace) -> str:
-    refuse_overwriting([options.report, options.save], [options.table])
-    if options.report and options.save and Path(options.report) == Path(options.save):
-        raise DataError("--report and --save name the same file.")
-    counts = options.counts
-    if options.table in lcf.datasets.NAMES and not Path(options.table).exists():
-        table, counts = lcf.datasets.load(options.table).data, counts or "count"
-    else:
-        table = _read(options.table, options, [counts, *(options.fields or ())])
-    fields, others = options.fields, {options.cluster, options.strata, options.distal} - {None}
-    if others and fields is None:
-        taken = {counts, options.weights, options.groups, *others}
-        fields = [name for name in table.columns if name not in taken]
-    model = lcf.lca(
-        options.formula,
-        table,
-        freq_weights=counts,
-        fields=fields,
-        missing=options.missing,
-        blocked_on=options.blocked_on,
-        labels=options.labels,
-        label_weights=options.label_weights,
-        classes=options.classes,
-        prevalence_formula=options.prevalence_formula,
-        groups=options.groups,
-        weights=options.weights,
-        positive=options.positive,
-        na_values=options.na_values,
-        fixed=dict(options.fixed or ()),
-        equal=options.equal,
-        priors=dict(options.prior or ()),
-        about=options.about,
-    )
-    settings = {"starts": options.starts, "mode": options.mode, "cov_type": options.cov_type}
-    if options.cluster or options.strata:
-        design = {"groups": options.cluster, "strata": options.strata}
-        settings |= {"cov_type": "cluster", "cov_kwds": {k: v for k, v in design.items() if v}}
-    results = (lcf.select if options.select else type(model).fit)(
-        model, seed=options.seed, **settings
-    )
-    summary = results.summary()
-    if results.path is not None:
-        summary.tables["Search for terms"] = results.path.drop(columns="formula")
-    if options.accuracy:
-        summary.tables["Accuracy"] = results.accuracy().drop(columns="boundary")
-    if options.gof_test:
-        summary.tables["Bootstrap test of fit"] = results.gof_test(seed=options.seed)
-    if options.distal:
-        summary.tables[f"{options.distal} by class"] = results.distal(options.distal)
-    rule = results.decision_rule(**_targets(options)) if _targets(options) else None
-    outputs = {options.report: results.report(rule=rule)} if options.report else {}
-    outputs |= {options.save: results.to_json()} if options.save else {}
-    write_files({path: text.encode() for path, text in outputs.items()})
-    summaries = [summary, *([rule.summary()] if rule else [])]
-    summaries += [results.posterior(seed=options.seed).summary()] if options.posterior else []
-    return "\n\n".join(getattr(each, f"as_{options.format}")() for each in summaries)
+def _names_and_paths(options: Namespace) -> tuple[list[str], list[str]]:
+    """The files' names and paths. There are no names where the command needs none."""
+    if options.command != "resolve" and len(options.files) <= 2:
+        return [], options.files
+    paths = _paths_by_name(options.files)
+    return list(paths), list(paths.values())
 
 
-def _named_paths(files: Sequence[str]) -> dict[str, str]:
-    """From NAME=FILE, or from a file that goes by its own name."""
-    named = {}
-    for given in files:
-        name, _, path = given.partition("=")
-        if not path or Path(given).exists():
-            name, path = Path(given).name.partition(".")[0], given
-        if name in named:
+def _paths_by_name(arguments: Sequence[str]) -> dict[str, str]:
+    """Each argument is NAME=FILE, or a file that goes by its own name up to the first dot."""
+    paths = {}
+    for argument in arguments:
+        name, _, path = argument.partition("=")
+        if not path or Path(argument).exists():
+            name, path = Path(argument).name.partition(".")[0], argument
+        if name in paths:
             raise DataError(f"Two files go by the name {name!r}. Write NAME=FILE.")
-        named[name] = path
-    return named
+        paths[name] = path
+    return paths
 
 
-def _linker(options: Namespace) -> tuple[Any, Callable[[str], Any], list[Any]]:
-    """The cleaned files, what turns A/B into a name for each file, and the files as read."""
-    names = []
-    if options.command == "resolve" or len(options.files) > 2:
-        named = _named_paths(options.files)
-        names, options.files = list(named), list(named.values())
-    ids = [options.id, *options.id.split("/")]
-    frames = [_read(path, options, ids, file) for file, path in enumerate(options.files)]
+def _read_files(options: Namespace) -> _InputFiles:
+    names, paths = _names_and_paths(options)
+    id_columns = [options.id, *options.id.split("/")]
+    frames = [read_input(path, options, id_columns, number) for number, path in enumerate(paths)]
+    return _InputFiles(names, frames)
 
-    def column(name: str) -> Any:
-        is_by_file = name.count("/") == len(frames) - 1 > 0 and name not in frames[0].columns
-        return tuple(name.split("/")) if is_by_file else name
 
-    compare = {column(name): kind for name, kind in options.compare or ()}
+def _build_linker(files: _InputFiles, options: Namespace) -> Linker:
+    compare = {files.column(name): kind for name, kind in options.compare or ()}
     for name, role, conditions in options.conditions or ():
-        compare[name] = lcf.Conditions(*conditions, role=role)
-    orders = options.date_order or [None]
-    linker = lcf.Linker(
-        *([dict(zip(names, frames, strict=True))] if names else frames),
-        id=column(options.id),
+        compare[name] = Conditions(*conditions, role=role)
+    date_orders = options.date_order or [None]
+    tables = [dict(zip(files.names, files.frames, strict=True))] if files.names else files.frames
+    return Linker(
+        *tables,
+        id=files.column(options.id),
         compare=compare or None,
-        one_to_one=getattr(options, "one_to_one", False),
-        unique=getattr(options, "unique", None),
-        previous=getattr(options, "previous", None),
-        rulings=getattr(options, "rulings", None),
-        term_frequency=not getattr(options, "no_term_frequency", False),
+        one_to_one=options.one_to_one,
+        unique=options.unique,
+        previous=options.previous,
+        rulings=options.rulings,
+        term_frequency=not options.no_term_frequency,
         model=options.model,
-        date_order=orders[0] if len(orders) == 1 else orders,
+        date_order=date_orders[0] if len(date_orders) == 1 else date_orders,
         nicknames=options.nicknames,
         placeholders=False if options.no_placeholders else options.placeholders,
         threads=options.threads,
         seed=options.seed,
     )
-    return linker, column, frames
 
 
-def profile(options: Namespace) -> str:
-    return str(_linker(options)[0].profile)
-
-
-def link(options: Namespace) -> str:
-    from lcformula.linkage.outputs import DRAWS, OUTPUTS
-
-    sample = Path(options.out, "sample.csv")
-    inputs = [*options.files, *filter(None, [options.reviewed, options.model, options.nicknames])]
-    inputs += options.rulings or []
-    refuse_overwriting([Path(options.out, name) for name in OUTPUTS], inputs)
-    if options.sample and sample.exists():
-        raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")
-    if options.refit and not options.reviewed:
-        raise DataError("--refit needs --reviewed.")
-    linker, column, frames = _linker(options)
-    out = linker.run(
-        options.block and [list(map(column, rule)) for rule in options.block],
-        options.max_pairs,
-        options.formula,
-        _targets(options),
-    )
-    evaluation, texts = None, []
-    if options.reviewed:
-        evaluation = out.evaluate(options.reviewed)
-        texts.append(str(evaluation))
-        if options.refit:
-            texts.append("That evaluation describes the links before the refit.")
-            out, evaluation = out.refit(options.reviewed), None
-    texts += map(str, _looks(out, options, frames))
-    further, to_review = {}, options.review_page
-    if options.sample:
-        to_review = out.review_sample(options.sample, seed=options.seed)
-        further[sample.name] = as_csv(to_review, byte_order_mark=True)
-    if options.review_page is not None:
-        further["review.html"] = out._review_page(to_review, options.show).encode()
-    if options.draws is not None:
-        drawn = dict(enumerate(out.draws(options.draws, seed=options.seed), 1))
-        further[DRAWS] = as_csv(pd.concat(drawn, names=["draw"]).reset_index("draw"))
-    out._save(options.out, evaluation, further)
-    written = ", ".join(
-        name for name in dict.fromkeys([*OUTPUTS, *further]) if Path(options.out, name).exists()
-    )
-    return "\n\n".join([str(out), *texts, f"Wrote {written} to {options.out}"])
-
-
-def _looks(out: Any, options: Namespace, frames: Sequence[Any]) -> Iterator[Any]:
-    """The explanations, tables and regression that were asked for."""
-    names = out._engine.schema.file_names
+def _inspections(results: LinkageResults, options: Namespace) -> Iterator[object]:
+    """Yield the explanations and tables that were asked for."""
     for ids in options.explain:
         if len(ids) > 2:
             raise DataError("--explain takes two ids, or a cluster's name.")
-        records = [tuple(id.split(":", 1)) if options.command == "resolve" else id for id in ids]
-        yield out.explain(*records) if len(ids) == 2 else out.explain(cluster=ids[0])
+        if len(ids) == 1:
+            yield results.explain(cluster=ids[0])
+        elif options.command == "resolve":
+            yield results.explain(*(tuple(record.split(":", 1)) for record in ids))
+        else:
+            yield results.explain(*ids)
     if options.doubtful is not None:
-        yield lcf.Summary("The most doubtful clusters", {"": out.doubtful(options.doubtful)})
+        yield Summary("The most doubtful clusters", {"": results.doubtful(options.doubtful)})
     if options.quality_by:
-        yield lcf.Summary("Quality by subgroup", {"": out.quality(options.quality_by)})
-    if getattr(options, "glm", None):
-        files = getattr(options, "glm_files", None) or names
-        if len(files) != 2 or not set(files) <= set(names):
-            raise DataError(f"--glm-files takes two of {listing(names)}.")
-        left, right = (frames[names.index(name)] for name in files)
-        yield lcf.linked_glm(
-            options.glm, out, left, right, options.family, files=files, exposure=options.exposure
-        ).summary()
+        yield Summary("Quality by subgroup", {"": results.quality(options.quality_by)})
 
 
-dedupe = resolve = link
+def _regression(results: LinkageResults, files: _InputFiles, options: Namespace) -> object:
+    """The summary of the regression."""
+    # This loads statsmodels' GLM, which a run without a regression should not wait for.
+    from lcformula.linkage.regression import linked_glm
+
+    names, frames = None, files.frames
+    if files.names:
+        names = options.glm_files or files.names
+        if len(names) != 2 or not set(names) <= set(files.names):
+            raise DataError(f"--glm-files takes two of {listing(files.names)}.")
+        frames = [files.frames[files.names.index(name)] for name in names]
+    left, right = frames
+    return linked_glm(
+        options.glm, results, left, right, options.family, files=names, exposure=options.exposure
+    ).summary()
+
+
+def _optional_outputs(results: LinkageResults, options: Namespace) -> dict[str, bytes]:
+    """The contents of the files that are written only on request, by their names."""
+    outputs, sample = {}, None
+    if options.sample:
+        sample = results.review_sample(options.sample, seed=options.seed)
+        # Reviewers open it in a spreadsheet, which needs the mark to recognise UTF-8.
+        outputs[_SAMPLE] = as_csv(sample, byte_order_mark=True)
+    if options.review_page is not None:
+        pairs = options.review_page if sample is None else sample
+        outputs[_REVIEW_PAGE] = results._review_page(pairs, options.show).encode()
+    if options.draws is not None:
+        draws = dict(enumerate(results.draws(options.draws, seed=options.seed), start=1))
+        outputs[DRAWS] = as_csv(pd.concat(draws, names=["draw"]).reset_index("draw"))
+    return outputs

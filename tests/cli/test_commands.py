@@ -1,6 +1,8 @@
 import os
+import shlex
 import subprocess
 import sys
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,19 +10,27 @@ import pytest
 
 import lcformula as lcf
 from lcformula.cli import main
+from lcformula.cli.arguments import build_parser
 from tests.support import entities, table_t
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    error: str
 
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and gives its status, its output and its errors."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments):
+    def run(command):
         try:
-            status = main(arguments)
+            status = main(shlex.split(command))
         except SystemExit as stop:
             status = stop.code
-        return status, *capsys.readouterr()
+        return Outcome(status, *capsys.readouterr())
 
     return run
 
@@ -28,17 +38,7 @@ def run(capsys, tmp_path, monkeypatch):
 def test_fit(run, tmp_path):
     lcf.datasets.load("hospital_ssn").data.to_csv("t.csv", index=False)
     status, out, _ = run(
-        "fit",
-        "t.csv",
-        "zip:tel | M==1",
-        "--counts",
-        "count",
-        "--false-match",
-        ".001",
-        "--save",
-        "m.json",
-        "--report",
-        "r.html",
+        "fit t.csv 'zip:tel | M==1' --counts count --false-match .001 --save m.json --report r.html"
     )
     assert status == 0 and "2,956.77" in out and "False match" in out
     assert lcf.read_json("m.json").prevalence == pytest.approx(0.8588, abs=1e-4)
@@ -46,63 +46,40 @@ def test_fit(run, tmp_path):
 
 
 def test_fit_options(run):
-    assert (
-        "1,615.24"
-        in run("fit", "inventors_2", "--blocked-on", "first_name", "--blocked-on", "last_name")[1]
-    )
-    assert "first_name:sex | M==0" in run("fit", "cancer_dob", "--select")[1]
-    assert (
-        r"\toprule"
-        in run("fit", "cancer_dob", "--fixed", "u(sex)=0.5", "--accuracy", "--format", "latex")[1]
-    )
-    assert run("fit", "inventors_2")[2].startswith("lcformula: warning: The maximum merely splits")
+    assert "1,615.24" in run("fit inventors_2 --blocked-on first_name --blocked-on last_name").out
+    assert "first_name:sex | M==0" in run("fit cancer_dob --select").out
+    assert r"\toprule" in run("fit cancer_dob --fixed u(sex)=0.5 --accuracy --format latex").out
+    assert run("fit inventors_2").error.startswith("lcformula: warning: The maximum merely splits")
 
 
 def test_from_records_to_reviewed_links(run, people, deduped, tmp_path):
     people.to_csv("people.csv", index=False)
-    assert run("dedupe", "people.csv", "--id", "id", "--out", "out", "--sample", "100")[0] == 0
-    assert {"links.csv", "clusters.csv", "model.json", "report.html"} < {
-        p.name for p in (tmp_path / "out").iterdir()
-    }
+    assert run("dedupe people.csv --id id --out out --sample 100").status == 0
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert {"links.csv", "clusters.csv", "model.json", "report.html"} < written
     np.testing.assert_allclose(
         np.sort(pd.read_csv("out/links.csv")["score"]), np.sort(deduped.links["score"])
     )
+
     sample, truth = pd.read_csv("out/sample.csv"), entities(people)
-    sample.assign(
-        match=truth[sample["left_id"]].to_numpy() == truth[sample["right_id"]].to_numpy()
-    ).to_csv("done.csv", index=False)
-    status, out, _ = run(
-        "dedupe", "people.csv", "--id", "id", "--out", "out", "--reviewed", "done.csv", "--refit"
-    )
+    is_match = truth[sample["left_id"]].to_numpy() == truth[sample["right_id"]].to_numpy()
+    sample.assign(match=is_match).to_csv("done.csv", index=False)
+    status, out, _ = run("dedupe people.csv --id id --out out --reviewed done.csv --refit")
     assert status == 0 and "precision" in out
-    assert (
-        run("dedupe", "people.csv", "--id", "id", "--out", "again", "--model", "out/model.json")[0]
-        == 0
+
+    assert run("dedupe people.csv --id id --out again --model out/model.json").status == 0
+    pd.testing.assert_frame_equal(
+        pd.read_csv("again/links.csv"), pd.read_csv("out/links.csv"), atol=0.1
     )
-    again, first = (pd.read_csv(tmp_path / name / "links.csv") for name in ("again", "out"))
-    pd.testing.assert_frame_equal(again, first, atol=0.1)
 
 
 def test_link(run, two_files):
     two_files[0].assign(note="é").to_csv("a.csv", index=False, encoding="utf-16")
     two_files[1].rename(columns={"id": "key", "last": "nom"}).to_csv("b.csv", index=False, sep=";")
-    compare = "first=given_name,last/nom=surname,dob=date,zip=postcode"
     status, out, _ = run(
-        "link",
-        "a.csv",
-        "b.csv",
-        "--id",
-        "id/key",
-        "--out",
-        "out",
-        "--compare",
-        compare,
-        "--block",
-        "dob",
-        "--block",
-        "last:3,zip",
-        "--one-to-one",
-        "--encoding=utf-16,utf-8",
+        "link a.csv b.csv --id id/key --out out --one-to-one --encoding=utf-16,utf-8 "
+        "--compare first=given_name,last/nom=surname,dob=date,zip=postcode "
+        "--block dob --block last:3,zip"
     )
     assert status == 0 and "last:3 + zip" in out
     assert pd.read_csv("out/links.csv")["right_id"].is_unique
@@ -126,13 +103,24 @@ def test_link(run, two_files):
 )
 def test_mistakes_get_one_line(run, arguments, message):
     table_t().to_csv("t.csv", index=False)
-    status, out, error = run(*arguments.split())
+    status, out, error = run(arguments)
     assert status and not out
     assert error.startswith("lcformula: error:") and error.count("\n") == 1 and message in error
 
 
+@pytest.mark.parametrize("command", ["fit", "dedupe", "link", "resolve", "profile"])
+def test_the_example_in_the_help_is_a_valid_command(run, command):
+    status, out, _ = run(f"{command} --help")
+    program, *arguments = shlex.split(out.splitlines()[-1])
+    assert (status, program) == (0, "lcformula")
+    assert build_parser().parse_args(arguments).command == command
+
+
 def test_help_and_import_load_nothing_heavy():
-    script = "import sys, lcformula.cli.arguments as a; a.parser(); print('numpy' in sys.modules)"
+    script = (
+        "import sys; from lcformula.cli.arguments import build_parser;"
+        "build_parser(); print('numpy' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
 
 
