@@ -2,14 +2,16 @@
 
 import lcformula as lcf
 
-DEPENDENT = {
+# In each table, these are the fields that the paper lets depend on each other.
+DEPENDENT_FIELDS = {
     "hospital_ssn": ["zip", "tel", "middle_initial", "last_name"],
     "hospital_lnfn": ["ssn", "tel", "zip"],
 }
 
-for name, fields in DEPENDENT.items():
+for name, fields in DEPENDENT_FIELDS.items():
     log_linear = f"(({' + '.join(fields)})**2 | M)"
     random_effect = f"(re({', '.join(fields)}) | M)"
+    # FS is Fellegi and Sunter's independence, and FM adds the finite mixture of point masses.
     formulas = {
         "FS": "1",
         "FSFM": "fm()",
