@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lcformula.exceptions import DataError, EstimationError
+from lcformula.files.reading import as_frame, is_spark
 from lcformula.patterns.building import build_table
 
 # The closed form divides by the covariances. A product this small is zero but for rounding.
@@ -141,7 +142,7 @@ def three_field_estimate(
 
     Parameters
     ----------
-    data : DataFrame
+    data : DataFrame, Arrow table or path
         A row for each pair, or for each pattern with a count. No comparison may be blank.
     freq_weights : str or array_like, optional
         How many pairs each row stands for. By default one.
@@ -185,6 +186,8 @@ def three_field_estimate(
     >>> estimate.m.round(3).to_dict()
     {'first_name': 0.992, 'birth_year': 0.996, 'postal_code': 0.954}
     """
+    if not is_spark(data):
+        data = as_frame(data, [freq_weights] if isinstance(freq_weights, str) else [])
     table, _ = build_table("1", data, freq_weights=freq_weights, fields=fields, missing="raise")
     if [field.size for field in table.fields] != [2, 2, 2]:
         raise DataError(

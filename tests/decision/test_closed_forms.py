@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import lcformula as lcf
-from tests.support import fit
+from tests.support import fit, table_t
 
 
 def test_frequency_weights():
@@ -22,3 +22,11 @@ def test_three_fields_in_closed_form_are_the_maximum(fields):
     assert [estimate.prevalence, *estimate.m, *estimate.u] == pytest.approx(
         [res.prevalence, *res.m, *res.u], abs=1e-6
     )
+
+
+def test_three_fields_are_read_from_a_file(tmp_path):
+    table_t().to_csv(tmp_path / "t.csv", index=False)
+    estimate = lcf.three_field_estimate(
+        tmp_path / "t.csv", freq_weights="count", fields=list("abc")
+    )
+    assert estimate.prevalence == pytest.approx(0.1)
