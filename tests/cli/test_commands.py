@@ -95,6 +95,7 @@ def test_link(run, two_files):
         ("fit t.csv --counts count --report no/r.html", "no folder"),
         ("fit t.csv --counts count --fixed a", "NAME=VALUE"),
         ("fit t.csv --counts count --encoding klingon", "klingon"),
+        ("fit t.csv --counts count --select --cluster a", "--select"),
         ("fit . --counts count", "directory"),
         ("dedupe t.csv --id a --out o", "--compare"),
         ("dedupe t.csv --out o", "--id"),
