@@ -6,13 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from lcformula import datasets
+from lcformula import datasets, limits
 from lcformula.cli.shared_options import read_input, rule_targets
 from lcformula.exceptions import DataError
 from lcformula.files.ownership import refuse_overwriting
 from lcformula.files.writing import write_files
+from lcformula.formula.covariates import covariate_terms
+from lcformula.formula.description import describe
 from lcformula.model import LatentClassModel, lca
 from lcformula.model_results import LatentClassResults
+from lcformula.patterns.table import column_name
 from lcformula.selection.forward import select
 from lcformula.summaries.document import Summary
 
@@ -58,11 +61,19 @@ def _fields(table: pd.DataFrame, counts: str | None, options: Namespace) -> list
     It cannot know of the columns that are used only later: the clusters, the strata and the distal
     outcome. A fit drops the first two, but by then ``lca`` may have refused them as ids.
     """
-    later_columns = {options.cluster, options.strata, options.distal} - {None}
-    if options.fields is not None or not later_columns:
+    later_columns = [options.cluster, options.strata, options.distal]
+    if options.fields is not None or not any(later_columns):
         return options.fields
-    reserved = {counts, options.weights, options.groups, *later_columns}
-    return [name for name in table.columns if name not in reserved]
+    columns = [str(label) for label in table.columns]
+    # lca has yet to refuse an absurd number of classes, for each of which terms are expanded.
+    if describe(options.formula, columns, min(options.classes, limits.CLASSES)).lists_fields:
+        return None
+    other_columns = [*later_columns, counts, options.weights, options.groups, options.label_weights]
+    other_columns += options.labels or []
+    if options.prevalence_formula is not None:
+        other_columns += covariate_terms(options.prevalence_formula, columns)[0]
+    reserved = {column_name(columns, name) for name in other_columns if name}
+    return [name for name in columns if name not in reserved]
 
 
 def _build_model(options: Namespace) -> LatentClassModel:

@@ -86,6 +86,22 @@ def test_link(run, two_files):
 
 
 @pytest.mark.parametrize(
+    ("options", "fields"),
+    [
+        ("--cluster School_ID --distal M --prevalence-formula site", ["y1", "y2", "y3", "y4"]),
+        ("--distal school_id --labels M --prevalence-formula site", ["y1", "y2", "y3", "y4"]),
+        ("y1+y2+y3 --cluster school_id", ["y1", "y2", "y3"]),
+    ],
+)
+def test_columns_that_other_options_name_are_no_fields(run, options, fields):
+    rows = lcf.Scenario(0.3, m=[0.9] * 4, u=0.1).simulate(600, truth=True)
+    rows = rows.assign(school_id=rows.index // 20, site=rows.index % 2)
+    rows.assign(M=rows["M"].where(rows.index < 60)).to_csv("t.csv", index=False)
+    assert run(f"fit t.csv {options} --save m.json").status == 0
+    assert list(lcf.read_json("m.json").m.index) == fields
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("fit nowhere.csv", "no file"),
