@@ -66,7 +66,8 @@ def run_linkage(options: Namespace) -> str:
 def _check_options(options: Namespace) -> None:
     """Refuse what is bound to fail, before the time is spent on linking."""
     other_inputs = [options.reviewed, options.model, options.nicknames, *(options.rulings or ())]
-    inputs = [*options.files, *filter(None, other_inputs)]
+    _, paths = _names_and_paths(options)
+    inputs = [*paths, *filter(None, other_inputs)]
     refuse_overwriting([Path(options.out, name) for name in OUTPUTS], inputs)
     if options.sample and (sample := Path(options.out, _SAMPLE)).exists():
         raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")

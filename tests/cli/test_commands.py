@@ -101,6 +101,12 @@ def test_columns_that_other_options_name_are_no_fields(run, options, fields):
     assert list(lcf.read_json("m.json").m.index) == fields
 
 
+def test_a_named_input_is_never_overwritten(run, two_files):
+    two_files[0].to_csv("a.csv", index=False)
+    assert run("dedupe a.csv --id id --out out").status == 0
+    assert "is an input" in run("resolve old=out/clusters.csv a.csv --id id --out out").error
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
