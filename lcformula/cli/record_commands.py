@@ -77,18 +77,27 @@ def _check_options(options: Namespace) -> None:
 
 def _names_and_paths(options: Namespace) -> tuple[list[str], list[str]]:
     """The files' names and paths. There are no names where the command needs none."""
-    if options.command != "resolve" and len(options.files) <= 2:
+    is_named = options.command == "resolve"
+    if options.command == "profile":
+        is_named = len(options.files) > 2 or any(map(_has_name, options.files))
+    if not is_named:
         return [], options.files
     paths = _paths_by_name(options.files)
     return list(paths), list(paths.values())
+
+
+def _has_name(argument: str) -> bool:
+    """Whether an argument is NAME=FILE, and not a path that happens to hold the sign."""
+    return bool(argument.partition("=")[2]) and not Path(argument).exists()
 
 
 def _paths_by_name(arguments: Sequence[str]) -> dict[str, str]:
     """Each argument is NAME=FILE, or a file that goes by its own name up to the first dot."""
     paths = {}
     for argument in arguments:
-        name, _, path = argument.partition("=")
-        if not path or Path(argument).exists():
+        if _has_name(argument):
+            name, path = argument.split("=", 1)
+        else:
             name, path = Path(argument).name.partition(".")[0], argument
         if name in paths:
             raise DataError(f"Two files go by the name {name!r}. Write NAME=FILE.")

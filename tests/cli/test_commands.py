@@ -107,6 +107,13 @@ def test_a_named_input_is_never_overwritten(run, two_files):
     assert "is an input" in run("resolve old=out/clusters.csv a.csv --id id --out out").error
 
 
+def test_a_profile_names_two_files(run, two_files):
+    two_files[0].to_csv("a.csv", index=False)
+    two_files[1].to_csv("b.csv", index=False)
+    status, out, _ = run("profile cohort=a.csv deaths=b.csv --id id")
+    assert status == 0 and "cohort" in out and "deaths" in out
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
