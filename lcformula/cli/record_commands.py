@@ -66,13 +66,20 @@ def run_linkage(options: Namespace) -> str:
 def _check_options(options: Namespace) -> None:
     """Refuse what is bound to fail, before the time is spent on linking."""
     other_inputs = [options.reviewed, options.model, options.nicknames, *(options.rulings or ())]
-    _, paths = _names_and_paths(options)
+    names, paths = _names_and_paths(options)
     inputs = [*paths, *filter(None, other_inputs)]
     refuse_overwriting([Path(options.out, name) for name in OUTPUTS], inputs)
     if options.sample and (sample := Path(options.out, _SAMPLE)).exists():
         raise DataError(f"{sample} exists and may hold decisions. Move it, or leave out --sample.")
     if options.refit and not options.reviewed:
         raise DataError("--refit needs --reviewed.")
+    if any(len(ids) > 2 for ids in options.explain):
+        raise DataError("--explain takes two ids, or a cluster's name.")
+    # linked_glm checks this too, but only after the linkage, and once it has been given the files.
+    if options.glm and names:
+        chosen = options.glm_files or names
+        if len(chosen) != 2 or chosen[0] == chosen[1] or not set(chosen) <= set(names):
+            raise DataError(f"--glm-files takes two of {listing(names)}.")
 
 
 def _names_and_paths(options: Namespace) -> tuple[list[str], list[str]]:
@@ -139,8 +146,6 @@ def _build_linker(files: _InputFiles, options: Namespace) -> Linker:
 def _inspections(results: LinkageResults, options: Namespace) -> Iterator[object]:
     """Yield the explanations and tables that were asked for."""
     for ids in options.explain:
-        if len(ids) > 2:
-            raise DataError("--explain takes two ids, or a cluster's name.")
         if len(ids) == 1:
             yield results.explain(cluster=ids[0])
         elif options.command == "resolve":
@@ -161,8 +166,6 @@ def _regression(results: LinkageResults, files: _InputFiles, options: Namespace)
     names, frames = None, files.frames
     if files.names:
         names = options.glm_files or files.names
-        if len(names) != 2 or not set(names) <= set(files.names):
-            raise DataError(f"--glm-files takes two of {listing(files.names)}.")
         frames = [files.frames[files.names.index(name)] for name in names]
     left, right = frames
     return linked_glm(

@@ -128,6 +128,8 @@ def test_a_profile_names_two_files(run, two_files):
         ("fit . --counts count", "directory"),
         ("dedupe t.csv --id a --out o", "--compare"),
         ("dedupe t.csv --out o", "--id"),
+        ("dedupe t.csv --id a --out o --explain 1 2 3", "--explain"),
+        ("resolve a=t.csv b=t.csv --id a --out o --glm y~x --glm-files a,c", "--glm-files"),
         ("dedupe t.csv --id a --out o --model t.csv", "damaged"),
     ],
 )
