@@ -25,11 +25,6 @@ def run_fit(options: Namespace) -> str:
     refuse_overwriting([options.report, options.save], [options.table])
     if options.report and options.save and Path(options.report) == Path(options.save):
         raise DataError("--report and --save name the same file.")
-    if options.select and (options.cluster or options.strata):
-        raise DataError(
-            "--select takes the rows to be independent, so it goes with neither --cluster nor "
-            "--strata. Select a formula first, and then fit it with them."
-        )
     results = _fit(_build_model(options), options)
     summaries = [_summary(results, options)]
     rule = None

@@ -40,6 +40,8 @@ _CLASS_SPREAD = 0.6
 _SCORE_BINS = 50
 # The logarithmic axis of counts starts here, so that a single pair still shows as a bar.
 _LEAST_PAIRS_SHOWN = 0.5
+# The plot of weights reaches at most so far beyond its estimates.
+_MARGIN_BITS = 5
 
 
 def dependence(
@@ -147,6 +149,7 @@ def weights(fit: FittedResults, ax: "Axes | None" = None, alpha: float = 0.05) -
     -------
     matplotlib Axes
         The plot, with a row for each level. A hollow point is on a boundary, and has no interval.
+        A very wide interval runs off the plot.
 
     Examples
     --------
@@ -165,6 +168,10 @@ def weights(fit: FittedResults, ax: "Axes | None" = None, alpha: float = 0.05) -
     ax.scatter(
         table["estimate"], rows, s=22, c=faces.tolist(), edgecolors=colours.tolist(), zorder=3
     )
+    # The interval of a level that hardly occurs can be so wide that it would hide all the others.
+    left, right = ax.get_xlim()
+    weights = table["estimate"][np.isfinite(table["estimate"])]
+    ax.set_xlim(max(left, weights.min() - _MARGIN_BITS), min(right, weights.max() + _MARGIN_BITS))
     label_rows(ax, (f"{field} = {level}" for field, level in table.index))
     ax.set_xlabel(f"Weight, log2(m/u), with {interval_heading(alpha)}")
     return ax

@@ -1,6 +1,7 @@
 """A stepwise search for the interactions that a table needs."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,7 @@ def select(
     starts: int | None = None,
     mode: str = "default",
     cov_type: str = "nonrobust",
+    cov_kwds: Mapping[str, Any] | None = None,
 ) -> LatentClassResults:
     """Add class-specific pairwise interactions to a model while they are clearly needed.
 
@@ -74,8 +76,10 @@ def select(
     mode : {"default", "maximum"}, default "default"
         By default a maximum that merely splits the pairs on one field, and fits badly, gives way
         to the best optimum that does not.
-    cov_type : {"nonrobust", "HC0", "bootstrap"}, default "nonrobust"
-        The standard errors of the last fit. They have no part in the search.
+    cov_type : {"nonrobust", "HC0", "cluster", "bootstrap"}, default "nonrobust"
+        The standard errors of the last fit. With "cluster", the search allows for the clusters too.
+    cov_kwds : dict, optional
+        The options of ``cov_type``, as in :meth:`LatentClassModel.fit`.
 
     Returns
     -------
@@ -99,9 +103,11 @@ def select(
     A small gain is no ground for giving the classes a new meaning: a step may change a class's
     size by 3%, and by 4% more for each 1% of the first model's misfit that it removes.
 
-    The tests take the rows to be independent and unweighted, so under survey weights they add terms
-    too readily. Standard errors do not allow for the search. Counts alone cannot tell relatives
-    from matches: read the path, and report how far it moved the prevalence.
+    Survey weights and clusters inflate a term's gain, so under them it is divided by the term's
+    design effect, which is Rao and Scott's first-order correction.
+
+    Standard errors do not allow for the search. Counts alone cannot tell relatives from matches:
+    read the path, and report how far it moved the prevalence.
 
     Examples
     --------
@@ -123,16 +129,37 @@ def select(
         model = model.model
     check_count("max_terms", max_terms, least=0)
     with quietly():
-        first_fit = model.fit(seed=seed, starts=starts, mode=mode)
-        refit_options = {"seed": seed, "starts": starts or _REFIT_STARTS, "mode": mode}
-        search = _StepwiseSearch(first_fit, refit_options)
+        options: dict[str, Any] = {"seed": seed, "mode": mode}
+        if cov_type == "cluster":
+            options |= {"cov_type": cov_type, "cov_kwds": cov_kwds}
+        first_fit = model.fit(starts=starts, **options)
+        search = _StepwiseSearch(first_fit, options | {"starts": starts or _REFIT_STARTS})
         search.run(max_terms)
     last_fit = search.fit
-    results = LatentClassResults(last_fit.model, last_fit.choice, last_fit.mle_settings, cov_type)
+    results = LatentClassResults(
+        last_fit.model, last_fit.choice, last_fit.mle_settings, cov_type, cov_kwds
+    )
     results.path = pd.DataFrame(search.path).rename_axis("step")
     for category, message in results.findings:
         warn(message, category)
     return LatentClassResultsWrapper(results)
+
+
+def _design_effect(larger: LatentClassResults, smaller: LatentClassResults) -> float:
+    """How many times the weights and clusters inflate the variance of the added coefficients.
+
+    It is never taken to be below 1, since it is itself an estimate, and a noisy one in few clusters.
+    """
+    if larger.cov_type == "nonrobust":
+        return 1.0
+    is_added = ~np.isin(larger.model.exog_names, smaller.model.exog_names)
+    actual, independent = (
+        np.diag(covariance.matrix)[is_added] for covariance in (larger.covariance, larger._observed)
+    )
+    # A coefficient on a boundary has no variance, and takes the effect of the whole model.
+    if not (independent > 0).all() or larger.covariance.on_boundary[is_added].any():
+        return max(larger.covariance.design_effect(larger._observed), 1.0)
+    return max(float(np.mean(actual / independent)), 1.0)
 
 
 class _Term(NamedTuple):
@@ -287,6 +314,7 @@ class _StepwiseSearch:
         misfit = max(self._first_misfit, gain, 1)
         if self._shift(larger_fit.estimate) > _FREE_SHIFT + _SHIFT_FOR_ALL_MISFIT * gain / misfit:
             return False
+        gain /= _design_effect(larger_fit, self.fit)
         return bool(gain > self._required_gain(larger_fit.df_model - self.fit.df_model))
 
     def _required_gain(self, parameters: int) -> float:

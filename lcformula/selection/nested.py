@@ -116,8 +116,8 @@ def lr_test(
 
     Notes
     -----
-    The test assumes that both fits are maxima. If either gave a ``SplitOnFieldWarning``, it may be
-    another optimum, and ``fit(mode="maximum")`` gives the maximum.
+    The test compares the maxima of the two likelihoods. Where a fit reports another optimum, with a
+    ``SplitOnFieldWarning``, the statistic therefore differs from the gap between the two ``llf``.
 
     Examples
     --------
@@ -137,6 +137,7 @@ def lr_test(
         raise DataError(
             "A likelihood ratio needs independent rows without weights. Use wald_test()."
         )
+    restricted, full = _at_maximum(restricted), _at_maximum(full)
     statistic, df = 2 * (full.llf - restricted.llf), full.df_model - restricted.df_model
     if statistic < -_CONVERGENCE_ERROR:
         raise DataError(
@@ -148,6 +149,14 @@ def lr_test(
     replicates = _bootstrap_statistics(restricted, full, nrep, np.random.default_rng(seed))
     pvalue = (1 + (replicates >= statistic - _TIE).sum()) / (nrep + 1)
     return LikelihoodRatioTest(statistic, float(pvalue), df, "bootstrap", replicates)
+
+
+def _at_maximum(fit: LatentClassResults) -> LatentClassResults:
+    """The fit at the best optimum that its search found."""
+    if not fit.choice.chosen:
+        return fit
+    maximum = replace(fit.choice, chosen=0, rivals=())
+    return LatentClassResults(fit.model, maximum, fit.mle_settings)
 
 
 def _bootstrap_statistics(

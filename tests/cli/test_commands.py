@@ -52,6 +52,14 @@ def test_fit_options(run):
     assert run("fit inventors_2").error.startswith("lcformula: warning: The maximum merely splits")
 
 
+def test_a_search_for_terms_allows_for_clusters(run):
+    answers = lcf.Scenario(0.4, [0.8] * 5, [0.15] * 5).simulate(300)
+    answers.loc[answers.index.repeat(8)].to_csv("answers.csv", index_label="family")
+    assert "+ (" in run("fit answers.csv y1+y2+y3+y4+y5 --select").out
+    status, out, _ = run("fit answers.csv --select --cluster family")
+    assert status == 0 and "cluster" in out and "+ (" not in out
+
+
 def test_from_records_to_reviewed_links(run, people, deduped, tmp_path):
     people.to_csv("people.csv", index=False)
     assert run("dedupe people.csv --id id --out out --sample 100").status == 0
@@ -124,7 +132,6 @@ def test_a_profile_names_two_files(run, two_files):
         ("fit t.csv --counts count --report no/r.html", "no folder"),
         ("fit t.csv --counts count --fixed a", "NAME=VALUE"),
         ("fit t.csv --counts count --encoding klingon", "klingon"),
-        ("fit t.csv --counts count --select --cluster a", "--select"),
         ("fit . --counts count", "directory"),
         ("dedupe t.csv --id a --out o", "--compare"),
         ("dedupe t.csv --out o", "--id"),

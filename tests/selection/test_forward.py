@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import lcformula as lcf
@@ -44,3 +45,17 @@ def test_the_given_formula_is_kept():
     res = select(lcf.datasets.load("hospital_ssn").data, "zip:tel | M", max_terms=1)
     assert res.model.formula.startswith("(zip:tel | M) + (")
     assert len(res.path) == 2
+
+
+def weighted_formula(loadings, size, seed):
+    rows = lcf.Scenario(0.4, [0.8] * 5, [0.15] * 5, loadings).simulate(size, seed=seed)
+    weights = np.random.default_rng(seed).lognormal(0, 1, size)
+    return lcf.select(lcf.lca("1", rows.assign(w=weights), weights="w")).model.formula
+
+
+def test_survey_weights_bring_no_false_terms():
+    assert sum(weighted_formula({}, 600, seed) != "1" for seed in range(20)) <= 1
+
+
+def test_a_true_term_is_found_under_survey_weights():
+    assert weighted_formula({1: {"y1": 1.5, "y2": 1.5}}, 8000, 0) == "(y1:y2 | M==1)"

@@ -53,3 +53,13 @@ def test_the_number_of_classes():
     table = lcf.compare_classes(lcf.lca("1", expected, freq_weights="count"), nrep=29)
     assert table["bic"].idxmin() == 2
     assert table.loc[2, "pvalue"] < 0.05 < table.loc[3, "pvalue"]
+
+
+def test_the_statistic_compares_maxima_whichever_optimum_a_fit_reports():
+    table = lcf.datasets.load("inventors_1").data
+    models = [lcf.lca(f, table, freq_weights="count") for f in ("1", "state:country | M==1")]
+    reported = [model.fit() for model in models]
+    smaller, larger = (model.fit(mode="maximum").llf for model in models)
+    assert [res.llf for res in reported] != pytest.approx([smaller, larger])
+    test = lcf.lr_test(*reported, method="chi2")
+    assert test.statistic == pytest.approx(2 * (larger - smaller), abs=0.01)
