@@ -1,6 +1,7 @@
 """Tell this package's untouched output from files that hold a person's work.
 
-A model has a checksum. A report ends with its own, and with those of the files saved beside it.
+A saved model holds its own checksum. A report ends with seals: HTML comments that hold the
+checksums of the files saved beside it, and last its own.
 """
 
 import hashlib
@@ -13,18 +14,21 @@ from typing import Any
 from lcformula._typing import FilePath
 from lcformula.exceptions import DataError
 
+# The report's name in a folder of results, and the value of a saved model's "format" key.
 REPORT = "report.html"
 MODEL_FORMAT = "lcformula-model"
 
 _SEAL = re.compile(rb"<!-- sha256 (\w{64}) (.+) -->")
-_PAGE = b"(this page)"
-# A report that has no checksums is known by this part of its head.
-_PLAIN_HEAD = (
+# A report's seal of itself has this in place of a file's name.
+_THIS_PAGE = b"(this page)"
+# A report that has no seals is recognised by this part of its head.
+_REPORT_HEAD = (
     b'</title>\n<link rel="icon" href="data:,">\n<style>\n  body { font: 15px/1.5 system-ui'
 )
 _CELL = rb'(?:"(?:[^"]|"")*+"|[-+.\w]+)'
 _NUMBER = rb"[-+.\de]+"
-_HEADERS = (
+# These are the columns of the tables of pairs and of clusters that a linkage saves.
+_OUTPUT_HEADERS = (
     b"left_id right_id score probability",
     b"left_file left_id right_file right_id score probability",
     b"id cluster",
@@ -32,14 +36,17 @@ _HEADERS = (
     b"file id cluster",
     b"file id cluster probability",
 )
-_TABLES = re.compile(
-    b"|".join(
-        b",".join(b'"%b"' % name for name in names)
-        + rb"\n(?:%b\n)*+"
-        % b",".join(_NUMBER if name in (b"score", b"probability") else _CELL for name in names)
-        for names in map(bytes.split, _HEADERS)
-    )
-)
+
+
+def _table_pattern(header: bytes) -> bytes:
+    """A regular expression for a whole CSV file with these columns, as ``as_csv`` writes it."""
+    names = header.split()
+    first_line = b",".join(b'"%b"' % name for name in names)
+    row = b",".join(_NUMBER if name in (b"score", b"probability") else _CELL for name in names)
+    return rb"%b\n(?:%b\n)*+" % (first_line, row)
+
+
+_OUTPUT_TABLE = re.compile(b"|".join(map(_table_pattern, _OUTPUT_HEADERS)))
 
 
 def _checksum(content: bytes) -> bytes:
@@ -47,55 +54,78 @@ def _checksum(content: bytes) -> bytes:
 
 
 def json_checksum(content: Mapping[str, Any]) -> str:
+    """The SHA-256 of a JSON object, whatever the order of its keys."""
     return _checksum(json.dumps(content, sort_keys=True).encode()).decode()
 
 
-def sealed(page: bytes, beside: Mapping[str, bytes]) -> bytes:
-    """The page, with the checksums of the files beside it and then its own, last."""
-    page = _without_own_seal(page)
-    for name, content in beside.items():
-        page += b"<!-- sha256 %b %b -->\n" % (_checksum(content), name.encode())
-    return page + b"<!-- sha256 %b %b -->\n" % (_checksum(page), _PAGE)
+def sealed(page: bytes, companions: Mapping[str, bytes]) -> bytes:
+    """An HTML page with seals appended, for the ``companions`` saved beside it and for itself.
+
+    ``companions`` gives each file's content by its name. The page's seal of itself comes last,
+    so that it covers the others, and replaces any that the page had.
+    """
+    if page.endswith(_THIS_PAGE + b" -->\n"):
+        page = page[: page.rindex(b"<!-- sha256 ")]
+    for name, content in companions.items():
+        page += _seal(name.encode(), content)
+    return page + _seal(_THIS_PAGE, page)
 
 
-def _without_own_seal(page: bytes) -> bytes:
-    return page[: page.rindex(b"<!-- sha256 ")] if page.endswith(_PAGE + b" -->\n") else page
-
-
-def _is_untouched(path: Path) -> bool:
-    content = path.read_bytes()
-    if content.startswith(b"<!DOCTYPE html>"):
-        if _SEAL.search(content):
-            return sealed(content, {}) == content
-        return _PLAIN_HEAD in content and content.rstrip().endswith(b"</html>")
-    if content.startswith(b"{"):
-        try:
-            model = json.loads(content)
-        except ValueError:
-            return False
-        stated = [model.pop(key, None) for key in ("format", "sha256", "version")]
-        return stated[:2] == [MODEL_FORMAT, json_checksum(model)]
-    report = path.with_name(REPORT)
-    listed = _SEAL.findall(report.read_bytes()) if report.is_file() else []
-    for checksum, name in listed:
-        if name == path.name.encode():
-            return not content or checksum == _checksum(content)
-    # Without its report, a table is known by the exact form in which it was written.
-    return not content or _TABLES.fullmatch(content) is not None
+def _seal(name: bytes, content: bytes) -> bytes:
+    return b"<!-- sha256 %b %b -->\n" % (_checksum(content), name)
 
 
 def refuse_overwriting(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath] = ()) -> None:
-    """An output may replace only an empty file, or an earlier output that nobody has changed."""
-    sources = [Path(path) for path in inputs if Path(path).exists()]
-    for output in (Path(path) for path in outputs if path is not None and Path(path).exists()):
-        if any(output.samefile(source) for source in sources):
+    """Refuse outputs that would replace anything but an empty file or an unchanged output."""
+    input_paths = [Path(path) for path in inputs if Path(path).exists()]
+    for output in (Path(path) for path in outputs if path is not None):
+        if not output.exists():
+            continue
+        if any(output.samefile(path) for path in input_paths):
             raise DataError(
                 f"{output} is an input, and will not be overwritten. Choose another name."
             )
         if not output.is_file():
             raise DataError(f"{output} is not a regular file, and will not be replaced.")
-        if not _is_untouched(output):
+        if not _is_replaceable(output):
             raise DataError(
                 f"{output} is an input or has been edited, so it may hold decisions and will not "
                 "be overwritten. Move it, or write elsewhere."
             )
+
+
+def _is_replaceable(path: Path) -> bool:
+    content = path.read_bytes()
+    if not content:
+        return True
+    if content.startswith(b"<!DOCTYPE html>"):
+        return _is_untouched_report(content)
+    if content.startswith(b"{"):
+        return _is_untouched_model(content)
+    return _is_untouched_table(content, path)
+
+
+def _is_untouched_report(content: bytes) -> bool:
+    if _SEAL.search(content):
+        return sealed(content, {}) == content
+    return _REPORT_HEAD in content and content.rstrip().endswith(b"</html>")
+
+
+def _is_untouched_model(content: bytes) -> bool:
+    try:
+        model = json.loads(content)
+    except ValueError:
+        return False
+    # The checksum covers everything but these three keys.
+    file_format, checksum, _ = (model.pop(key, None) for key in ("format", "sha256", "version"))
+    return file_format == MODEL_FORMAT and checksum == json_checksum(model)
+
+
+def _is_untouched_table(content: bytes, path: Path) -> bool:
+    report = path.with_name(REPORT)
+    seals = _SEAL.findall(report.read_bytes()) if report.is_file() else []
+    for checksum, name in seals:
+        if name == path.name.encode():
+            return checksum == _checksum(content)
+    # A table that no report vouches for is recognised by the exact form in which it was written.
+    return _OUTPUT_TABLE.fullmatch(content) is not None

@@ -1,4 +1,4 @@
-"""The one reader of pattern tables and records."""
+"""Read a table of patterns or of records, from a file of any supported format."""
 
 import io
 import os
@@ -17,9 +17,9 @@ from lcformula.exceptions import DataError, listing
 from lcformula.files import statistical
 from lcformula.files.columns import from_arrow
 from lcformula.files.delimited import read_delimited
-from lcformula.files.writing import without_guards
+from lcformula.files.writing import NUMERIC_COLUMNS, without_guards
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
 
@@ -32,50 +32,95 @@ def read_table(
     sheet: str | None = None,
     expect: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Read a file, keeping every value of a text file or workbook as text.
+    """Read a table from a file, keeping every value of a text file or workbook as text.
+
+    So ``00731`` keeps its zeros, a long id keeps its digits, and the surname ``Null`` stays a
+    surname. Every function that takes a path reads it in this way. Call this one yourself to
+    give it options, or to see what was read.
 
     Parameters
     ----------
-    path : path
-        Parquet, workbooks and the files of Stata, SAS and SPSS are known by their ending, also
-        within a zip or gzip file. A folder is Parquet, and anything else is delimited text.
+    path : str or path-like
+        The format is known by the ending, in any letter case:
+
+        * Parquet: ``.parquet``, ``.pq``, or a folder of such files.
+        * Workbooks: ``.xlsx``, ``.xlsm``, ``.xlsb``, ``.xls``, ``.ods``.
+        * Stata, SAS and SPSS: ``.dta``, ``.sas7bdat``, ``.xpt``, ``.sav``, ``.zsav``, ``.por``.
+        * Delimited text: any other ending.
+
+        A file may be compressed (``.gz``, ``.bz2``, ``.zst``, ``.lz4``), or alone in a ``.zip``.
     encoding : str, default "utf-8"
-        Of a text file, or of a statistical program's file that does not name its own.
+        The encoding of a text file, such as ``"cp1252"``. Files of Stata, SAS and SPSS usually
+        name their own, which any value but the default overrules.
     separator : str, optional
-        By default whichever of comma, semicolon, tab and bar gives rows of equal width.
+        The character between the values of a text file. By default it is whichever of comma,
+        semicolon, tab and bar gives the most rows of one width.
     header_row : int, optional
-        The row, counted from 1, that names the columns. By default titles are passed over.
+        The row of a text file or sheet that names the columns, counted from 1 and at most 200.
+        By default it is the first row that is as full as most, so that titles are passed over.
     sheet : str, optional
-        Needed if several sheets of a workbook hold data.
-    expect : list of str
-        Names that the header should hold, which help to find it.
+        The name of a workbook's sheet. It is needed if several sheets hold data, unless
+        ``expect`` tells them apart.
+    expect : list of str, optional
+        Names that the header should hold. They help to find the separator, the header and the
+        sheet, and it is no error if they are absent.
 
     Returns
     -------
     DataFrame
-        Values are trimmed, and blanks are missing. Empty rows are left out. The index of a text
-        file or workbook is the row number that a spreadsheet shows.
+        From a text file or a workbook, every column is trimmed text with blanks as missing, and
+        empty rows are left out. The index is the row number that a spreadsheet shows.
+
+        From Stata, SAS and SPSS, numbers and dates keep their types, every kind of missing value
+        is missing, and a column whose values all have labels holds the labels. The index counts
+        from 1.
+
+        From Parquet, the types and the index are those stored. A partition such as
+        ``zip=00731`` becomes a column of text.
+
+    Raises
+    ------
+    DataError
+        If the file is absent, empty, damaged or in another encoding; if a column's name is
+        repeated; or if a row has too few or too many values, or leaves a quote open.
+    LimitError
+        If a zip archive would unpack to more than 20 GB.
+
+    Warns
+    -----
+    DataWarning
+        If text above the header is passed over. Giving ``header_row`` silences this.
+
+    See Also
+    --------
+    read_output : Read a CSV file that this package wrote.
 
     Examples
     --------
-    >>> lcf.datasets.people(100).to_csv("people.csv", sep=";", index=False)
-    >>> len(lcf.read_table("people.csv"))
-    100
+    >>> from pathlib import Path
+    >>> import lcformula as lcf
+    >>> text = "Export of 3 May\\n\\nid;last;zip\\n1;Müller;00731\\n2;Null;44122\\n"
+    >>> _ = Path("patients.csv").write_text(text, encoding="cp1252")
+    >>> lcf.read_table("patients.csv", encoding="cp1252", header_row=3)
+      id    last    zip
+    4  1  Müller  00731
+    5  2    Null  44122
     """
     path = Path(path)
     if not path.exists():
         raise DataError(f"There is no file {path}.")
+    # Some readers are imported late, so that a text file does not load their libraries.
     if path.is_dir():
         from lcformula.files.parquet import read_parquet_folder
 
         return read_parquet_folder(path)
-    content, path = _unpacked(path)
+    content, path = _unpack(path)
     ending = path.suffix.lower()
     if ending in (".parquet", ".pq"):
         from lcformula.files.parquet import read_parquet
 
         return read_parquet(content, path)
-    if ending in _WORKBOOKS:
+    if ending in _WORKBOOK_ENDINGS:
         from lcformula.files.workbooks import read_workbook
 
         return read_workbook(content, path, sheet, header_row, expect)
@@ -84,8 +129,8 @@ def read_table(
     return read_delimited(content, path, encoding, separator, header_row, expect)
 
 
-def _unpacked(path: Path) -> tuple[bytes, Path]:
-    """A file's content, and a name whose ending tells the content's format."""
+def _unpack(path: Path) -> tuple[bytes, Path]:
+    """A file's content, decompressed if need be, and a path whose ending gives its format."""
     content, ending = path.read_bytes(), path.suffix.lower()
     try:
         if ending in _CODECS:
@@ -101,8 +146,8 @@ def _unpacked(path: Path) -> tuple[bytes, Path]:
 
 
 def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
-    # macOS adds hidden files to every archive.
     files = [file for file in archive.infolist() if not file.is_dir()]
+    # Hidden files do not count, since macOS adds some to every archive.
     files = [file for file in files if not Path(file.filename).name.startswith(".")]
     if len(files) != 1:
         names = listing(file.filename for file in files) or "nothing"
@@ -114,40 +159,63 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
 
 
 def read_output(path: FilePath) -> pd.DataFrame:
-    """Read a CSV file that this package wrote, with its ids exactly as they were given.
+    """Read a CSV file that this package wrote, with its ids spelled as they were given.
+
+    In its CSV files, the package puts an apostrophe before any text that a spreadsheet would run
+    as a formula: text that starts with ``=``, ``+``, ``-`` or ``@``. This function takes the
+    apostrophe off again. Unlike ``pandas.read_csv``, it keeps ids such as ``007`` and ``NA``.
 
     Parameters
     ----------
-    path : path
+    path : str or path-like
+        A file such as the ``links.csv``, ``review.csv`` or ``clusters.csv`` of
+        :meth:`LinkageResults.save`, or one from :meth:`LinkageResults.review_sample`.
 
     Returns
     -------
     DataFrame
-        Scores, probabilities and weights are numbers, and all else is text.
+        The file's columns, with the rows numbered from 0. ``score``, ``probability`` and
+        ``weight`` are floats. All others are text, even ids that were given as numbers, and a
+        blank among them is the empty string.
+
+    See Also
+    --------
+    read_table : Read any other file.
 
     Examples
     --------
-    >>> lcf.dedupe(lcf.datasets.people(500), id="id").save("results")
-    >>> list(lcf.read_output("results/clusters.csv").columns)
+    >>> import lcformula as lcf
+    >>> people = lcf.datasets.people(500)
+    >>> people["id"] = people["id"].map("+{:04}".format)
+    >>> lcf.dedupe(people, id="id").save("results")
+    >>> clusters = lcf.read_output("results/clusters.csv")
+    >>> list(clusters.columns)
     ['id', 'cluster', 'probability']
+    >>> clusters["id"].head(3).tolist()
+    ['+0001', '+0002', '+0003']
     """
     frame = pd.read_csv(path, dtype=str, keep_default_na=False)
-    numbers = {name: float for name in ("score", "probability", "weight") if name in frame}
-    return without_guards(frame).astype(numbers)
+    dtypes = {name: float for name in NUMERIC_COLUMNS if name in frame}
+    return without_guards(frame).astype(dtypes)
 
 
 def files_among(sources: Sequence[Any]) -> tuple[Path, ...]:
+    """The absolute paths of those sources that are files, and not tables in memory."""
     return tuple(
         Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)
     )
 
 
 def is_spark(data: Any) -> bool:
+    """Whether ``data`` is a Spark DataFrame. This does not import pyspark, which is optional."""
     return type(data).__module__.startswith("pyspark.sql")
 
 
 def as_frame(data: Any, expect: Sequence[str] = ()) -> pd.DataFrame:
-    """From a DataFrame, a path, an Arrow-compatible table or a dictionary of columns."""
+    """A DataFrame from a DataFrame, a path, an Arrow-compatible table or a dict of columns.
+
+    ``expect`` holds names of columns, which help to find the header of a file.
+    """
     if isinstance(data, pd.DataFrame):
         return data
     if is_spark(data):
