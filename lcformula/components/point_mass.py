@@ -1,4 +1,4 @@
-"""The finite-mixture extension's masses on a single pattern."""
+"""The components that ``fm()`` adds, which put all their mass on a single pattern."""
 
 import numpy as np
 
@@ -6,5 +6,8 @@ from lcformula._typing import Array
 
 
 def point_mass_log_prob(pattern: Array, codes: Array) -> Array:
-    """0 for rows whose observed fields all equal ``pattern``, minus infinity for the rest."""
+    """The log probability of each row of the (rows, fields) array ``codes``.
+
+    It is 0 for rows whose observed fields all equal ``pattern``, and minus infinity for the rest.
+    """
     return np.where(((codes == pattern) | (codes < 0)).all(axis=1), 0.0, -np.inf)

@@ -11,59 +11,82 @@ import pandas as pd
 import patsy
 
 from lcformula import limits
+from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice, listing, shown
 from lcformula.files.columns import plain
+from lcformula.formula.design import patsy_design
 from lcformula.formula.expansion import Expander, Term
 from lcformula.formula.syntax import Node, parse, quote
 
-# The reference level, as patsy writes it: C(site, Treatment("rural")).
+# This matches the argument of C() that names a reference level, in any of these spellings:
+# C(site, Treatment("rural")), C(site, Treatment(reference="rural")), C(site, reference="rural").
 _REFERENCE = re.compile(
-    r""",\s*(?:Treatment\(\s*(?:reference\s*=)?|reference\s*=\s*(?P<plain>))\s*"""
-    r"""(?P<level>"[^"]*"|'[^']*'|[-+.\w]+)\s*(?(plain)|\))"""
+    r""",\s*(?:Treatment\(\s*(?:reference\s*=)?|reference\s*=\s*(?P<bare>))\s*"""
+    r"""(?P<level>"[^"]*"|'[^']*'|[-+.\w]+)\s*(?(bare)|\))"""
 )
+# This matches a stand-in in the name of one of patsy's columns: "x0", "x1[2]" or "x1[T.2]".
+_STAND_IN = re.compile(r"x(?P<position>\d+)(?:\[(?P<contrast>T\.)?(?P<code>\d+)])?")
+# A column with less than this share of text is taken for numbers with mistakes, not for categories.
+_MIN_TEXT_SHARE = 0.5
+
+# A formula declares a column as False if it is bare, as True if it is in C(), and as the name of
+# its reference level if C() gives one.
+Declaration = str | bool
 
 
 class _CovariateExpander(Expander):
+    """An expander that allows C(), and records which columns it declares categorical."""
+
     def __init__(self, formula: str, columns: Sequence[str]):
         super().__init__(formula, columns)
-        self.categorical: dict[str, str | bool] = {}
+        self.declarations: dict[str, Declaration] = {}
         self._references = {
-            m.start(): m["level"].strip("\"'") for m in _REFERENCE.finditer(formula)
+            match.start(): match["level"].strip("\"'") for match in _REFERENCE.finditer(formula)
         }
 
-    def call(self, node: Node) -> str:
+    def resolve_call(self, node: Node) -> str:
         if node.text != "C" or [child.kind for child in node.children] != ["name"]:
             raise self.error(
                 "The only function here is C(column). A formula is never evaluated: "
                 "add a transformed covariate to the table as a column.",
                 node,
             )
-        name = self.column(node.children[0])
-        inside = (
-            level for at, level in self._references.items() if node.span[0] < at < node.span[1]
-        )
-        self.categorical[name] = next(inside, self.categorical.get(name, True))
+        name = self.resolve_name(node.children[0])
+        start, end = node.span
+        levels = [level for offset, level in self._references.items() if start < offset < end]
+        if levels:
+            self.declarations[name] = levels[0]
+        else:
+            self.declarations.setdefault(name, True)
         return name
 
 
 def covariate_terms(
     text: str, columns: Sequence[str]
-) -> tuple[dict[str, str | bool], tuple[Term, ...]]:
-    """The columns used, each with whether C() has it or with its reference level; and the terms."""
-    tree, expander = (
-        parse(_REFERENCE.sub(lambda m: " " * len(m[0]), text)),
-        _CovariateExpander(text, columns),
-    )
+) -> tuple[dict[str, Declaration], tuple[Term, ...]]:
+    """The columns that a formula of covariates uses, each with its declaration; and its terms."""
+    # The parser knows no reference levels. Spaces take their place, so that every span stays true.
+    tree = parse(_REFERENCE.sub(lambda match: " " * len(match[0]), text))
     summands = tree.children if tree.kind == "sum" else (tree,)
-    terms = expander.terms([node for node in summands if (node.kind, node.text) != ("number", "1")])
-    return {name: expander.categorical.get(name, False) for term in terms for name in term}, tuple(
-        terms
-    )
+    expander = _CovariateExpander(text, columns)
+    terms = tuple(expander.expand([node for node in summands if not node.is_intercept]))
+    names = (name for term in terms for name in term)
+    return {name: expander.declarations.get(name, False) for name in names}, terms
 
 
 @dataclass(frozen=True)
 class Covariates:
-    """The terms of a prevalence formula, and the categories of its categorical columns."""
+    """A formula of covariates, with what is needed to code new data as the first data were.
+
+    Attributes
+    ----------
+    text : str
+        The formula as it was written.
+    terms : tuple of tuple of str
+        Its terms, without the intercept.
+    categories : dict
+        For each column used, its categories with the reference first, or None if it is numeric.
+    """
 
     text: str
     terms: tuple[Term, ...]
@@ -71,41 +94,26 @@ class Covariates:
 
     @classmethod
     def from_formula(cls, text: str, data: Any) -> "Covariates":
-        forced, terms = covariate_terms(text, list(data))
-        return cls(
-            text,
-            terms,
-            {name: _categories(plain(data[name]), is_forced) for name, is_forced in forced.items()},
-        )
+        """Read a formula, taking the categories from a DataFrame or a dict of Series."""
+        declarations, terms = covariate_terms(text, list(data))
+        categories = {
+            name: _categories(plain(data[name]), declaration)
+            for name, declaration in declarations.items()
+        }
+        return cls(text, terms, categories)
 
     @classmethod
     def of_column(cls, column: pd.Series) -> "Covariates":
-        """One column, as numbers or as categories."""
+        """The coding of one column, as numbers or as categories, without any terms."""
         return cls("", (), {str(column.name): _categories(plain(column), False)})
 
     def values(self, data: pd.DataFrame) -> pd.DataFrame:
-        """The covariates of ``data`` as numbers or category codes, NaN where blank."""
+        """The covariates of ``data`` as floats: numbers or category codes, and NaN where blank."""
         columns = {}
         for name, categories in self.categories.items():
             if name not in data:
                 raise DataError(f"The covariate {name!r} is not in the table.")
-            given = trimmed(plain(data[name]))
-            if categories is None:
-                coded = pd.to_numeric(given, errors="coerce").astype(float)
-            else:
-                codes = {_category_key(value): code for code, value in enumerate(categories)}
-                found = {
-                    value: codes.get(_category_key(value)) for value in given.dropna().unique()
-                }
-                coded = given.map(found).astype(float)
-            unknown = given.notna() & ~np.isfinite(coded)
-            if unknown.any():
-                known = "a finite number" if categories is None else f"one of {listing(categories)}"
-                raise DataError(
-                    f"The covariate {name!r} has {shown(given[unknown].tolist()[0])} in row "
-                    f"{data.index[unknown.to_numpy()][0]}, which is not {known}."
-                )
-            columns[name] = coded.to_numpy()
+            columns[name] = _encode(name, trimmed(plain(data[name])), categories)
         return pd.DataFrame(columns, index=data.index)
 
     def decode(self, values: pd.DataFrame) -> pd.DataFrame:
@@ -117,65 +125,97 @@ class Covariates:
         return decoded
 
     def design(self, values: pd.DataFrame) -> pd.DataFrame:
-        """patsy's design matrix for rows of :meth:`values`, the intercept first."""
-        names = list(self.categories)
-        factors, data = {}, {}
-        for place, (name, categories) in enumerate(self.categories.items()):
-            levels = None if categories is None else tuple(range(len(categories)))
-            factors[name] = patsy.LookupFactor(f"x{place}", levels is not None, levels=levels)
-            data[f"x{place}"] = values[name].to_numpy(dtype=float if levels is None else int)
-        width = sum(
-            math.prod([len(self.categories[n] or "1") for n in term]) for term in self.terms
-        )
-        limits.enforce(width, limits.PARAMETERS, "Columns of the covariates")
-        terms = [patsy.INTERCEPT, *(patsy.Term([factors[n] for n in term]) for term in self.terms)]
-        rows = pd.DataFrame(data, range(len(values)))
-        built = patsy.dmatrix(patsy.ModelDesc([], terms), rows, eval_env=patsy.EvalEnvironment([]))
+        """The treatment-coded design for rows of :meth:`values`, with the intercept first."""
+        factors, data, widths = {}, {}, {}
+        for position, (name, categories) in enumerate(self.categories.items()):
+            stand_in = f"x{position}"
+            codes = None if categories is None else tuple(range(len(categories)))
+            factors[name] = patsy.LookupFactor(stand_in, codes is not None, levels=codes)
+            data[stand_in] = values[name].to_numpy(dtype=float if codes is None else int)
+            widths[name] = len(codes) if codes else 1
+        max_columns = sum(math.prod(widths[name] for name in term) for term in self.terms)
+        limits.enforce(max_columns, limits.PARAMETERS, "Columns of the covariates")
+        terms = [[factors[name] for name in term] for term in self.terms]
+        design = patsy_design(terms, pd.DataFrame(data, range(len(values))))
+        labels = [_STAND_IN.sub(self._label, name) for name in design.design_info.column_names]
+        return pd.DataFrame(np.array(design), columns=labels)
 
-        def spelled_out(match: re.Match[str]) -> str:
-            name = names[int(match[1])]
-            categories = self.categories[name]
-            level = "" if categories is None else f"[{match[2] or ''}{categories[int(match[3])]}]"
-            return quote(name) + level
-
-        stand_in = re.compile(r"x(\d+)(?:\[(T\.)?(\d+)])?")
-        labels = [stand_in.sub(spelled_out, label) for label in built.design_info.column_names]
-        return pd.DataFrame(np.array(built), columns=labels)
+    def _label(self, stand_in: re.Match[str]) -> str:
+        """A stand-in in the user's words: "site[T.rural]" for "x1[T.2]"."""
+        name, categories = list(self.categories.items())[int(stand_in["position"])]
+        if categories is None:
+            return quote(name)
+        return f"{quote(name)}[{stand_in['contrast'] or ''}{categories[int(stand_in['code'])]}]"
 
 
 def trimmed(column: pd.Series) -> pd.Series:
+    """The column with its text stripped of padding, and with empty text as missing."""
     if column.dtype.kind in "iufb":
         return column
-    trimmed = column.astype(object).map(lambda v: (v.strip() or None) if isinstance(v, str) else v)
-    return trimmed.astype(object)
+
+    def trim(value: object) -> object:
+        return (value.strip() or None) if isinstance(value, str) else value
+
+    return column.astype(object).map(trim).astype(object)
+
+
+def _encode(name: str, column: pd.Series, categories: list[Any] | None) -> Array:
+    """One covariate as floats. A value that is neither blank nor known is an error."""
+    if categories is None:
+        numbers = pd.to_numeric(column, errors="coerce").astype(float)
+    else:
+        key_codes = {_category_key(value): code for code, value in enumerate(categories)}
+        codes = {value: key_codes.get(_category_key(value)) for value in column.dropna().unique()}
+        numbers = column.map(codes).astype(float)
+    is_unknown = column.notna() & ~np.isfinite(numbers)
+    if is_unknown.any():
+        expected = "a finite number" if categories is None else f"one of {listing(categories)}"
+        raise DataError(
+            f"The covariate {name!r} has {shown(column[is_unknown].tolist()[0])} in row "
+            f"{column.index[is_unknown.to_numpy()][0]}, which is not {expected}."
+        )
+    return numbers.to_numpy()
 
 
 def _category_key(value: object) -> str:
-    whole = isinstance(value, float) and value.is_integer()
-    return (f"{value:.0f}" if whole else str(value)).casefold()
+    """The text by which categories are matched, so that 2.0 is "2" and "Rural" is "rural"."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return (f"{value:.0f}" if is_whole else str(value)).casefold()
 
 
-def _categories(column: pd.Series, forced: str | bool) -> list[Any] | None:
-    """The categories in patsy's order, or None for a numeric covariate."""
+def _categories(column: pd.Series, declaration: Declaration) -> list[Any] | None:
+    """A covariate's categories with the reference first, or None if it is numeric."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        seen = column.cat.remove_unused_categories().cat.categories.tolist()
+        distinct = column.cat.remove_unused_categories().cat.categories.tolist()
     else:
-        given = trimmed(column).dropna()
-        numbers = pd.to_numeric(given, errors="coerce")
-        if numbers.notna().all() and column.dtype.kind != "b" and not forced:
+        values = trimmed(column).dropna()
+        if not declaration and column.dtype.kind != "b" and _is_numeric(values):
             return None
-        if 0 < numbers.isna().mean() < 0.5 and not forced:
-            raise DataError(
-                f"The covariate {column.name!r} mixes numbers with text: it has "
-                f"{shown(given[numbers.isna()].iloc[0])} in row {given.index[numbers.isna()][0]}. "
-                f"Correct it, or write C({column.name})."
-            )
-        seen = sorted(given.unique().tolist(), key=lambda v: (isinstance(v, str), v))
-    distinct: dict[str, Any] = {}
-    for value in seen:
-        storable = value if isinstance(value, int | float | str) else str(value)
-        distinct.setdefault(_category_key(value), storable)
-    if isinstance(forced, str):
-        check_choice(f"The reference level of {column.name}", forced.casefold(), distinct)
-        distinct = {forced.casefold(): None} | distinct
-    return list(distinct.values())
+        distinct = sorted(values.unique().tolist(), key=numbers_before_text)
+    categories: dict[str, Any] = {}
+    for value in distinct:
+        # A saved model holds the categories as JSON.
+        json_value = value if isinstance(value, int | float | str) else str(value)
+        categories.setdefault(_category_key(value), json_value)
+    if isinstance(declaration, str):
+        reference = declaration.casefold()
+        check_choice(f"The reference level of {column.name}", reference, categories)
+        categories = {reference: categories.pop(reference), **categories}
+    return list(categories.values())
+
+
+def numbers_before_text(value: Any) -> tuple[bool, Any]:
+    """A key that sorts a mixture of numbers and text."""
+    return isinstance(value, str), value
+
+
+def _is_numeric(values: pd.Series) -> bool:
+    """Whether all the values are numbers. A little text among numbers is an error."""
+    is_text = pd.to_numeric(values, errors="coerce").isna()
+    if 0 < is_text.mean() < _MIN_TEXT_SHARE:
+        raise DataError(
+            f"The covariate {values.name!r} mixes numbers with text: it has "
+            f"{shown(values[is_text].iloc[0])} in row {values.index[is_text][0]}. "
+            f"Correct it, or write C({values.name})."
+        )
+    return not is_text.any()

@@ -2,20 +2,32 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import patsy
 
 from lcformula._typing import Array
 
+# These are the positions of some fields in their group, or a level code for each of some fields.
 Positions = tuple[int, ...]
+
+# Selection and bootstraps rebuild the same few designs, and patsy is slow. A design can be large,
+# so only this many are kept.
+_CACHED_DESIGNS = 64
+# patsy names a column like "x0[T.1]:x2[T.3]". This matches one field's position and level there.
+_CODED_LEVEL = re.compile(r"x(\d+)\[T\.(\d+)]")
 
 
 class GridDesign(NamedTuple):
-    """A treatment-coded matrix with a row for every cell, and no intercept.
+    """A treatment-coded design, without an intercept.
 
-    ``columns`` gives, for each term, the matrix column of each combination of its fields' levels.
+    Attributes
+    ----------
+    matrix : (cells, columns) array
+        It has a row for each row of :func:`grid`, and is read-only because it is cached.
+    columns : dict
+        ``columns[term][levels]`` is the column for those levels of the term's fields.
     """
 
     matrix: Array
@@ -23,26 +35,35 @@ class GridDesign(NamedTuple):
 
 
 def grid(shape: Positions) -> Array:
-    """Every combination of levels, a row each, the last field varying fastest."""
+    """Every combination of levels as a (cells, fields) array, the last field varying fastest."""
     return np.indices(shape).reshape(len(shape), -1).T
 
 
-@lru_cache(maxsize=64)
-def grid_design(shape: Positions, terms: tuple[Positions, ...]) -> GridDesign:
-    """The design of main effects and ``terms``, which name fields by their place in ``shape``."""
+@lru_cache(maxsize=_CACHED_DESIGNS)
+def grid_design(shape: Positions, interactions: tuple[Positions, ...]) -> GridDesign:
+    """The design of all main effects and of ``interactions``.
+
+    ``shape`` has each field's number of levels. An interaction lists its fields' positions in
+    ``shape``, in rising order.
+    """
     factors = [
-        patsy.LookupFactor(f"x{place}", force_categorical=True, levels=tuple(range(size)))
-        for place, size in enumerate(shape)
+        patsy.LookupFactor(f"x{position}", force_categorical=True, levels=tuple(range(size)))
+        for position, size in enumerate(shape)
     ]
-    wanted = [(place,) for place in range(len(shape))] + list(terms)
-    termlist = [patsy.INTERCEPT, *(patsy.Term([factors[p] for p in term]) for term in wanted)]
-    cells = {f"x{place}": levels for place, levels in enumerate(grid(shape).T)}
-    built = patsy.dmatrix(patsy.ModelDesc([], termlist), cells, eval_env=patsy.EvalEnvironment([]))
-    columns: dict[Positions, dict[Positions, int]] = {term: {} for term in wanted}
-    for column, name in enumerate(built.design_info.column_names[1:]):
-        coded = sorted((int(p), int(level)) for p, level in re.findall(r"x(\d+)\[T\.(\d+)]", name))
-        term, levels = zip(*coded, strict=True)
+    terms = [(position,) for position in range(len(shape))] + list(interactions)
+    cells = {f"x{position}": levels for position, levels in enumerate(grid(shape).T)}
+    design = patsy_design([[factors[position] for position in term] for term in terms], cells)
+    columns: dict[Positions, dict[Positions, int]] = {term: {} for term in terms}
+    for column, name in enumerate(design.design_info.column_names[1:]):
+        parts = sorted((int(field), int(level)) for field, level in _CODED_LEVEL.findall(name))
+        term, levels = zip(*parts, strict=True)
         columns[term][levels] = column
-    matrix = np.array(built)[:, 1:]
+    matrix = np.array(design)[:, 1:]
     matrix.flags.writeable = False
     return GridDesign(matrix, columns)
+
+
+def patsy_design(terms: list[list[patsy.LookupFactor]], data: Any) -> patsy.DesignMatrix:
+    """patsy's matrix for an intercept and ``terms``. It can look up nothing but ``data``."""
+    description = patsy.ModelDesc([], [patsy.INTERCEPT, *map(patsy.Term, terms)])
+    return patsy.dmatrix(description, data, eval_env=patsy.EvalEnvironment([]))
