@@ -10,17 +10,26 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.patterns.fields import Field
 
+# A rule is the positions of the fields on which a pair must agree fully.
 BlockedFields = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Blocking:
-    """Rules, each a set of fields that must all agree fully, of which a candidate meets one.
+    """The rules by which pairs entered a table. A candidate is a pair that meets any of them.
 
-    A pattern that meets none enters with probability ``fraction``, as part of a random sample of
-    all pairs. ``population`` then holds, for each pattern, the number of all pairs that have its
-    set of missing fields, and ``candidates`` how many pairs are to be scored. Those can differ from
-    the pairs that are counted, since keys such as a prefix are no function of the pattern.
+    Attributes
+    ----------
+    rules : tuple of tuple of int
+        For each rule, the positions of the fields that must all agree fully.
+    fraction : float
+        The probability with which a pair that meets no rule entered the table, as part of a random
+        sample of all pairs.
+    population : (patterns,) array, optional
+        With such a sample, the number of all pairs that have each pattern's missing fields.
+    candidates : (patterns,) array, optional
+        How many pairs of each pattern are to be scored. This can differ from the number counted,
+        because a pattern does not show whether a pair shares a key such as a prefix.
     """
 
     rules: tuple[BlockedFields, ...]
@@ -29,30 +38,35 @@ class Blocking:
     candidates: Array | None = None
 
     def take(self, patterns: Array) -> "Blocking":
-        own = (
-            None if part is None else part[patterns] for part in (self.population, self.candidates)
-        )
-        return Blocking(self.rules, self.fraction, *own)
+        """The same rules, for a table of only these patterns."""
+        population = None if self.population is None else self.population[patterns]
+        candidates = None if self.candidates is None else self.candidates[patterns]
+        return Blocking(self.rules, self.fraction, population, candidates)
 
     def is_candidate(self, fields: Sequence[Field], codes: Array) -> Array:
+        """Whether each row of the (patterns, fields) array ``codes`` meets any rule."""
         agrees = codes == np.array([field.top for field in fields])
-        met = [agrees[:, list(rule)].all(axis=1) for rule in self.rules]
-        return np.any([np.zeros(len(codes), dtype=bool), *met], axis=0)
+        meets_rule = np.zeros(len(codes), dtype=bool)
+        for rule in self.rules:
+            meets_rule |= agrees[:, list(rule)].all(axis=1)
+        return meets_rule
 
     def inclusion(self, fields: Sequence[Field], codes: Array) -> Array:
         """The probability that a pair with each pattern is in the table."""
         return np.where(self.is_candidate(fields, codes), 1.0, self.fraction)
 
-    def expansion(self, observed: Array) -> dict[frozenset[int], int]:
-        """ "Meets a rule" as a signed sum of events "these fields all agree".
+    def expansion(self, is_observed: Array) -> dict[frozenset[int], int]:
+        """Write the event that a pair meets any rule as a signed sum, by inclusion-exclusion.
 
-        This is inclusion-exclusion over the rules whose fields are all ``observed``.
+        Each key is the event that those fields all agree, and its value is its coefficient. A
+        missing field meets no rule, so only rules whose fields all have ``is_observed`` count.
         """
-        signs: Counter[frozenset[int]] = Counter()
+        coefficients: Counter[frozenset[int]] = Counter()
         for rule in map(frozenset, self.rules):
-            if observed[list(rule)].all():
-                overlaps = [(event | rule, -sign) for event, sign in signs.items() if sign]
+            if is_observed[list(rule)].all():
+                overlaps = [(event | rule, -sign) for event, sign in coefficients.items() if sign]
                 for event, sign in [(rule, 1), *overlaps]:
-                    signs[event] += sign
-                limits.enforce(len(signs), limits.GROUP_CELLS, "Overlaps of the blocking rules")
-        return {event: sign for event, sign in signs.items() if sign}
+                    coefficients[event] += sign
+                what = "Overlaps of the blocking rules"
+                limits.enforce(len(coefficients), limits.GROUP_CELLS, what)
+        return {event: sign for event, sign in coefficients.items() if sign}

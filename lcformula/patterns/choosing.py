@@ -1,16 +1,15 @@
-"""Which columns of a table are its fields, and what they are about."""
+"""Decide which columns of a table are its fields, and whether they describe pairs or tests."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import pandas as pd
 
 from lcformula import limits
 from lcformula.exceptions import DataError, listing, warn
 from lcformula.formula.description import Formula, describe
 from lcformula.patterns.fields import FactorizedColumn, Field, value_key
 from lcformula.patterns.spellings import (
+    keys_by_field,
     refuse_missing_codes,
     unknown_positive,
     with_positives,
@@ -22,47 +21,16 @@ _ID_NAME = re.compile(r"(?i)(.*[_ ])?id([_ ].*)?|index|row|unnamed.*")
 _RECORD_NAME = re.compile(
     r"(?i)name|birth|dob|ssn|zip|post_?code|addr|street|phone|^tel$|^gamma_|^(first|last)$"
 )
+# Few studies of diagnostic tests have this many subjects, and few linkages have fewer pairs. A
+# wrong guess can be put right with about=.
 _MANY_PAIRS = 50_000
-
-
-def fields_of(
-    columns: list[FactorizedColumn],
-    missing: str,
-    positives: Mapping[str, tuple[Any, ...]],
-    classes: int,
-) -> list[Field]:
-    fields = [column.field(missing) for column in columns]
-    for field, column in zip(fields, columns, strict=True):
-        refuse_missing_codes(field, column)
-    fields = with_positives(fields, positives)
-    # Fields that all have the same two words are results. Categoricals are taken as nominal.
-    are_alike = len({tuple(map(value_key, field.levels)) for field in fields}) == 1
-    is_declared = any(isinstance(column.series.dtype, pd.CategoricalDtype) for column in columns)
-    if classes == 2 and are_alike and not is_declared and (error := unknown_positive(fields)):
-        raise error
-    return fields
-
-
-def subject(fields: list[Field], observations: float, is_blocked: bool) -> str:
-    """Tables of pairs are large, or blocked, or have the columns of personal records."""
-    is_of_records = any(_RECORD_NAME.search(f.name) for f in fields if not f.is_group)
-    return "pairs" if is_blocked or is_of_records or observations >= _MANY_PAIRS else "tests"
-
-
-def without_others(
-    columns: list[FactorizedColumn], description: Formula, may_drop: bool
-) -> list[FactorizedColumn]:
-    """A survey's ids and clusters are left out. In other tables such a column is an error."""
-    odd = [c.name for c in columns if c.name not in description.mentioned and _is_id_or_count(c)]
-    if odd and not may_drop:
-        raise DataError(
-            f"Column {odd[0]!r} looks like an id, a count or a score, not a field. If it "
-            f"counts the rows, pass freq_weights={odd[0]!r} (--counts). To leave it out, "
-            'list the fields: fields=[...] (--fields), or "a + b + c" in the formula.'
-        )
-    if odd:
-        warn(f"These columns look like ids or measurements, and are no fields: {listing(odd)}.")
-    return [column for column in columns if column.name not in odd]
+# Levels lie close together, and counts and scores do not. Whole numbers are scattered if their
+# range is above this and above twice their number. A scale from 0 to 10 can thus have gaps.
+_MAX_LEVEL_RANGE = 10
+# Up to this many values may be a 0, a 1 and codes for a missing result, however far apart.
+_MAX_BINARY_VALUES = 4
+# In a table of up to this many rows, a true field may well have another level in every row.
+_FEW_ROWS = 7
 
 
 def field_names(
@@ -72,33 +40,99 @@ def field_names(
     reserved: set[str],
     classes: int,
 ) -> tuple[list[str], Formula]:
+    """The names of a table's fields, and the parsed formula.
+
+    If ``fields`` or the formula lists any, they are those listed and those in the formula's terms.
+    Otherwise they are all the ``columns`` that are not ``reserved`` for another use.
+    """
     if isinstance(fields, str):
         raise DataError(f"fields= takes a list of names, such as [{fields!r}, ...].")
-    listed = [column_name(columns, name) for name in ([] if fields is None else fields)]
-    if reserved.intersection(listed):
-        clash = listing(sorted(reserved.intersection(listed)))
-        raise DataError(f"{clash} cannot be both a field and a count, label or covariate.")
-    available = [name for name in columns if name not in reserved]
-    description = describe(formula, available, classes)
-    chosen = list(dict.fromkeys([*listed, *description.mentioned]))
-    names = chosen if fields is not None or description.lists_fields else available
+    listed = [] if fields is None else [column_name(columns, name) for name in fields]
+    if clashes := reserved.intersection(listed):
+        raise DataError(
+            f"{listing(sorted(clashes))} cannot be both a field and a count, label or covariate."
+        )
+    names = [name for name in columns if name not in reserved]
+    description = describe(formula, names, classes)
+    if fields is not None or description.lists_fields:
+        names = list(dict.fromkeys([*listed, *description.mentioned]))
     if not names:
         raise DataError("The table has no fields.")
     return names, description
+
+
+def without_ids_and_counts(
+    columns: list[FactorizedColumn], description: Formula, may_drop: bool
+) -> list[FactorizedColumn]:
+    """The columns that look like fields, or that the formula names.
+
+    Any other is an error, since it may hold counts that the user forgot to declare. With
+    ``may_drop``, as for the ids and clusters of a survey, it is left out with a warning.
+    """
+    suspects = [
+        column.name
+        for column in columns
+        if column.name not in description.mentioned and _is_id_or_count(column)
+    ]
+    if suspects and not may_drop:
+        raise DataError(
+            f"Column {suspects[0]!r} looks like an id, a count or a score, not a field. If it "
+            f"counts the rows, pass freq_weights={suspects[0]!r} (--counts). To leave it out, "
+            'list the fields: fields=[...] (--fields), or "a + b + c" in the formula.'
+        )
+    if suspects:
+        warn(
+            f"These columns look like ids or measurements, and are no fields: {listing(suspects)}."
+        )
+    return [column for column in columns if column.name not in suspects]
 
 
 def _is_id_or_count(column: FactorizedColumn) -> bool:
     distinct = len(column.values)
     if distinct <= 2:
         return False
-    keys = map(value_key, column.values[: limits.LEVELS])
-    whole = [key for key in keys if isinstance(key, int)]
+    if _COUNT_NAME.fullmatch(column.name) or _ID_NAME.fullmatch(column.name):
+        return True
+    if distinct > limits.LEVELS or distinct == len(column.codes) > _FEW_ROWS:
+        return True
+    integers = {key for key in map(value_key, column.values) if isinstance(key, int)}
     # One or two stray numbers are codes for a missing result, which have an error of their own.
-    scattered = (
-        not (distinct <= 4 and {0, 1} <= set(whole))
-        and bool(whole)
-        and max(whole) - min(whole) > max(10, 2 * distinct)
-    )
-    unique = distinct == len(column.codes) > 7 or distinct > limits.LEVELS
-    is_named = _COUNT_NAME.fullmatch(column.name) or _ID_NAME.fullmatch(column.name)
-    return bool(is_named) or scattered or unique
+    if not integers or (distinct <= _MAX_BINARY_VALUES and {0, 1} <= integers):
+        return False
+    return max(integers) - min(integers) > max(_MAX_LEVEL_RANGE, 2 * distinct)
+
+
+def read_fields(
+    columns: list[FactorizedColumn], missing: str, positive: Any, na_values: Any, classes: int
+) -> list[Field]:
+    """The field of each column, under these options of ``lca``.
+
+    The columns themselves are told to count ``na_values`` as blank from now on.
+    """
+    names = [column.name for column in columns]
+    blanks = keys_by_field(na_values, names, "na_values")
+    for column in columns:
+        column.count_as_blank(blanks[column.name])
+    positives = keys_by_field(positive, names, "positive")
+    fields = [column.infer_field(missing) for column in columns]
+    for field, column in zip(fields, columns, strict=True):
+        refuse_missing_codes(field, column)
+    fields = with_positives(fields, positives)
+    # Fields that all have the same two words are test results, so one word must be the positive
+    # one. A user who gave categoricals, though, is taken to mean nominal fields.
+    share_levels = len({tuple(map(value_key, field.levels)) for field in fields}) == 1
+    has_categorical = any(column.is_categorical for column in columns)
+    if classes == 2 and share_levels and not has_categorical:
+        error = unknown_positive(fields)
+        if error is not None:
+            raise error
+    return fields
+
+
+def guess_subject(fields: list[Field], observations: float, is_blocked: bool) -> str:
+    """Whether a table is about "pairs" or "tests".
+
+    A table of pairs is large, or blocked, or has fields that are named as in personal records.
+    """
+    has_record_name = any(_RECORD_NAME.search(field.name) for field in fields if not field.is_group)
+    return "pairs" if is_blocked or has_record_name or observations >= _MANY_PAIRS else "tests"

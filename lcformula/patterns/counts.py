@@ -1,4 +1,4 @@
-"""Columns of counts, sampling weights and labels."""
+"""Read columns of counts, sampling weights and labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,65 +7,85 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, shown
+from lcformula.exceptions import DataError, listing, shown
 from lcformula.patterns.fields import FactorizedColumn, Field
 from lcformula.patterns.table import column_of
 
+# labels= names one column of 1, 0 and blanks, or two that count matches and non-matches.
 Labels = str | Sequence[str]
+
+# Labels may exceed their row's count by this share, which allows for rounding and nothing more.
+_LABEL_TOLERANCE = 1e-9
 
 
 def read_counts(data: pd.DataFrame, source: Any, option: str, blank_is_zero: bool = False) -> Array:
-    """Non-negative numbers from a column's name or from an array; ones if ``source`` is None."""
+    """A finite, non-negative float for each row of ``data``.
+
+    ``source`` is a column's name, an array, or None for ones. ``option`` is the name of the
+    argument that the user gave it as, for errors.
+    """
     if source is None:
         return np.ones(len(data))
-    if isinstance(source, str):
-        column = column_of(data, source)
-    elif np.ndim(source) != 1 or len(source) != len(data):
-        raise DataError(f"{option}= takes a column's name, or one number for each of the rows.")
-    elif isinstance(source, pd.Series) and not source.index.equals(data.index):
-        raise DataError(f"The index of {option}= differs from the table's.")
-    else:
-        column = pd.Series(np.asarray(source), index=data.index, name=option)
-    if column.dtype.kind in "iufb":
-        counts = np.array(column.values, dtype=float)
-        blank = np.isnan(counts)
-    else:
-        codes = pd.factorize(column, use_na_sentinel=False)[0]
-        distinct = column.iloc[np.unique(codes, return_index=True)[1]]
-        text = distinct.astype("string[python]").str.strip().fillna("")
-        counts, blank = _parse_numbers(text)[codes], (text == "").to_numpy(dtype=bool)[codes]
+    column = _source_column(data, source, option)
+    counts, is_blank = _as_floats(column)
     if blank_is_zero:
-        counts = np.where(blank, 0.0, counts)
-    bad = ~(np.isfinite(counts) & (counts >= 0))
-    if bad.any():
-        row = int(np.argmax(bad))
-        found = "a blank" if blank[row] else shown(column.iloc[[row]].tolist()[0])
+        counts = np.where(is_blank, 0.0, counts)
+    is_invalid = ~(np.isfinite(counts) & (counts >= 0))
+    if is_invalid.any():
+        row = int(np.argmax(is_invalid))
+        culprit = "a blank" if is_blank[row] else shown(column.iloc[[row]].tolist()[0])
         raise DataError(
-            f"Column {column.name!r} has {found} in row {data.index[row]}. "
+            f"Column {column.name!r} has {culprit} in row {data.index[row]}. "
             "It needs finite numbers of 0 or more."
         )
     return counts
 
 
+def _source_column(data: pd.DataFrame, source: Any, option: str) -> pd.Series:
+    if isinstance(source, str):
+        return column_of(data, source)
+    if np.ndim(source) != 1 or len(source) != len(data):
+        raise DataError(f"{option}= takes a column's name, or one number for each of the rows.")
+    if isinstance(source, pd.Series) and not source.index.equals(data.index):
+        raise DataError(f"The index of {option}= differs from the table's.")
+    return pd.Series(np.asarray(source), index=data.index, name=option)
+
+
+def _as_floats(column: pd.Series) -> tuple[Array, Array]:
+    """A column's numbers, with NaN where there is none; and whether each row is blank."""
+    if column.dtype.kind in "iufb":
+        numbers = np.array(column.values, dtype=float)
+        return numbers, np.isnan(numbers)
+    # Each distinct text is parsed once. It keeps the label of its first row, for errors.
+    codes = pd.factorize(column, use_na_sentinel=False)[0]
+    distinct = column.iloc[np.unique(codes, return_index=True)[1]]
+    text = distinct.astype("string[python]").str.strip().fillna("")
+    return _parse_numbers(text)[codes], (text == "").to_numpy(dtype=bool)[codes]
+
+
 def _parse_numbers(text: pd.Series) -> Array:
-    """Numbers as spreadsheets write them, with thousands separators or a decimal comma."""
-    readings = []
-    for point, group in (".,", ",."):
-        grouped = rf"[1-9]\d{{0,2}}(?:[{group}'\u2019\s]\d{{3}})+"
-        fits = text.str.fullmatch(rf"[-+]?(?:{grouped}|\d*)(?:[{point}]\d*)?(?:[eE][-+]?\d+)?")
-        plain = text.str.replace(rf"[{group}'\u2019\s]", "", regex=True).str.replace(point, ".")
-        readings.append(
-            pd.to_numeric(plain.where(fits), errors="coerce").to_numpy(float, na_value=np.nan)
-        )
-    with_point, with_comma = readings
-    unread = np.isnan(readings).sum(axis=1)
-    # 48,981 is taken for thousands, but 48.981 could well be either.
-    if unread[0] == unread[1] and (doubt := with_comma > with_point).any():
+    """Numbers as spreadsheets write them, with whichever decimal mark makes more of them valid."""
+    with_point = _parse_with_marks(text, decimal=".", thousands=",")
+    with_comma = _parse_with_marks(text, decimal=",", thousands=".")
+    point_failures, comma_failures = np.isnan(with_point).sum(), np.isnan(with_comma).sum()
+    # In a tie 48,981 is taken for thousands, but 48.981 could well be either.
+    if point_failures == comma_failures and (is_ambiguous := with_comma > with_point).any():
         raise DataError(
-            f"Column {text.name!r} has {text[doubt].iloc[0]!r} in row {text.index[doubt][0]}, "
-            "where the point could mark thousands or decimals. Save it without separators."
+            f"Column {text.name!r} has {text[is_ambiguous].iloc[0]!r} in row "
+            f"{text.index[is_ambiguous][0]}, where the point could mark thousands or decimals. "
+            "Save it without separators."
         )
-    return readings[unread.argmin()]
+    return with_point if point_failures <= comma_failures else with_comma
+
+
+def _parse_with_marks(text: pd.Series, decimal: str, thousands: str) -> Array:
+    """The numbers, or NaN for text that is none. Apostrophes and spaces can mark thousands too."""
+    separator = rf"[{thousands}'\u2019\s]"
+    grouped_digits = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+"
+    number = rf"[-+]?(?:{grouped_digits}|\d*)(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?"
+    standard = text.str.replace(separator, "", regex=True).str.replace(decimal, ".")
+    numbers = pd.to_numeric(standard.where(text.str.fullmatch(number)), errors="coerce")
+    return numbers.to_numpy(float, na_value=np.nan)
 
 
 def label_columns(labels: Labels | None) -> list[str]:
@@ -82,19 +102,50 @@ def label_columns(labels: Labels | None) -> list[str]:
 
 
 def read_labels(data: pd.DataFrame, labels: Labels, counts: Array) -> Array:
-    """For each row, how many pairs are known non-matches and how many are known matches."""
+    """Each row's number of known non-matches and of known matches, as a (rows, 2) array.
+
+    A single column of labels applies to all the ``counts`` pairs of its row.
+    """
     names = label_columns(labels)
     if len(names) == 1:
         status = Field(names[0], (0, 1)).encode(FactorizedColumn(column_of(data, names[0])))
         return (status[:, None] == np.arange(2)) * counts[:, None]
-    columns = [read_counts(data, name, "labels", blank_is_zero=True) for name in names]
-    return np.column_stack(columns[::-1])
+    matches, nonmatches = (read_counts(data, name, "labels", blank_is_zero=True) for name in names)
+    return np.column_stack([nonmatches, matches])
 
 
 def read_sampling_weights(data: pd.DataFrame, source: Any, labelled: Array, option: str) -> Array:
-    """Sampling weights, which every labelled row must have."""
+    """As :func:`read_counts`, for sampling weights. Only a row without labels may lack one."""
     weights = read_counts(data, source, option, blank_is_zero=True)
-    lacking = labelled.any(axis=1) & (weights == 0)
-    if lacking.any():
-        raise DataError(f"Row {data.index[lacking][0]} has a label but no sampling weight.")
+    lacks_weight = labelled.any(axis=1) & (weights == 0)
+    if lacks_weight.any():
+        raise DataError(f"Row {data.index[lacks_weight][0]} has a label but no sampling weight.")
     return weights
+
+
+def read_weighted_labels(
+    data: pd.DataFrame, labels: Labels | None, label_weights: Any, counts: Array
+) -> Array | None:
+    """The labels that a model is fitted to, as from :func:`read_labels`; or None if it has none.
+
+    With ``label_weights`` they are weighted for a pseudo-likelihood, and scaled so that their
+    total is their effective sample size.
+    """
+    if labels is None:
+        if label_weights is not None:
+            raise DataError("label_weights= needs labels=.")
+        return None
+    labelled = read_labels(data, labels, counts)
+    sizes = labelled.sum(axis=1)
+    has_too_many = sizes > counts * (1 + _LABEL_TOLERANCE)
+    if has_too_many.any():
+        raise DataError(
+            f"Row {data.index[has_too_many][0]} has more labelled pairs in "
+            f"{listing(label_columns(labels))} than its count."
+        )
+    if label_weights is None:
+        return labelled
+    weights = read_sampling_weights(data, label_weights, labelled, "label_weights")
+    if not sizes.any():
+        return labelled
+    return labelled * (weights * (sizes @ weights) / (sizes @ weights**2))[:, None]

@@ -1,4 +1,4 @@
-"""Spark DataFrames of comparisons: counted on Spark for a fit, and scored there."""
+"""Work with Spark DataFrames. pyspark is optional, so each function imports it when called."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from lcformula import exceptions, limits
+from lcformula import exceptions
 from lcformula.files.columns import from_arrow
 
 
 def column(name: str) -> Any:
-    """A column by its literal name, dots and all."""
+    """The Spark column of this literal name, in which a dot does not select a part."""
     from pyspark.sql import functions as sql
 
     return sql.col("`" + name.replace("`", "``") + "`")
@@ -20,64 +20,46 @@ def column(name: str) -> Any:
 
 @contextmanager
 def own_errors() -> Iterator[None]:
-    """Raise an error of ours from an executor as itself, without Spark's stack trace."""
+    """If an executor raises one of this package's errors, raise it here without Spark's trace."""
     from pyspark.errors import PySparkException
 
     try:
         yield
     except PySparkException as error:
-        found = re.search(r"^lcformula\.exceptions\.(\w+): (.*)", str(error), re.MULTILINE)
-        if found is None:
+        match = re.search(r"^lcformula\.exceptions\.(\w+): (.*)", str(error), re.MULTILINE)
+        if match is None:
             raise
-        raise getattr(exceptions, found[1])(found[2]) from None
-
-
-def collapse(
-    data: Any, keys: Sequence[str], sums: Sequence[str], rows: str, never_blank: str | None
-) -> pd.DataFrame:
-    """The distinct rows of ``keys``, with the ``sums``, and their number in the column ``rows``.
-
-    A group with a negative number sums to it, and one with a blank in ``never_blank`` to a blank,
-    so that the usual checks see the fault.
-    """
-    from pyspark.sql import functions as sql
-
-    totals = [sql.count("*").alias(rows)]
-    for name in sums:
-        number = sql.nanvl(column(name).cast("double"), sql.lit(None))
-        total = sql.sum(number)
-        if name == never_blank:
-            total = sql.when(sql.count(number) == sql.count("*"), total)
-        totals.append(sql.when(sql.min(number) < 0, sql.min(number)).otherwise(total).alias(name))
-    grouped = data.groupBy(*map(column, keys)).agg(*totals)
-    table = grouped.limit(limits.PATTERNS_FROM_SPARK + 1).toArrow()
-    advice = "List the fields, so as to leave out ids."
-    limits.enforce(len(table), limits.PATTERNS_FROM_SPARK, "Distinct rows from Spark", advice)
-    return from_arrow(table.sort_by([(name, "ascending") for name in keys]))
+        raise getattr(exceptions, match[1])(match[2]) from None
 
 
 def with_columns(
-    data: Any, names: Sequence[str], kind: str, compute: Callable[[pd.DataFrame], Any]
+    data: Any, names: Sequence[str], dtype: str, compute: Callable[[pd.DataFrame], Any]
 ) -> Any:
-    """``data`` with further columns of one Spark type, computed a batch at a time."""
+    """A Spark DataFrame with further columns, all of the ``dtype`` "double" or "long".
+
+    ``compute`` takes a batch of rows as a pandas DataFrame, and returns a column for each of
+    ``names``. A column that already has one of those names is replaced.
+    """
     import pyarrow as pa
     from pyspark.sql.types import DoubleType, LongType, StructField, StructType
 
-    # mapInArrow cannot resolve names with dots, so the columns travel under plain ones.
-    plain = data.toDF(*(f"c{place}" for place in range(len(data.columns))))
-    # An earlier prediction is replaced, but Spark must not drop a name in another case with it.
-    plain = plain.drop(*(f"c{place}" for place, name in enumerate(data.columns) if name in names))
-    given = [name for name in data.columns if name not in names]
-    taken = {name.casefold() for name in given}
-    names = [f"predicted_{name}" if name.casefold() in taken else name for name in names]
-    own_type = {"double": DoubleType(), "long": LongType()}[kind]
-    added = [StructField(f"new{place}", own_type) for place in range(len(names))]
+    # mapInArrow cannot resolve names with dots, so the columns travel under aliases.
+    aliases = [f"c{position}" for position in range(len(data.columns))]
+    replaced = [alias for alias, name in zip(aliases, data.columns, strict=True) if name in names]
+    aliased = data.toDF(*aliases).drop(*replaced)
+    kept_names = [name for name in data.columns if name not in names]
+    # Spark ignores letter case, so a new name must differ from the others in more than that.
+    folded_names = {name.casefold() for name in kept_names}
+    new_names = [f"predicted_{name}" if name.casefold() in folded_names else name for name in names]
+    spark_type = {"double": DoubleType(), "long": LongType()}[dtype]
+    new_fields = [StructField(f"new{position}", spark_type) for position in range(len(names))]
 
     def extend(batches: Iterator[Any]) -> Iterator[Any]:
         for batch in batches:
-            values = pd.DataFrame(compute(from_arrow(batch.rename_columns(given))))
-            for field, (_, own) in zip(added, values.items(), strict=True):
-                batch = batch.append_column(field.name, pa.array(own.to_numpy()))
+            new_columns = pd.DataFrame(compute(from_arrow(batch.rename_columns(kept_names))))
+            for field, (_, values) in zip(new_fields, new_columns.items(), strict=True):
+                batch = batch.append_column(field.name, pa.array(values.to_numpy()))
             yield batch
 
-    return plain.mapInArrow(extend, StructType([*plain.schema.fields, *added])).toDF(*given, *names)
+    schema = StructType([*aliased.schema.fields, *new_fields])
+    return aliased.mapInArrow(extend, schema).toDF(*kept_names, *new_names)

@@ -19,12 +19,24 @@ from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.distinct import distinct_rows
 from lcformula.patterns.fields import MISSING, FactorizedColumn, Field, decode_patterns
 
+# Scaled survey weights are summed to this many decimals, which removes only rounding error.
+_NOBS_DECIMALS = 6
+# The number of cells is capped at this, which fits a 64-bit integer and exceeds any model's size.
+_MAX_CELLS = 1e18
+
 
 class Rows(NamedTuple):
-    """Patterns whose probability is wanted. A MISSING code stands for any level.
+    """Patterns whose probability is wanted.
 
-    ``design`` holds each row's covariates, the intercept first. Without it, probabilities are
-    conditional on the class. ``known`` restricts a row to one class, or to none with -1.
+    Attributes
+    ----------
+    codes : (rows, fields) array
+        The level codes. MISSING stands for any level.
+    design : (rows, columns) array, optional
+        Each row's covariates, the intercept first. Without it, probabilities are conditional on
+        the class.
+    known : (rows,) array, optional
+        The class to which each row is restricted, or -1 if it may be in any.
     """
 
     codes: Array
@@ -32,12 +44,16 @@ class Rows(NamedTuple):
     known: Array | None = None
 
     def take(self, index: Array | slice) -> "Rows":
-        design, known = (None if part is None else part[index] for part in self[1:])
-        return Rows(self.codes[index], design, known)
+        """The rows at ``index``."""
+        return Rows(self.codes[index], _take(self.design, index), _take(self.known, index))
 
 
 class Strata(NamedTuple):
-    """The groups that the likelihood conditions on: same missing fields, same covariates."""
+    """The groups of patterns that have the same missing fields and the same covariates.
+
+    The likelihood conditions on these. ``first`` has the first pattern of each stratum, and
+    ``of_pattern`` the stratum of each pattern.
+    """
 
     first: Array
     of_pattern: Array
@@ -49,29 +65,41 @@ class PatternTable:
 
     Attributes
     ----------
-    codes : (patterns, fields) array of level codes
+    fields : tuple of Field
+        The fields that vary.
+    codes : (patterns, fields) array
+        The level codes, with MISSING for a blank.
     counts : (patterns,) array
+        How many observations have each pattern.
+    missing : str
+        What a blank means, as the option ``missing=`` says.
     labelled : (patterns, 2) array, optional
         How many of the counts are known to be in ``M==0`` and in ``M==1``.
+    covariates : Covariates, optional
+        The prevalence formula.
     covariate_values : DataFrame, optional
         Each pattern's covariates, coded by ``covariates``.
+    blocking : Blocking, optional
+        The rules by which pairs entered the table.
     ignored : tuple of str
-        Fields that never vary, and so carry no weight.
-    source_index, source_pattern
-        The labels of the rows that were given, and the pattern of each (-1 if dropped).
-    source_files
+        The names of fields that never vary, and so carry no weight.
+    source_index : Index, optional
+        The labels of the rows that the user gave.
+    source_pattern : (rows,) array, optional
+        The pattern of each of those rows, or -1 if it was dropped.
+    source_files : tuple of Path
         The files that were read, which no output may replace.
     design_effects : (patterns,) array, optional
-        If the counts are weighted estimates, how many times a plain count's variance each has.
-        Their labels then say what is known of pairs from others, and not from a review.
+        If the counts are weighted estimates, the variance of each over that of a plain count.
+        ``labelled`` then counts the pairs whose class is settled by their records' other pairs.
     linkage : dict, optional
         How records were compared and blocked to make these patterns, as plain JSON.
     source_counts : (2, rows) array, optional
-        For each row that was given, how many observations it stands for, and the weight of each.
+        For each row that the user gave, its number of observations and the survey weight of each.
     squared_weights : (patterns,) array, optional
         Under survey weights, the sum of their squares. ``counts`` then has the sums of the weights.
     about : {"pairs", "tests"}
-        In whose terms results are worded.
+        Whether results are worded for record linkage or for diagnostic tests.
     """
 
     fields: tuple[Field, ...]
@@ -99,13 +127,15 @@ class PatternTable:
 
     @property
     def names(self) -> list[str]:
+        """The names of the fields."""
         return [field.name for field in self.fields]
 
     @cached_property
     def nobs(self) -> float:
+        """The number of observations."""
         total = float(self.counts.sum())
         # Weights were scaled to this total, and only rounding can have moved it.
-        return total if self.squared_weights is None else round(total, 6)
+        return total if self.squared_weights is None else round(total, _NOBS_DECIMALS)
 
     @cached_property
     def index(self) -> pd.Index:
@@ -114,7 +144,7 @@ class PatternTable:
             return pd.RangeIndex(len(self.counts))
         if len(self.source_index) == len(self.counts):
             return self.source_index
-        # Patterns are numbered in order of appearance.
+        # Patterns are numbered in order of appearance, so each first occurs at a new maximum.
         highest = np.maximum.accumulate(self.source_pattern)
         return self.source_index[np.searchsorted(highest, np.arange(len(self.counts)))]
 
@@ -125,30 +155,35 @@ class PatternTable:
 
     @cached_property
     def rows(self) -> Rows:
+        """The patterns with their design, which is an intercept if there are no covariates."""
         design = np.ones((len(self.counts), 1)) if self.design is None else self.design.to_numpy()
         return Rows(self.codes, design)
 
     @cached_property
     def profiles(self) -> Array:
-        """A number for each pattern's covariates."""
+        """For each pattern, a number that it shares with those that have the same covariates."""
         if self.covariate_values is None:
             return np.zeros(len(self.counts), dtype=int)
-        return distinct_rows(_coded(self.covariate_values), len(self.counts))[1]
+        return distinct_rows(covariate_codes(self.covariate_values), len(self.counts))[1]
 
     @cached_property
     def strata(self) -> Strata:
-        blank = self.codes == MISSING
-        if self.covariate_values is None and not np.count_nonzero(blank):
+        """The groups of patterns with the same missing fields and covariates."""
+        is_blank = self.codes == MISSING
+        if self.covariate_values is None and not np.count_nonzero(is_blank):
+            # There is one stratum, which starts at pattern 0, and the profiles are all zeros.
             return Strata(self.profiles[:1], self.profiles)
-        columns = [self.profiles, *blank.T[blank.any(axis=0)]]
+        columns = [self.profiles, *is_blank.T[is_blank.any(axis=0)]]
         return Strata(*distinct_rows(columns, len(self.counts)))
 
     @cached_property
     def stratum_counts(self) -> Array:
+        """The number of observations in each stratum."""
         return np.bincount(self.strata.of_pattern, self.counts)
 
     @cached_property
     def inclusion(self) -> Array:
+        """For each pattern, the probability that blocking lets such a pair into the table."""
         if self.blocking is None:
             return np.ones(len(self.counts))
         return self.blocking.inclusion(self.fields, self.codes)
@@ -162,52 +197,56 @@ class PatternTable:
 
     @property
     def candidates(self) -> Array:
-        """How many pairs of each pattern are up for a decision."""
+        """How many pairs of each pattern are to be scored and decided."""
         if self.blocking is None or self.blocking.candidates is None:
             return self.counts
         return self.blocking.candidates
 
-    def _free_cells(self, observed: Array) -> Array:
-        """How many counts can vary freely among patterns with each set of observed fields."""
-        sizes = np.where(observed, [float(field.size) for field in self.fields], 1.0)
+    def _free_cells(self, is_observed: Array) -> Array:
+        """How many counts can vary freely, for each row of a (strata, fields) array."""
+        sizes = np.where(is_observed, [float(field.size) for field in self.fields], 1.0)
         cells = sizes.prod(axis=1)
         if self.blocking is not None and not self.blocking.fraction:
-            for row, present in enumerate(observed):
-                events = self.blocking.expansion(present).items()
-                cells[row] *= sum(sign / sizes[row, list(event)].prod() for event, sign in events)
+            # Only the cells that meet a rule count. Full agreement is one level of each field.
+            for row, row_sizes in enumerate(sizes):
+                events = self.blocking.expansion(is_observed[row]).items()
+                cells[row] *= sum(sign / row_sizes[list(event)].prod() for event, sign in events)
         return np.maximum(np.rint(cells) - 1, 0)
 
     @cached_property
     def free_counts(self) -> int:
-        """How many counts can vary freely, among the patterns of every set of missing fields."""
-        observed = self.codes[self.strata.first[self.stratum_counts > 0]] >= 0
-        return self._with_labels(self._free_cells(observed).sum())
+        """How many counts can vary freely, summed over the strata."""
+        is_observed = self.codes[self.strata.first[self.stratum_counts > 0]] >= 0
+        return self._plus_labelled_patterns(self._free_cells(is_observed).sum())
 
     @cached_property
     def identifying_counts(self) -> int:
-        """As ``free_counts``, without the incomplete patterns: they can say nothing new."""
-        profiles = np.count_nonzero(np.bincount(self.profiles, self.counts > 0))
-        complete = self._free_cells(np.ones((1, len(self.fields)), dtype=bool))[0]
-        return self._with_labels(profiles * complete)
+        """The most parameters that the table can identify.
 
-    def _with_labels(self, cells: float) -> int:
+        Unlike ``free_counts`` this leaves out incomplete patterns, whose probabilities are only
+        sums of those of complete ones.
+        """
+        profiles = np.count_nonzero(np.bincount(self.profiles, self.counts > 0))
+        complete_cells = self._free_cells(np.ones((1, len(self.fields)), dtype=bool))[0]
+        return self._plus_labelled_patterns(profiles * complete_cells)
+
+    def _plus_labelled_patterns(self, cells: float) -> int:
+        """Each pattern with labels adds a free count: how its labels split between the classes."""
         labelled = 0 if self.labelled is None else self.labelled.any(axis=1).sum()
-        return int(min(cells, 1e18)) + int(labelled)
+        return int(min(cells, _MAX_CELLS)) + int(labelled)
 
     def take(self, patterns: Array) -> "PatternTable":
-        """Some patterns, or repeats of them, with all that belongs to each."""
+        """The table of these patterns, which may repeat. It forgets the rows that the user gave."""
         values = self.covariate_values
         return replace(
             self,
             codes=self.codes[patterns],
             counts=self.counts[patterns],
-            labelled=None if self.labelled is None else self.labelled[patterns],
+            labelled=_take(self.labelled, patterns),
             covariate_values=None if values is None else values.iloc[patterns],
-            blocking=self.blocking and self.blocking.take(patterns),
-            design_effects=None if self.design_effects is None else self.design_effects[patterns],
-            squared_weights=None
-            if self.squared_weights is None
-            else self.squared_weights[patterns],
+            blocking=None if self.blocking is None else self.blocking.take(patterns),
+            design_effects=_take(self.design_effects, patterns),
+            squared_weights=_take(self.squared_weights, patterns),
             source_counts=None,
             source_index=None,
             source_pattern=None,
@@ -222,49 +261,65 @@ class PatternTable:
         return frame
 
     def rows_of(self, data: Any, with_covariates: bool = True) -> tuple[Rows, Array, pd.Index]:
-        """Distinct patterns, the pattern of each row of ``data``, and the rows' labels.
+        """Code new data as this table was coded.
 
-        Without ``data`` these are the rows that were fitted, less any that were dropped.
+        The result is the distinct patterns, the pattern of each row, and the rows' index. ``data``
+        is any kind of table, or one row as a Series or a dict. None stands for the rows that were
+        fitted, less any that were dropped.
         """
         if data is None:
             if self.source_pattern is None or self.source_index is None:
                 return self.rows, np.arange(len(self.counts)), self.index
             kept = self.source_pattern >= 0
             return self.rows, self.source_pattern[kept], self.source_index[kept]
-        if isinstance(data, pd.Series | dict) and not any(np.ndim(v) for _, v in data.items()):
+        if _is_one_row(data):
             data = pd.DataFrame([data])
         frame = as_frame(data, self.names)
         return *self._encode(frame, with_covariates), frame.index
 
     def _encode(self, data: pd.DataFrame, with_covariates: bool) -> tuple[Rows, Array]:
         columns = [FactorizedColumn(column_of(data, field.name)) for field in self.fields]
-        codes = [f.encode(c, self.missing) for f, c in zip(self.fields, columns, strict=True)]
+        codes = [
+            field.encode(column, self.missing)
+            for field, column in zip(self.fields, columns, strict=True)
+        ]
         if self.missing == "raise":
             refuse_blanks(self.names, codes, data.index)
         if self.covariates is None or not with_covariates:
-            first, inverse = distinct_rows(codes, len(data))
-            design = np.ones((len(first), 1))
+            first_row, row_pattern = distinct_rows(codes, len(data))
+            design = np.ones((len(first_row), 1))
         else:
             values = self.covariates.values(data)
             refuse_blank_covariates(values)
-            first, inverse = distinct_rows([*codes, *_coded(values)], len(data))
-            design = self.covariates.design(values.iloc[first]).to_numpy()
-        return Rows(np.array(codes).take(first, 1).T, design), inverse
+            first_row, row_pattern = distinct_rows([*codes, *covariate_codes(values)], len(data))
+            design = self.covariates.design(values.iloc[first_row]).to_numpy()
+        return Rows(np.array(codes).take(first_row, 1).T, design), row_pattern
 
 
-def _coded(values: pd.DataFrame) -> list[Array]:
+def _take(array: Array | None, index: Array | slice) -> Array | None:
+    return None if array is None else array[index]
+
+
+def _is_one_row(data: Any) -> bool:
+    """Whether ``data`` is a Series or a dict that has a single value for each field."""
+    return isinstance(data, pd.Series | dict) and not any(np.ndim(cell) for _, cell in data.items())
+
+
+def covariate_codes(values: pd.DataFrame) -> list[Array]:
+    """Each covariate's values as integers, by which :func:`distinct_rows` can tell rows apart."""
     return [pd.factorize(column)[0] for _, column in values.items()]
 
 
 def column_name(columns: Sequence[str], name: str) -> str:
     """A column's name as the table spells it, or an error that offers the nearest one."""
-    found = find_column(str(name), columns)
-    if found is None:
+    spelling = find_column(str(name), columns)
+    if spelling is None:
         raise DataError(f"The table has no column {name!r}. {column_advice(name, columns)}")
-    return found
+    return spelling
 
 
 def column_of(data: pd.DataFrame, name: str) -> pd.Series:
+    """The column that :func:`column_name` finds, with its dtype made plain."""
     label = name
     if not isinstance(name, str) or name not in data.columns:
         labels = {str(label): label for label in data.columns}
@@ -276,6 +331,7 @@ def column_of(data: pd.DataFrame, name: str) -> pd.Series:
 
 
 def refuse_blanks(names: Sequence[str], codes: Sequence[Array], index: pd.Index) -> None:
+    """Refuse a blank in any field's column of level codes, as ``missing="raise"`` asks."""
     for name, column in zip(names, codes, strict=True):
         if MISSING in column:
             row = index[np.argmax(column == MISSING)]
@@ -283,6 +339,7 @@ def refuse_blanks(names: Sequence[str], codes: Sequence[Array], index: pd.Index)
 
 
 def refuse_blank_covariates(values: pd.DataFrame) -> None:
+    """Refuse a blank in any covariate."""
     for name, column in values.items():
         if column.isna().any():
             raise DataError(
