@@ -1,32 +1,42 @@
-"""Synthetic people in households, with duplicates, for examples, tests and benchmarks."""
+"""Records of made-up people, with duplicates, for examples, tests and benchmarks."""
 
 from collections.abc import Sequence
-from typing import Any
+from string import ascii_lowercase, digits
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lcformula._typing import Array
-from lcformula.datasets.variations import ENGLISH_NAMES, rewritten
+from lcformula.datasets.population import Population
+from lcformula.datasets.variations import ENGLISH_NAMES, apply_variations
 from lcformula.exceptions import DataError, check_count
 
-_ONSETS = [*"bcdfghjklmnprstvwz", "br", "ch", "cl", "dr", "fr", "gr", "sh", "st", "th", "tr"]
-_VOWELS = ["a", "e", "i", "o", "u", "a", "e", "i", "o", "ia", "ou", "ee"]
-_CODAS = ["", "", "", "n", "l", "r", "s", "m", "t", "ck", "nd"]
-_STREET_KINDS = [" street", " road", " avenue", " lane", " drive"]
-_LETTERS = "abcdefghijklmnopqrstuvwxyz"
-_HOUSEHOLD_SIZES = [0.28, 0.34, 0.16, 0.14, 0.06, 0.02]
-_LAST_DAY = np.datetime64("2025-12-31")
-# For each field, the chance of a typo in a repeated record, and of a blank in any record.
-_FAULTS = {
-    "first": (0.08, 0.005),
-    "last": (0.07, 0.005),
-    "sex": (0.0, 0.01),
-    "dob": (0.05, 0.02),
-    "street": (0.08, 0.03),
-    "zip": (0.03, 0.02),
-    "phone": (0.04, 0.2),
+
+class _FaultRates(NamedTuple):
+    """The chance of a typo in a repeated record, and of a blank in any record."""
+
+    typo: float
+    blank: float
+
+
+# The rates are judgements, and were not measured on real files. They leave most duplicates easy to
+# find, and some hard.
+_FAULT_RATES = {
+    "first": _FaultRates(0.08, 0.005),
+    "last": _FaultRates(0.07, 0.005),
+    "sex": _FaultRates(0.0, 0.01),
+    "dob": _FaultRates(0.05, 0.02),
+    "street": _FaultRates(0.08, 0.03),
+    "zip": _FaultRates(0.03, 0.02),
+    "phone": _FaultRates(0.04, 0.2),
 }
+# At this much noise four phones in five are blank, and a little more would leave none.
+_MAX_NOISE = 4
+# A typo whose draw is above this swaps two characters, so a fifth of them do.
+_TRANSPOSITION_ABOVE = 0.8
 
 
 def people(
@@ -40,186 +50,133 @@ def people(
     english_names: bool = False,
     variations: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """``n`` records of made-up people, some of whom appear more than once.
+    """Make up records of people, some of whom appear more than once.
 
-    Households share an address and a phone, and mostly a surname. Some children are twins, and
-    some sons have their father's name. Names are built from syllables, with skewed frequencies.
+    The records have what makes real linkage hard. Households share an address and a phone, and
+    mostly a surname. Some children are twins, and some sons have their father's name. A few names
+    are common and most are rare. A repeated record may have typos, a new address or a new surname.
 
     Parameters
     ----------
-    duplicates : float
-        The share of records that repeat an earlier person.
-    twins : float
+    n : int, default 20_000
+        The number of records, at least 2.
+    seed : int, default 0
+        The same seed and options give the same records.
+    duplicates : float, default 0.2
+        The share of records that repeat an earlier person, from 0 to below 1.
+    twins : float, default 0.03
         The chance that a child is the twin of the one before.
-    movers : float
-        The share of repeated records with a new address.
-    noise : float
-        Scales the rates of typos, replaced values and blanks.
-    english_names : bool
-        The commonest given names are English ones, which have nicknames.
-    variations : list of str
-        Other ways of writing the whole file, from ``datasets.VARIATIONS``. The people and their
-        typos stay the same, so rows of two calls with one seed can be linked.
+    movers : float, default 0.15
+        The share of repeated records that have a new address.
+    noise : float, default 1.0
+        A factor from 0 to 4 on the rates of typos, replaced values and blanks. At 1, a field other
+        than sex has a typo in 3% to 8% of the repeated records. A fifth of the phones are blank,
+        and up to 3% of each other field.
+    english_names : bool, default False
+        Whether the 30 commonest given names are English ones, which have nicknames. All other
+        names are made of random syllables.
+    variations : list of str, optional
+        Other ways of writing the whole file, from those listed below. The people and their typos
+        stay the same, so the rows of two calls with one seed can be linked.
 
     Returns
     -------
     DataFrame
-        ``id``; the fields ``first``, ``last``, ``sex``, ``dob``, ``street``, ``zip`` and
-        ``phone``; and the truth, ``person``. Variations change the fields.
+        A row for each record, in random order. ``id`` counts from 1. The fields ``first``,
+        ``last``, ``sex``, ``dob``, ``street``, ``zip`` and ``phone`` are text, with blanks as
+        missing. ``person`` is the truth: records of one person have the same number.
+
+    Raises
+    ------
+    DataError
+        If an option is out of range, or if two variations cannot go together.
+
+    See Also
+    --------
+    load : Load a published table of agreement patterns.
+
+    Notes
+    -----
+    The variations are the keys of ``datasets.VARIATIONS``. They are applied in this order.
+
+    * Given names: ``nicknames`` (which needs ``english_names``), ``initials``,
+      ``middle_initials``, ``titles``.
+    * Surnames: ``suffixes``, ``double_surnames``, ``maiden_names`` (which adds ``maiden_name``).
+    * Both names: ``swapped_names``; or one column ``name`` from ``full_name``, ``surname_first``
+      or ``surname_first_no_comma``.
+    * Sex: ``sex_codes``, as 1 and 2.
+    * Birth dates: ``birth_month``, ``birth_year``, ``masked_days`` (every day is the 15th),
+      ``date_parts`` (three columns), ``ages`` (``age`` and ``visit_date``), ``sas_timestamps``,
+      ``compact_timestamps``.
+    * Addresses and phones: ``flats``, ``zip_plus_4``, ``lost_zeros`` (``zip`` as a number),
+      ``phone_extensions``, ``coordinates`` (which adds ``latitude`` and ``longitude``).
+    * The whole file: ``placeholders`` (such as "Unknown" for a blank), ``long_headers``.
 
     Examples
     --------
+    >>> import lcformula as lcf
+    >>> people = lcf.datasets.people(1000)
+    >>> people["person"].nunique()
+    800
+    >>> people.loc[people["person"] == 118, ["id", "first", "last", "dob", "street"]]
+          id     first     last         dob              street
+    105  106   Linbiat  Lutgria  1944-09-05  257 Kotrees Avenue
+    735  736  Lindbiat  Lutgria  1944-09-05    30 Zochees Drive
     >>> list(lcf.datasets.people(100, variations=["surname_first", "birth_year"]).columns)
     ['id', 'name', 'sex', 'birth_year', 'street', 'zip', 'phone', 'person']
     """
-    import pyarrow as pa
-
     check_count("n", n, least=2)
-    if not (0 <= duplicates < 1 and 0 <= twins <= 1 and 0 <= movers <= 1 and 0 <= noise <= 4):
-        raise DataError("duplicates, twins and movers are shares, and noise runs from 0 to 4.")
+    are_shares = 0 <= duplicates < 1 and 0 <= twins <= 1 and 0 <= movers <= 1
+    if not (are_shares and 0 <= noise <= _MAX_NOISE):
+        raise DataError(
+            f"duplicates, twins and movers are shares, and noise runs from 0 to {_MAX_NOISE}."
+        )
     rng = np.random.default_rng(seed)
-    world = _World(rng, n)
+    population = Population(rng, n)
     if english_names:
-        world.given[: len(ENGLISH_NAMES)] = ENGLISH_NAMES
-    originals = max(n - round(n * duplicates), 1)
-    person = np.concatenate([np.arange(originals), rng.integers(0, originals, n - originals)])
-    facts = {name: values[person] for name, values in world.persons(originals, twins).items()}
-    repeated = np.arange(n) >= originals
-    world.change(facts, repeated, movers, noise)
+        population.given_names[: len(ENGLISH_NAMES)] = ENGLISH_NAMES
+
+    # Every person has one record, and the remaining records repeat people drawn at random.
+    persons = max(n - round(n * duplicates), 1)
+    person = np.concatenate([np.arange(persons), rng.integers(0, persons, n - persons)])
+    is_repeat = np.arange(n) >= persons
+    person_facts = population.draw_persons(persons, twins)
+    facts = {name: values[person] for name, values in person_facts.items()}
+    population.apply_changes(facts, is_repeat, movers, noise)
+
     order = rng.permutation(n)
     columns = {"id": pa.array(np.arange(1, n + 1))}
-    for name, (typo, blank) in _FAULTS.items():
-        text = _mistype(world.spell(name, facts), repeated & (rng.random(n) < typo * noise), rng)
-        columns[name] = text.take(pa.array(order, mask=rng.random(n) < blank * noise))
-    return rewritten(pa.table(columns | {"person": person[order]}).to_pandas(), variations, seed)
+    for name, rates in _FAULT_RATES.items():
+        has_typo = is_repeat & (rng.random(n) < rates.typo * noise)
+        text = _add_typos(population.spell(name, facts), has_typo, rng)
+        is_blank = rng.random(n) < rates.blank * noise
+        columns[name] = text.take(pa.array(order, mask=is_blank))
+    records = pa.table(columns | {"person": person[order]}).to_pandas()
+    return apply_variations(records, variations, seed)
 
 
-class _World:
-    """Vocabularies, and facts about people as numbers that index them."""
-
-    def __init__(self, rng: np.random.Generator, records: int):
-        self.rng = rng
-        self.given, self.surnames = (
-            self._words(2400, 2),
-            self._words(min(200 * int(records**0.5), 60_000), 3),
-        )
-        self.streets = [word + rng.choice(_STREET_KINDS) for word in self._words(3000, 2)]
-        self.zips = rng.choice(99_000, min(max(records // 400, 20), 30_000), replace=False) + 1000
-
-    def _words(self, number: int, most_syllables: int) -> list[str]:
-        parts = [
-            self.rng.choice(pool, (2 * number, most_syllables))
-            for pool in (_ONSETS, _VOWELS, _CODAS)
-        ]
-        syllables = np.char.add(np.char.add(parts[0], parts[1]), parts[2]).tolist()
-        lengths = self.rng.integers(2, most_syllables + 1, 2 * number)
-        words = dict.fromkeys(
-            "".join(own[:length]) for own, length in zip(syllables, lengths, strict=True)
-        )
-        return list(words)[:number]
-
-    def _skewed(self, size: int, number: int, flatness: float) -> Array:
-        """Zipf and Mandelbrot's law: a few values are common, and most are rare."""
-        weights = 1 / (np.arange(size) + flatness)
-        return self.rng.choice(size, number, p=weights / weights.sum())
-
-    def _first_names(self, sex: Array) -> Array:
-        return 2 * self._skewed(len(self.given) // 2, len(sex), 4) + sex
-
-    def _surnames(self, number: int) -> Array:
-        return self._skewed(len(self.surnames), number, 12)
-
-    def _homes(self, number: int) -> dict[str, Array]:
-        area = self._skewed(len(self.zips), number, len(self.zips) / 4)
-        street = (area * 37 + self.rng.integers(0, 40, number)) % len(self.streets)
-        phone = (200 + area % 700) * 10**7 + self.rng.integers(2 * 10**6, 10**7, number)
-        return {
-            "zip": self.zips[area],
-            "street": street,
-            "number": self.rng.integers(1, 300, number),
-            "phone": phone,
-        }
-
-    def persons(self, number: int, twins: float) -> dict[str, Array]:
-        rng = self.rng
-        sizes = rng.choice(len(_HOUSEHOLD_SIZES), number, p=_HOUSEHOLD_SIZES) + 1
-        home = np.repeat(np.arange(number), sizes)[:number]
-        head = np.searchsorted(home, home)
-        rank = np.arange(number) - head
-        facts = {name: values[home] for name, values in self._homes(home[-1] + 1).items()}
-        sex = rng.integers(0, 2, number)
-        sex = np.where((rank == 1) & (rng.random(number) < 0.95), 1 - sex[head], sex)
-        age = np.where(sizes[home] > 2, rng.uniform(36, 60, number), rng.uniform(19, 90, number))[
-            head
-        ]
-        age += np.where(rank == 1, rng.normal(0, 3, number), 0) - (rank > 1) * rng.uniform(
-            20, 36, number
-        )
-        days = (age * 365.25).astype(int)
-        twin = np.flatnonzero((rank > 2) & (rng.random(number) < twins))
-        days[twin] = days[twin - 1]
-        first, last = self._first_names(sex), self._surnames(number)
-        junior = (rank == 2) & (sex == 0) & (sex[head] == 0) & (rng.random(number) < 0.08)
-        keeps_own = rng.random(number) < np.where(rank == 1, 0.25, 0.07)
-        first, last = np.where(junior, first[head], first), np.where(keeps_own, last, last[head])
-        return facts | {"first": first, "last": last, "sex": sex, "dob": days}
-
-    def change(self, facts: dict[str, Array], repeated: Array, movers: float, noise: float) -> None:
-        """What happens between two records of a person, typos aside."""
-
-        def some(chance: float) -> Array:
-            return np.flatnonzero(repeated & (self.rng.random(len(repeated)) < chance))
-
-        moved = some(movers)
-        for name, values in self._homes(len(moved)).items():
-            changes = self.rng.random(len(moved)) < (0.6 if name == "phone" else 1)
-            facts[name][moved[changes]] = values[changes]
-        married, renamed, redated = some(0.03 * noise), some(0.015 * noise), some(0.01 * noise)
-        facts["last"][married] = self._surnames(len(married))
-        facts["first"][renamed] = self._first_names(facts["sex"][renamed])
-        facts["dob"][redated] = self.rng.integers(0, 30_000, len(redated))
-        facts["sex"][some(0.005 * noise)] ^= 1
-
-    def spell(self, name: str, facts: dict[str, Array]) -> Any:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        values = facts[name]
-        if name == "dob":
-            return pa.array(_LAST_DAY - values).cast(pa.string())
-        if name in ("zip", "phone"):
-            return pc.utf8_lpad(pa.array(values).cast(pa.string()), 5, "0")
-        words = {
-            "first": self.given,
-            "last": self.surnames,
-            "sex": ["m", "f"],
-            "street": self.streets,
-        }
-        text = pc.utf8_title(pa.array(words[name])).take(values)
-        if name == "street":
-            return pc.binary_join_element_wise(
-                pa.array(facts["number"]).cast(pa.string()), text, " "
-            )
-        return text
+def _add_typos(text: Any, has_typo: Array, rng: np.random.Generator) -> Any:
+    """An Arrow array of text, with one typo in each of the marked values."""
+    words = text.filter(has_typo).to_pylist()
+    draws = rng.random((len(words), 3)).tolist()
+    typos = [_mistype(word, *word_draws) for word, word_draws in zip(words, draws, strict=True)]
+    return pc.replace_with_mask(text, pa.array(has_typo), pa.array(typos, pa.string()))
 
 
-def _mistype(text: Any, chosen: Array, rng: np.random.Generator) -> Any:
-    """Replace, drop, double or transpose one character of the chosen values."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
+def _mistype(word: str, position_draw: float, kind_draw: float, character_draw: float) -> str:
+    """Replace, drop, double or transpose one character. The draws are uniform from 0 to 1."""
+    position = int(position_draw * len(word))
+    if word[position] in "- ":
+        position -= 1
+    before, character, after = word[:position], word[position], word[position + 1 :]
+    if kind_draw > _TRANSPOSITION_ABOVE and after[:1].isalnum():
+        return before + after[0] + character + after[1:]
+    # A digit is never dropped or doubled, so that dates and codes keep their length.
+    if character.isdigit():
+        return before + _pick(digits, character_draw) + after
+    typos = [_pick(ascii_lowercase, character_draw), "", character * 2]
+    return before + _pick(typos, kind_draw) + after
 
-    mistyped = []
-    for word, (where, how, which) in zip(
-        text.filter(chosen).to_pylist(), rng.random((chosen.sum(), 3)).tolist(), strict=True
-    ):
-        at = int(where * len(word))
-        at -= word[at] in "- "
-        if word[at].isdigit():
-            typed = str(int(which * 10))
-        else:
-            typed = (_LETTERS[int(which * 26)], "", word[at] * 2)[int(how * 3)]
-        if how > 0.8 and word[at + 1 : at + 2].isalnum():
-            mistyped.append(word[:at] + word[at + 1] + word[at] + word[at + 2 :])
-        else:
-            mistyped.append(word[:at] + typed + word[at + 1 :])
-    return pc.replace_with_mask(text, pa.array(chosen), pa.array(mistyped, pa.string()))
+
+def _pick(choices: Sequence[str], draw: float) -> str:
+    return choices[int(draw * len(choices))]
