@@ -9,7 +9,7 @@ import lcformula as lcf
 
 NAMES = [f"f{i}" for i in range(1, 41)]
 TABLE = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (200, 40)), columns=NAMES)
-ALL = f"({' + '.join(NAMES)})"
+ALL_FIELDS = f"({' + '.join(NAMES)})"
 
 
 @pytest.mark.parametrize(
@@ -17,10 +17,10 @@ ALL = f"({' + '.join(NAMES)})"
     [
         ("f1:f2 + " * 3000 + "1", "Characters"),
         ("(" * 50 + "f1" + ")" * 50, "Nested"),
-        (f"{ALL}**999999999", "Terms"),
+        (f"{ALL_FIELDS}**999999999", "Terms"),
         ("*".join(NAMES), "Terms"),
         (":".join(NAMES), "Lower-order"),
-        (f"{ALL}**2", "Patterns of one dependent group"),
+        (f"{ALL_FIELDS}**2", "Patterns of one dependent group"),
         (f"({' + '.join(NAMES[:16])})**3", "Entries"),
     ],
     ids=range(7),
@@ -42,12 +42,10 @@ import resource, pandas as pd, lcformula as lcf
 lca, used = lcf.lca, int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()
 table = pd.DataFrame([[0] * 40, [1] * 40], columns={NAMES})
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**28, -1))
-lca('{ALL}**20', table)
+lca('{ALL_FIELDS}**20', table)
 """
-    assert (
-        "LimitError"
-        in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    )
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "LimitError" in process.stderr
 
 
 def test_tables_and_records(people):

@@ -12,18 +12,18 @@ from lcformula.formula.design import grid
 def test_quadrature_holds_at_any_loading(loadings):
     intercepts = np.array([0.4, -1.0]) * np.hypot(1, loadings)
     params = np.concatenate([intercepts, loadings])[None]
-    found = np.exp(Probit((2, 2), False, np.array([[1, 1]])).evaluate(params).log_prob[0, 0])
-    steep = [-a / b for a, b in zip(intercepts, loadings, strict=True) if b]
+    probability = np.exp(Probit((2, 2), False, np.array([[1, 1]])).evaluate(params).log_prob[0, 0])
+    steep_points = [-a / b for a, b in zip(intercepts, loadings, strict=True) if b]
     exact, _ = quad(
         lambda t: norm.pdf(t) * norm.cdf(intercepts + np.multiply(loadings, t)).prod(),
         -10,
         10,
-        points=steep,
+        points=steep_points,
         epsabs=1e-15,
         epsrel=1e-11,
         limit=300,
     )
-    assert found == pytest.approx(exact, rel=1e-7)
+    assert probability == pytest.approx(exact, rel=1e-7)
 
 
 def test_a_batch_of_mild_and_steep_loadings_against_numerical_derivatives():
@@ -34,17 +34,17 @@ def test_a_batch_of_mild_and_steep_loadings_against_numerical_derivatives():
     weights = rng.uniform(1, 5, (len(params), probit.size))
     batch = probit.evaluate(params)
     hessians = batch.hessian(weights)
-    for place, point in enumerate(params):
-        slopes = approx_fprime(
-            point, lambda p: probit.evaluate(p[None]).log_prob[0], 1e-5, centered=True
+    for member, point in enumerate(params):
+        gradient = approx_fprime(
+            point, lambda x: probit.evaluate(x[None]).log_prob[0], 1e-5, centered=True
         )
-        bends = approx_fprime(
+        hessian = approx_fprime(
             point,
-            lambda p, w: probit.evaluate(p[None]).gradient[0] @ w,
+            lambda x, cell_weights: probit.evaluate(x[None]).gradient[0] @ cell_weights,
             1e-5,
-            (weights[place],),
+            (weights[member],),
             centered=True,
         )
-        assert np.exp(batch.log_prob[place, :-2]).sum() == pytest.approx(1)
-        np.testing.assert_allclose(batch.gradient[place], slopes.T, atol=1e-6)
-        np.testing.assert_allclose(hessians[place], bends, atol=1e-5)
+        assert np.exp(batch.log_prob[member, :-2]).sum() == pytest.approx(1)
+        np.testing.assert_allclose(batch.gradient[member], gradient.T, atol=1e-6)
+        np.testing.assert_allclose(hessians[member], hessian, atol=1e-5)

@@ -8,12 +8,9 @@ def test_people_are_seeded_and_have_what_makes_linkage_hard():
     assert records.equals(lcf.datasets.people(20_000, seed=1))
     assert records["person"].nunique() == 16_000
     assert records["phone"].isna().mean() == pytest.approx(0.2, abs=0.02)
-    homes = (
-        records.dropna()
-        .merge(records.dropna(), on=["street", "zip", "last"])
-        .query("person_x < person_y")
-    )
-    assert len(homes) > 5000
-    assert 0.001 < (homes["dob_x"] == homes["dob_y"]).mean() < 0.02
-    repeats = records.dropna().merge(records.dropna(), on="person").query("id_x < id_y")
+    complete = records.dropna()
+    relatives = complete.merge(complete, on=["street", "zip", "last"]).query("person_x < person_y")
+    assert len(relatives) > 5000
+    assert 0.001 < (relatives["dob_x"] == relatives["dob_y"]).mean() < 0.02
+    repeats = complete.merge(complete, on="person").query("id_x < id_y")
     assert 0.15 < (repeats["street_x"] != repeats["street_y"]).mean() < 0.35

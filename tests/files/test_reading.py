@@ -15,9 +15,9 @@ CLEAN = table_t().to_csv(index=False, lineterminator="\n")
 
 
 def with_counts(spell, separator=","):
-    return (
-        table_t().assign(count=lambda t: t["count"].map(spell)).to_csv(index=False, sep=separator)
-    )
+    """The table as CSV, with each count written by the function ``spell``."""
+    table = table_t()
+    return table.assign(count=table["count"].map(spell)).to_csv(index=False, sep=separator)
 
 
 FORMS = {
@@ -89,7 +89,7 @@ ROWS = [f"{number},Lee,Ann\n" for number in range(400)]
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
-    "after",
+    "rest_of_file",
     [
         "",
         "\n" + "".join(ROWS),
@@ -100,9 +100,9 @@ ROWS = [f"{number},Lee,Ann\n" for number in range(400)]
     ],
     ids=["at the end", "rows", "a blank line", "a quoted value", "a second", "megabytes"],
 )
-@pytest.mark.parametrize("opened", ['300,Ng,"Al', '300,"Ng,Al'])
-def test_an_open_quote_is_always_an_error(opened, after, line_end, tmp_path):
-    text = "id,last,first\n" + "".join(ROWS[:300]) + opened + after
+@pytest.mark.parametrize("open_row", ['300,Ng,"Al', '300,"Ng,Al'])
+def test_an_open_quote_is_always_an_error(open_row, rest_of_file, line_end, tmp_path):
+    text = "id,last,first\n" + "".join(ROWS[:300]) + open_row + rest_of_file
     (tmp_path / "r.csv").write_bytes(text.replace("\n", line_end).encode())
     with pytest.raises(lcf.DataError, match="quote in row 302 ") as caught:
         lcf.read_table(tmp_path / "r.csv")
@@ -112,7 +112,7 @@ def test_an_open_quote_is_always_an_error(opened, after, line_end, tmp_path):
 @given(st.lists(st.tuples(*[st.text('ab,;" \n', max_size=12)] * 2), min_size=1, max_size=8))
 def test_whatever_a_csv_writer_quotes_is_one_value(tmp_path_factory, values):
     path = tmp_path_factory.mktemp("quotes") / "r.csv"
-    rows = [[str(number), *both] for number, both in enumerate(values)]
+    rows = [[str(number), *cells] for number, cells in enumerate(values)]
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([["id", "last", "note"], *rows])
     table = lcf.read_table(path, expect=["id"])
@@ -134,10 +134,8 @@ def test_a_first_row_of_values_is_not_quoted_in_errors(people, tmp_path):
 @pytest.mark.parametrize("name", ["T.CSV", "t.csv.gz", "T.CSV.GZ", "t.csv.bz2", "t.zip", "T.ZIP"])
 def test_packed_files_and_capitals(name, tmp_path):
     table_t().to_csv(tmp_path / name, index=False)
-    assert (
-        lcf.read_table(tmp_path / name).astype(int).to_numpy().tolist()
-        == table_t().to_numpy().tolist()
-    )
+    table = lcf.read_table(tmp_path / name).astype(int)
+    assert table.to_numpy().tolist() == table_t().to_numpy().tolist()
 
 
 def test_an_archive_holds_one_table(tmp_path):
@@ -174,9 +172,7 @@ def test_parquet_and_workbooks(people, tmp_path):
 
     book = openpyxl.Workbook()
     dates = pd.to_datetime(records["dob"], format="%Y-%m-%d", errors="coerce")
-    typed = records.assign(
-        dob=[d.date() if pd.notna(d) else t for d, t in zip(dates, records["dob"], strict=True)]
-    )
+    typed = records.assign(dob=dates.dt.date.where(dates.notna(), records["dob"]))
     for row in [
         ["Patients", datetime.date(2026, 1, 1)],
         [],
@@ -188,9 +184,9 @@ def test_parquet_and_workbooks(people, tmp_path):
     book.save(tmp_path / "r.xlsx")
     with pytest.raises(lcf.DataError, match="sheet="):
         lcf.read_table(tmp_path / "r.xlsx")
-    found = link_set(lcf.dedupe(tmp_path / "r.xlsx", id="id"))
+    links = link_set(lcf.dedupe(tmp_path / "r.xlsx", id="id"))
     assert len(lcf.read_table(tmp_path / "r.xlsx", sheet="Sheet")) == 400
-    assert {tuple(sorted(map(int, pair))) for pair in found} == expected
+    assert {tuple(sorted(map(int, pair))) for pair in links} == expected
 
 
 @pytest.mark.parametrize(

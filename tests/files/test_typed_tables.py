@@ -47,15 +47,15 @@ def test_statistical_programs(name, records, expected, tmp_path):
 
 
 def test_labels_and_declared_missing_values(tmp_path):
-    rows = one_row_each(table_t().assign(count=lambda t: t["count"] // 50)).astype(float)
+    rows = one_row_each(table_t().assign(count=lambda table: table["count"] // 50)).astype(float)
     rows.loc[rows.index[::7], "b"] = np.nan
     labels = {"a": {1: "yes", 2: "no"}, "b": {0: "absent", 1: "present", 9: "refused"}}
     coded = rows.assign(a=2 - rows["a"], b=rows["b"].fillna(9))
     pyreadstat.write_sav(
         coded, tmp_path / "t.sav", variable_value_labels=labels, missing_ranges={"b": [9]}
     )
-    found, plain = (lcf.lca("1", data).fit() for data in (tmp_path / "t.sav", rows))
-    np.testing.assert_allclose(found.params, plain.params, atol=1e-6)
+    from_file, from_frame = (lcf.lca("1", data).fit() for data in (tmp_path / "t.sav", rows))
+    np.testing.assert_allclose(from_file.params, from_frame.params, atol=1e-6)
 
 
 def days_since(dates, origin):
@@ -63,13 +63,13 @@ def days_since(dates, origin):
 
 
 @pytest.mark.parametrize("origin", ["1899-12-30", "1960-01-01", "1970-01-01"])
-@pytest.mark.parametrize("born", [("1905", "2026"), ("1990", "2026"), ("1962", "1985")])
-def test_the_origin_of_day_numbers_is_found(origin, born, two_files):
+@pytest.mark.parametrize("birth_years", [("1905", "2026"), ("1990", "2026"), ("1962", "1985")])
+def test_the_origin_of_day_numbers_is_found(origin, birth_years, two_files):
     left, right = (
         file.assign(dob=pd.to_datetime(file["dob"], format="%Y-%m-%d", errors="coerce"))
         for file in two_files
     )
-    right = right[right["dob"].between(*born)]
+    right = right[right["dob"].between(*birth_years)]
     numbered = right.assign(dob=days_since(right["dob"], origin))
     cleaned = [
         lcf.Linker(left, file, id="id").engine.records.columns["dob"] for file in (right, numbered)
@@ -85,21 +85,19 @@ def test_an_origin_that_nothing_settles_is_asked_for(people):
     right = people[300:600].assign(dob=rng.integers(11000, 18000, 300))
     with pytest.raises(lcf.DataError, match="days1960"):
         lcf.Linker(left, right, id="id")
-    codes, values = lcf.Linker(left, right, id="id", date_order="days1960").engine.records.columns[
-        "dob"
-    ]
+    linker = lcf.Linker(left, right, id="id", date_order="days1960")
+    codes, values = linker.engine.records.columns["dob"]
     assert min(values.strings(codes[300:])) > "1990"
 
 
 def test_parquet_folders(records, tmp_path):
-    zips = records["zip"].map({**dict.fromkeys(records["zip"].dropna(), "44122")})
-    given = records.assign(
-        zip=zips.mask(records.index % 3 == 0, "00731").mask(records.index % 7 == 0)
-    )
-    given.to_parquet(tmp_path / "export", partition_cols=["zip"], index=False)
+    zips = records["zip"].mask(records["zip"].notna(), "44122")
+    zips = zips.mask(records.index % 3 == 0, "00731").mask(records.index % 7 == 0)
+    export = records.assign(zip=zips)
+    export.to_parquet(tmp_path / "export", partition_cols=["zip"], index=False)
     (tmp_path / "export" / "_SUCCESS").touch()
     table = lcf.read_table(tmp_path / "export").sort_values("id")
-    assert table["zip"].fillna("").tolist() == given.sort_values("id")["zip"].fillna("").tolist()
+    assert table["zip"].fillna("").tolist() == export.sort_values("id")["zip"].fillna("").tolist()
     (tmp_path / "export" / "notes.txt").write_text("text")
     with pytest.raises(lcf.DataError, match="Parquet files alone"):
         lcf.read_table(tmp_path / "export")
@@ -197,9 +195,8 @@ def test_ids_of_another_type_in_each_file(two_files, tmp_path):
     left.assign(id=left["id"] + 2**60).to_parquet(tmp_path / "left.parquet")
     right.assign(id=right["id"].map("{:05}".format)).to_csv(tmp_path / "right.csv", index=False)
     out = lcf.link(tmp_path / "left.parquet", tmp_path / "right.csv", id="id")
-    given = [*(left["id"] + 2**60), *right["id"].map("{:05}".format)]
-    assert out.clusters["id"].tolist() == given
+    ids = [*(left["id"] + 2**60), *right["id"].map("{:05}".format)]
+    assert out.clusters["id"].tolist() == ids
     out.save(tmp_path / "out")
-    assert lcf.read_output(tmp_path / "out" / "clusters.csv")["id"].tolist() == list(
-        map(str, given)
-    )
+    saved_ids = lcf.read_output(tmp_path / "out" / "clusters.csv")["id"]
+    assert saved_ids.tolist() == list(map(str, ids))

@@ -59,12 +59,12 @@ def test_a_locked_file_leaves_the_whole_set_as_it_was(deduped, saved, monkeypatc
     (saved / "review.csv").unlink()
     before, replace = contents(saved), os.replace
 
-    def unless_locked(source, target):
+    def replace_unless_locked(source, target):
         if target.name == locked:
             raise PermissionError(13, "In use", str(target))
         replace(source, target)
 
-    monkeypatch.setattr(os, "replace", unless_locked)
+    monkeypatch.setattr(os, "replace", replace_unless_locked)
     with pytest.raises(PermissionError):
         deduped.save(saved)
     assert contents(saved) == before
@@ -76,7 +76,7 @@ def test_a_terminated_run_leaves_no_partial_files(saved):
 import os, signal, sys
 from lcformula.files.writing import write_files
 replace = os.replace
-os.replace = lambda *both: (replace(*both), os.kill(os.getpid(), signal.SIGTERM))
+os.replace = lambda *paths: (replace(*paths), os.kill(os.getpid(), signal.SIGTERM))
 write_files({f"{sys.argv[1]}/{name}": b"new" for name in ("links.csv", "clusters.csv")})
 """
     assert subprocess.run([sys.executable, "-c", script, saved]).returncode == -signal.SIGTERM

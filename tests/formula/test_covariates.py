@@ -42,8 +42,8 @@ def test_without_labels_the_slope_is_recovered(study):
 
 def test_hui_and_walter_design_is_identified():
     tables = [
-        lcf.Scenario(p, [0.9, 0.8], [0.05, 0.1]).expected(1000).assign(site=s)
-        for s, p in ((1, 0.1), (2, 0.6))
+        lcf.Scenario(prevalence, [0.9, 0.8], [0.05, 0.1]).expected(1000).assign(site=site)
+        for site, prevalence in ((1, 0.1), (2, 0.6))
     ]
     res = fit("y1 + y2", pd.concat(tables), prevalence_formula="C(site)")
     assert res.identified and res.df_resid == 0

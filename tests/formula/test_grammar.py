@@ -11,6 +11,7 @@ TABLE = patterns(a=2, b=2, c=2, d=2, e=2, f=2)
 
 
 def dependence(formula, table=TABLE):
+    """The names of the parameters that a formula adds to the model of independence."""
     model = lcf.lca(formula, table)
     return set(model.exog_names) - set(model.with_formula("1").exog_names)
 
@@ -42,16 +43,16 @@ def test_expansion(formula, names):
 
 
 def test_loadings():
-    assert {n for n in dependence("re(a, b, c)") if "re(" in n} == {"re(a)", "re(b)", "re(c)"}
-    equal = {n for n in dependence("re(a, b, equal=True) | M") if "re(" in n}
-    assert equal == {"re(a, b) | M==0", "re(a, b) | M==1"}
+    def loadings(formula):
+        return {name for name in dependence(formula) if name.startswith("re(")}
+
+    assert loadings("re(a, b, c)") == {"re(a)", "re(b)", "re(c)"}
+    assert loadings("re(a, b, equal=True) | M") == {"re(a, b) | M==0", "re(a, b) | M==1"}
 
 
 def test_a_subclass_has_its_own_interactions():
-    own = {"", ".a", ".b", ".a:b"}
-    assert dependence("(subclass(a, b) | M==0) + a:b") == {"a:b"} | {
-        f"subclass(a, b){n} | M==0" for n in own
-    }
+    in_subclass = {f"subclass(a, b){suffix} | M==0" for suffix in ("", ".a", ".b", ".a:b")}
+    assert dependence("(subclass(a, b) | M==0) + a:b") == {"a:b", *in_subclass}
 
 
 @pytest.mark.parametrize(
@@ -126,7 +127,8 @@ def test_nominal_fields_are_refused_where_order_matters():
 def test_the_design_has_named_columns():
     design = lcf.lca("a:b | M==1", patterns(a=2, b=3, c=2, d=2)).design_matrix()
     row = design.loc["M==1", 1, 2, 0, 1]
-    assert row.index[row == 1].tolist() == [f"{n} | M==1" for n in ("a", "b[T.2]", "a:b[T.2]", "d")]
+    labels = ("a", "b[T.2]", "a:b[T.2]", "d")
+    assert row.index[row == 1].tolist() == [f"{label} | M==1" for label in labels]
 
 
 @given(st.text(min_size=1))
@@ -157,16 +159,15 @@ def test_fuzzed_formulas_raise_only_our_errors(formula):
         assert str(error)
 
 
-TERMS = st.recursive(
-    st.sampled_from([*"abcde", "1", "fm()", "re(a, b, c)", "subclass(d, e)"]),
-    lambda inner: (
-        st.tuples(inner, st.sampled_from("++-*:/"), inner).map(lambda p: f"({''.join(p)})")
-        | st.tuples(inner, st.sampled_from(["**2", "**0", "**99", "|M", "|M==1"])).map(
-            lambda p: f"({''.join(p)})"
-        )
-    ),
-    max_leaves=6,
-)
+def compounds(operands):
+    """Two operands joined by an operator, or one with a power or a condition, in parentheses."""
+    binary = st.tuples(operands, st.sampled_from("++-*:/"), operands)
+    suffixed = st.tuples(operands, st.sampled_from(["**2", "**0", "**99", "|M", "|M==1"]))
+    return (binary | suffixed).map(lambda parts: f"({''.join(parts)})")
+
+
+ATOMS = st.sampled_from([*"abcde", "1", "fm()", "re(a, b, c)", "subclass(d, e)"])
+TERMS = st.recursive(ATOMS, compounds, max_leaves=6)
 
 
 @settings(max_examples=500)

@@ -1,4 +1,4 @@
-"""On the other packages' real output. They are the ``peers`` extra."""
+"""The adapters are tested on the real output of the other packages, from the ``peers`` extra."""
 
 import numpy as np
 import pandas as pd
@@ -40,11 +40,8 @@ def test_recordlinkage():
     graded = compare.string("last", "last", label="last").compute(pairs, records)
     with pytest.raises(lcf.DataError, match="cut scores"):
         lcf.lca("1", graded)
-    levels = lcf.from_recordlinkage(graded)
-    assert (
-        levels["last"].tolist()
-        == pd.cut(graded["last"], [-1, 0.7 - 1e-9, 0.85 - 1e-9, 1 - 1e-9, 2], labels=False).tolist()
-    )
+    expected = pd.cut(graded["last"], [-1, 0.7 - 1e-9, 0.85 - 1e-9, 1 - 1e-9, 2], labels=False)
+    assert lcf.from_recordlinkage(graded)["last"].tolist() == expected.tolist()
 
 
 def test_a_pair_has_the_same_levels_in_any_batch():

@@ -42,14 +42,14 @@ def test_constant_and_blank_fields_get_no_weight(t_fit):
 @pytest.mark.parametrize(
     "spell",
     [
-        lambda c: c.astype(bool),
-        lambda c: c.astype(float),
-        lambda c: c.astype("Int8"),
-        lambda c: c + 1,
-        lambda c: c.map({0: " No", 1: "YES "}),
-        lambda c: c.map({0: "negative", 1: "positive"}),
-        lambda c: c.map({0: "0", 1: "1.0"}),
-        lambda c: pd.Categorical.from_codes(c, ["poor", "good"], ordered=True),
+        lambda column: column.astype(bool),
+        lambda column: column.astype(float),
+        lambda column: column.astype("Int8"),
+        lambda column: column + 1,
+        lambda column: column.map({0: " No", 1: "YES "}),
+        lambda column: column.map({0: "negative", 1: "positive"}),
+        lambda column: column.map({0: "0", 1: "1.0"}),
+        lambda column: pd.Categorical.from_codes(column, ["poor", "good"], ordered=True),
     ],
 )
 def test_spellings_of_levels(t_fit, spell):
@@ -96,18 +96,18 @@ def test_bad_counts_name_column_and_row(bad):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda t: t.iloc[:0], {}, "empty"),
-        (lambda t: t.assign(count=0), {}, "empty"),
-        (lambda t: t.rename(columns={"b": "a"}), {}, "'a' is repeated, in columns 1 and 2"),
-        (lambda t: t.assign(pair_id=range(16)), {}, "'pair_id' looks like an id.*fields="),
-        (lambda t: t.assign(matches=matches_of_t()), {}, "'matches' looks like"),
-        (lambda t: t.assign(a=t["a"] * 0.93), {}, "'a' has 0.93 in row 8"),
-        (lambda t: t, {"missing": "marginalise"}, "Did you mean 'marginalize'"),
-        (lambda t: t, {"blocked_on": ["a", "b"]}, "list of rules"),
-        (lambda t: t, {"blocked_on": [["a"], ["b"]]}, "Row 0 satisfies no rule"),
-        (lambda t: t, {"classes": 0}, "classes must be"),
+        (lambda table: table.iloc[:0], {}, "empty"),
+        (lambda table: table.assign(count=0), {}, "empty"),
+        (lambda table: table.rename(columns={"b": "a"}), {}, "'a' is repeated, in columns 1 and 2"),
+        (lambda table: table.assign(pair_id=range(16)), {}, "'pair_id' looks like an id.*fields="),
+        (lambda table: table.assign(matches=matches_of_t()), {}, "'matches' looks like"),
+        (lambda table: table.assign(a=table["a"] * 0.93), {}, "'a' has 0.93 in row 8"),
+        (lambda table: table, {"missing": "marginalise"}, "Did you mean 'marginalize'"),
+        (lambda table: table, {"blocked_on": ["a", "b"]}, "list of rules"),
+        (lambda table: table, {"blocked_on": [["a"], ["b"]]}, "Row 0 satisfies no rule"),
+        (lambda table: table, {"classes": 0}, "classes must be"),
         (
-            lambda t: t.assign(yes=t["count"], no=1),
+            lambda table: table.assign(yes=table["count"], no=1),
             {"labels": ["yes", "no"]},
             "more labelled pairs",
         ),
@@ -149,11 +149,12 @@ def test_a_field_that_every_rule_requires_has_no_weight():
 
 
 def test_full_labels_give_the_sample_proportions():
-    data = lcf.datasets.load("cancer_dob")
-    res = fit("1", data.data.merge(data.review), labels=["reviewed_matches", "reviewed_nonmatches"])
-    matches = data.review["reviewed_matches"]
+    cancer = lcf.datasets.load("cancer_dob")
+    labels = ["reviewed_matches", "reviewed_nonmatches"]
+    res = fit("1", cancer.data.merge(cancer.review), labels=labels)
+    matches = cancer.review["reviewed_matches"]
     assert res.prevalence == pytest.approx(matches.sum() / res.nobs)
-    np.testing.assert_allclose(res.m, matches @ data.review.iloc[:, :4] / matches.sum())
+    np.testing.assert_allclose(res.m, matches @ cancer.review.iloc[:, :4] / matches.sum())
 
 
 def test_a_few_labels_identify_two_fields():
@@ -166,9 +167,8 @@ def test_a_few_labels_identify_two_fields():
 def test_sampling_weights_undo_selection_by_status():
     rows = lcf.Scenario(0.3, [0.9, 0.8], [0.1, 0.2]).simulate(40_000, truth=True)
     chance = np.where(rows["M"], 0.4, 0.05)
-    rows = rows.assign(
-        M=rows["M"].where(np.random.default_rng(5).random(len(rows)) < chance), w=1 / chance
-    )
+    is_reviewed = np.random.default_rng(5).random(len(rows)) < chance
+    rows = rows.assign(M=rows["M"].where(is_reviewed), w=1 / chance)
     assert lcf.lca("y1 + y2", rows, labels="M").fit().prevalence > 0.4
     weighted = lcf.lca("1", rows, labels="M", label_weights="w").fit()
     assert weighted.prevalence == pytest.approx(0.3, abs=0.015)
