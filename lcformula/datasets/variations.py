@@ -228,6 +228,11 @@ def apply_variations(people: pd.DataFrame, names: Sequence[str], seed: int) -> p
     names = [names] if isinstance(names, str) else names
     for name in names:
         check_choice("variations", name, VARIATIONS)
+    if "zip_plus_4" in names and "lost_zeros" in names:
+        raise DataError(
+            "The variation 'lost_zeros' needs postcodes that are numbers, and those of "
+            "'zip_plus_4' are not. Choose one of the two."
+        )
     for position, (name, variation) in enumerate(VARIATIONS.items()):
         if name not in names:
             continue

@@ -14,3 +14,9 @@ def test_people_are_seeded_and_have_what_makes_linkage_hard():
     assert 0.001 < (relatives["dob_x"] == relatives["dob_y"]).mean() < 0.02
     repeats = complete.merge(complete, on="person").query("id_x < id_y")
     assert 0.15 < (repeats["street_x"] != repeats["street_y"]).mean() < 0.35
+
+
+@pytest.mark.parametrize("variations", [["zip_plus_4", "lost_zeros"], ["birth_year", "ages"]])
+def test_variations_that_cannot_go_together(variations):
+    with pytest.raises(lcf.DataError, match=f"The variation '{variations[1]}' needs"):
+        lcf.datasets.people(100, variations=variations)
