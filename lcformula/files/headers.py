@@ -36,6 +36,11 @@ def find_header(
     if not any(filled_cells):
         raise DataError(f"{path} is empty.")
     if header_row is not None:
+        if header_row > HEAD_ROWS:
+            raise DataError(
+                f"The header of {path} must be among its first {HEAD_ROWS} rows, not in row "
+                f"{header_row}. Remove the rows above it."
+            )
         if not 1 <= header_row <= len(rows) or not filled_cells[header_row - 1]:
             raise DataError(f"Row {header_row} of {path} is empty, so it cannot be the header.")
         return header_row - 1

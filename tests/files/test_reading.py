@@ -72,6 +72,12 @@ def test_faults_are_named(content, message, tmp_path):
         lcf.lca("1", tmp_path / "t.csv", freq_weights="count")
 
 
+def test_a_header_too_far_down_is_not_called_empty(tmp_path):
+    (tmp_path / "t.csv").write_text("A note\n" * 250 + CLEAN)
+    with pytest.raises(lcf.DataError, match="among its first 200 rows, not in row 251"):
+        lcf.read_table(tmp_path / "t.csv", header_row=251)
+
+
 def test_values_are_text(tmp_path):
     (tmp_path / "r.csv").write_bytes(
         'id,zip,last\n1,00731,Null\n2,731,"N\xe4,\nn"\n3,,NA\n'.encode("cp1252")
