@@ -35,8 +35,8 @@ def read_table(
     """Read a table from a file, keeping every value of a text file or workbook as text.
 
     So ``00731`` keeps its zeros, a long id keeps its digits, and the surname ``Null`` stays a
-    surname. Every function that takes a path reads it in this way. Call this one yourself to
-    give it options, or to see what was read.
+    surname. A path that is given in place of a table or of records is read in this way. Call
+    this function yourself to give it options, or to see what was read.
 
     Parameters
     ----------
