@@ -187,12 +187,12 @@ def read_output(path: FilePath) -> pd.DataFrame:
     >>> import lcformula as lcf
     >>> people = lcf.datasets.people(500)
     >>> people["id"] = people["id"].map("+{:04}".format)
-    >>> lcf.dedupe(people, id="id").save("results")
-    >>> clusters = lcf.read_output("results/clusters.csv")
-    >>> list(clusters.columns)
-    ['id', 'cluster', 'probability']
-    >>> clusters["id"].head(3).tolist()
-    ['+0001', '+0002', '+0003']
+    >>> sample = lcf.dedupe(people, id="id").review_sample(20, "sample.csv")
+    >>> saved = lcf.read_output("sample.csv")
+    >>> {text[:2] for text in saved["left_id"]}
+    {'+0'}
+    >>> saved["left_id"].tolist() == sample["left_id"].tolist()
+    True
     """
     frame = pd.read_csv(path, dtype=str, keep_default_na=False)
     dtypes = {name: float for name in NUMERIC_COLUMNS if name in frame}
