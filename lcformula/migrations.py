@@ -7,13 +7,15 @@ Content = dict[str, Any]
 
 
 def _level(name: str, *conditions: tuple[Any, ...]) -> Content:
+    """A level as format 2 saves it. A condition gives the first two or more of these keys."""
     keys = ("measure", "limit", "characters_each", "shortest")
     return {
         "name": name,
-        "conditions": [dict(zip(keys, terms, strict=False)) for terms in conditions],
+        "conditions": [dict(zip(keys, values, strict=False)) for values in conditions],
     }
 
 
+# The numbers in these tables record what format 1 meant. They must not follow today's defaults.
 _NAME_LEVELS = [
     _level("same initial", ("same_start", 1)),
     _level("similar", ("jaro_winkler", 0.8)),
@@ -48,44 +50,63 @@ _COMPARATORS_OF_FORMAT_1 = {
     "Custom": ("function", "level"),
 }
 
+# A custom comparison that never varied is not among the table's fields, so its levels are unknown.
+# It is given the lowest, the highest and one between.
+_ASSUMED_CUSTOM_LEVELS = 3
 
-def _spell_out_levels(content: Content) -> Content:
-    """Format 2 gives each comparison's conditions, and may weight a table's counts."""
+
+def _version_1_to_2(content: Content) -> Content:
+    """Add what format 2 has: design effects, and the conditions of each comparison's levels."""
     content["table"]["design_effects"] = None
     if content["linkage"] is None:
         return content
-    saved = content["linkage"]["compare"]
-    sizes = {field["name"]: len(field["levels"]) for field in content["table"]["fields"]}
-    # Only the first given name could be swapped, and only with the first surname.
-    names = [
-        next((h[0] for h, how in saved if how == kind), None) for kind in ("given_name", "surname")
+    comparisons = content["linkage"]["compare"]
+    level_counts = {field["name"]: len(field["levels"]) for field in content["table"]["fields"]}
+    swaps = _swapped_names(comparisons)
+    content["linkage"]["compare"] = [
+        _comparison_in_format_2(headers, method, level_counts, swaps)
+        for headers, method in comparisons
     ]
-    swaps = dict(zip(names, names[::-1], strict=True)) if all(names) else {}
-
-    def spelled_out(headers: list[str], how: Any) -> Content:
-        if isinstance(how, str):
-            kind, label, levels = how, how, _KINDS_OF_FORMAT_1[how]
-        else:
-            kind, limits = how["kind"], how["thresholds"]
-            arguments = [*(f"{limit:g}" for limit in limits), f"kind={kind!r}"]
-            label = f"{how['comparator']}({', '.join(arguments)})"
-            measure, word = _COMPARATORS_OF_FORMAT_1[how["comparator"]]
-            if measure == "function":
-                limits = range(1, sizes.get(headers[0], 3) - 1)
-            levels = [_level(f"{word} {limit:g}", (measure, limit)) for limit in limits]
-        swapped = [swaps[headers[0]]] if headers[0] in swaps else []
-        return {
-            "headers": headers,
-            "kind": kind,
-            "label": label,
-            "role": None,
-            "swapped_with": swapped,
-            "levels": levels,
-        }
-
-    content["linkage"]["compare"] = [spelled_out(*entry) for entry in saved]
     return content
 
 
-# Each turns the content of the version of its key into that of the next.
-MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _spell_out_levels}
+def _swapped_names(comparisons: list[Any]) -> dict[str, str]:
+    """For each field that could be swapped with another in format 1, the name of that other.
+
+    Only the first given name could be swapped, and only with the first surname.
+    """
+    given_names = [headers[0] for headers, method in comparisons if method == "given_name"]
+    surnames = [headers[0] for headers, method in comparisons if method == "surname"]
+    if not given_names or not surnames:
+        return {}
+    return {given_names[0]: surnames[0], surnames[0]: given_names[0]}
+
+
+def _comparison_in_format_2(
+    headers: list[str], method: str | Content, level_counts: dict[str, int], swaps: dict[str, str]
+) -> Content:
+    """One comparison with its levels spelled out. Its ``method`` is a kind, or a comparator."""
+    name = headers[0]
+    if isinstance(method, str):
+        kind, label, levels = method, method, _KINDS_OF_FORMAT_1[method]
+    else:
+        kind, thresholds = method["kind"], method["thresholds"]
+        arguments = [*(f"{threshold:g}" for threshold in thresholds), f"kind={kind!r}"]
+        label = f"{method['comparator']}({', '.join(arguments)})"
+        measure, prefix = _COMPARATORS_OF_FORMAT_1[method["comparator"]]
+        if measure == "function":
+            # A user's function returns the level's number. The lowest and highest are not listed.
+            thresholds = range(1, level_counts.get(name, _ASSUMED_CUSTOM_LEVELS) - 1)
+        levels = [_level(f"{prefix} {limit:g}", (measure, limit)) for limit in thresholds]
+    return {
+        "headers": headers,
+        "kind": kind,
+        "label": label,
+        "role": None,
+        "swapped_with": [swaps[name]] if name in swaps else [],
+        "levels": levels,
+    }
+
+
+# The function under each version turns that version's content into the next version's.
+MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _version_1_to_2}

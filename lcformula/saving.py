@@ -10,12 +10,34 @@ from lcformula.files.ownership import MODEL_FORMAT, json_checksum
 from lcformula.patterns.table import PatternTable
 from lcformula.results.fitted import FittedResults
 
+# A change of the format takes a new version, and a migration from the one before.
 VERSION = 2
 
 
 def to_json(results: FittedResults) -> str:
+    """The text of a model file, with a line for each of its top-level keys."""
+    # The checksum is of the content as a reader will see it, with lists for arrays and tuples.
+    content = json.loads(
+        json.dumps(_fit_content(results), default=lambda array: array.tolist(), allow_nan=False)
+    )
+    document = {
+        "format": MODEL_FORMAT,
+        "version": VERSION,
+        "sha256": json_checksum(content),
+        **content,
+    }
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _fit_content(results: FittedResults) -> dict[str, Any]:
     model, choice = results.model, results.choice
-    content = {
+    # Clusters and strata that were given row by row could be personal, so they are not saved.
+    covariance_options = {
+        option: value if np.isscalar(value) else "(given)"
+        for option, value in results.cov_kwds.items()
+    }
+    return {
         "formula": model.formula,
         "classes": model.classes,
         "fixed": model.objective.fixed.given,
@@ -30,23 +52,13 @@ def to_json(results: FittedResults) -> str:
         "settings": results.mle_settings,
         "covariance": {
             "type": results.cov_type,
-            # The values of a cluster or a stratum could be personal.
-            "options": {k: v if np.isscalar(v) else "(given)" for k, v in results.cov_kwds.items()},
+            "options": covariance_options,
             "matrix": results.covariance.matrix,
         },
         "path": None if results.path is None else results.path.to_dict("list"),
         "linkage": results.linkage,
         "table": _table_content(model.table),
     }
-    content = json.loads(json.dumps(content, default=lambda array: array.tolist(), allow_nan=False))
-    document = {
-        "format": MODEL_FORMAT,
-        "version": VERSION,
-        "sha256": json_checksum(content),
-        **content,
-    }
-    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
-    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def _table_content(table: PatternTable) -> dict[str, Any]:

@@ -24,7 +24,8 @@ def unusual_table():
 
 
 @pytest.fixture(scope="module")
-def unusual():
+def unusual_fit():
+    """A fit that uses as many options as can be combined."""
     return lcf.lca(
         "(b:d | M==1) + (re(a, c, equal=True) | M==0)",
         unusual_table(),
@@ -39,8 +40,8 @@ def unusual():
     ).fit(starts=5, seed=3, mode="maximum", cov_type="bootstrap", cov_kwds={"nrep": 20})
 
 
-def test_every_option_survives_in_a_new_process(unusual, tmp_path):
-    unusual.to_json(tmp_path / "model.json")
+def test_every_option_survives_in_a_new_process(unusual_fit, tmp_path):
+    unusual_fit.to_json(tmp_path / "model.json")
     unusual_table().to_pickle(tmp_path / "table")
     script = (
         "import lcformula as lcf, pandas as pd; res = lcf.read_json('model.json');"
@@ -49,10 +50,10 @@ def test_every_option_survives_in_a_new_process(unusual, tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     probability, score, summary = pd.read_pickle(tmp_path / "out")
-    np.testing.assert_allclose(probability, unusual.predict(), rtol=0, atol=1e-12)
-    np.testing.assert_allclose(score, unusual.predict(which="score"), rtol=0, atol=1e-12)
-    assert summary == str(unusual.summary())
-    assert lcf.read_json(unusual.to_json()).to_json() == unusual.to_json()
+    np.testing.assert_allclose(probability, unusual_fit.predict(), rtol=0, atol=1e-12)
+    np.testing.assert_allclose(score, unusual_fit.predict(which="score"), rtol=0, atol=1e-12)
+    assert summary == str(unusual_fit.summary())
+    assert lcf.read_json(unusual_fit.to_json()).to_json() == unusual_fit.to_json()
 
 
 def test_version_1_still_opens():
@@ -84,20 +85,21 @@ JUNK = st.sampled_from(
 
 @settings(max_examples=400)
 @given(st.data())
-def test_fuzzed_files_raise_only_our_errors(unusual, data):
+def test_fuzzed_files_raise_only_our_errors(unusual_fit, data):
     """The checksum is recomputed, so that the damage reaches the reader."""
-    content = json.loads(unusual.to_json())
-    head = {key: content.pop(key) for key in ("format", "version", "sha256")}
+    content = json.loads(unusual_fit.to_json())
+    header = {key: content.pop(key) for key in ("format", "version", "sha256")}
+    # Walk down to a random depth, and replace whatever is there.
     node = content
     while True:
         key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
-        if not (isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 4))):
+        has_children = isinstance(node[key], dict | list) and node[key]
+        if not has_children or data.draw(st.integers(0, 4)) == 0:
             break
         node = node[key]
     node[key] = data.draw(JUNK)
+    text = json.dumps({**header, "sha256": json_checksum(content), **content})
     try:
-        assert len(
-            lcf.read_json(json.dumps({**head, "sha256": json_checksum(content), **content})).params
-        )
+        assert len(lcf.read_json(text).params)
     except lcf.ModelFileError as error:
         assert "damaged" in str(error)
