@@ -1,1 +1,1 @@
-"""The statsmodels results classes."""
+"""The numbers of a fit, in the base classes of ``LatentClassResults``."""

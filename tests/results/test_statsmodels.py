@@ -1,4 +1,6 @@
 import pickle
+import pydoc
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from statsmodels.iolib.summary2 import summary_col
 
 import lcformula as lcf
 from tests.support import fit, one_row_each, patterns, table_t
+from tests.test_docstrings import public_members
 
 
 def test_fit_statistics_from_their_definitions(ssn_fit):
@@ -23,11 +26,11 @@ def test_fit_statistics_from_their_definitions(ssn_fit):
 
 def test_pearson_counts_cells_that_are_not_listed():
     table = lcf.datasets.load("inventors_1").data
-    whole, short = fit("fm()", table), fit("fm()", table[table["count"] > 0])
-    assert short.pearson_chi2 == pytest.approx(
-        (whole.resid**2 / whole.fittedvalues).sum(), rel=1e-5
+    all_cells, seen_cells = fit("fm()", table), fit("fm()", table[table["count"] > 0])
+    assert seen_cells.pearson_chi2 == pytest.approx(
+        (all_cells.resid**2 / all_cells.fittedvalues).sum(), rel=1e-5
     )
-    assert short.df_resid == whole.df_resid
+    assert seen_cells.df_resid == all_cells.df_resid
 
 
 @pytest.mark.parametrize("engine", ["patsy", "formulaic"])
@@ -70,7 +73,7 @@ def test_every_inherited_member_works_or_refuses(ssn_fit):
         (ssn_fit, GenericLikelihoodModelResults),
         (ssn_fit.model, GenericLikelihoodModel),
     ):
-        for name in {n for n in dir(parent) if n[0] != "_"} - tested_elsewhere:
+        for name in {name for name in dir(parent) if name[0] != "_"} - tested_elsewhere:
             member = getattr(owner, name)
             arguments = [] if owner is ssn_fit else [ssn_fit.params]
             try:
@@ -86,6 +89,16 @@ def test_every_inherited_member_works_or_refuses(ssn_fit):
         "expandparams",
         "reduceparams",
     }
+
+
+def test_help_on_a_fit_names_every_member(ssn_fit):
+    text = pydoc.render_doc(ssn_fit, renderer=pydoc.plaintext)
+    assert set(public_members(lcf.LatentClassResults)) <= set(re.findall(r"\w+", text))
+
+
+@pytest.mark.parametrize("name", ["conf_int", "cov_params"])
+def test_the_wrappers_methods_keep_their_help(ssn_fit, name):
+    assert getattr(ssn_fit, name).__doc__ == getattr(lcf.LatentClassResults, name).__doc__
 
 
 def test_summary_col(ssn_fit):
