@@ -4,10 +4,9 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from lcformula.files.ownership import MODEL_FORMAT, json_checksum
 from lcformula.patterns.table import PatternTable
+from lcformula.results.counted import without_row_values
 from lcformula.results.fitted import FittedResults
 
 # A change of the format takes a new version, and a migration from the one before.
@@ -32,11 +31,6 @@ def to_json(results: FittedResults) -> str:
 
 def _fit_content(results: FittedResults) -> dict[str, Any]:
     model, choice = results.model, results.choice
-    # Clusters and strata that were given row by row could be personal, so they are not saved.
-    covariance_options = {
-        option: value if np.isscalar(value) else "(given)"
-        for option, value in results.cov_kwds.items()
-    }
     return {
         "formula": model.formula,
         "classes": model.classes,
@@ -52,7 +46,7 @@ def _fit_content(results: FittedResults) -> dict[str, Any]:
         "settings": results.mle_settings,
         "covariance": {
             "type": results.cov_type,
-            "options": covariance_options,
+            "options": without_row_values(results.cov_kwds),
             "matrix": results.covariance.matrix,
         },
         "path": None if results.path is None else results.path.to_dict("list"),

@@ -32,6 +32,13 @@ _RANK_TOLERANCE = 1e-13
 _COVARIANCE_REPLICATES = 500
 
 
+def without_row_values(cov_kwds: Mapping[str, Any]) -> dict[str, Any]:
+    """The options without clusters and strata that were given row by row, and may be personal."""
+    return {
+        option: value if np.isscalar(value) else "(given)" for option, value in cov_kwds.items()
+    }
+
+
 class CountedResults(GenericLikelihoodModelResults):
     """Likelihood results for a table of counts: the coefficients, their covariance and tests.
 
@@ -549,7 +556,10 @@ class CountedResults(GenericLikelihoodModelResults):
         self.model = self.model._with_table(table, self.model.description)
         self.model._given_table = None
         self.estimate = Estimate(self.model.objective, self.params)
-        self.__dict__.pop("_probabilities", None)
+        self.cov_kwds = without_row_values(self.cov_kwds)
+        # These caches hold the old estimate, and through it the rows.
+        for cache in ("_probabilities", "_unabsorbed"):
+            self.__dict__.pop(cache, None)
 
     @property
     def df_modelwc(self) -> int:

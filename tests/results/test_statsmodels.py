@@ -156,3 +156,13 @@ def test_scores_need_two_classes():
         with pytest.raises(lcf.DataError, match="needs two classes"):
             call()
     assert "Share of M==2" in str(res.summary())
+
+
+def test_remove_data_leaves_no_rows_in_caches_or_options():
+    rows = one_row_each(table_t()).rename(index="patient {}".format)
+    wards = pd.Series(np.arange(len(rows)) % 50, rows.index)
+    res = lcf.lca("1", rows).fit(cov_type="cluster", cov_kwds={"groups": wards})
+    before = res.dependence()
+    res.remove_data()
+    assert b"patient" not in pickle.dumps(res)
+    pd.testing.assert_frame_equal(res.dependence(), before)
