@@ -46,6 +46,12 @@ _CONTRADICTION_TOLERANCE = 1e-3
 _START_PREVALENCE = 0.5
 
 
+def _checked_classes(classes: int) -> int:
+    check_count("classes", classes, least=1)
+    limits.enforce(classes, limits.CLASSES, "Classes")
+    return int(classes)
+
+
 class LatentClassModel(GenericLikelihoodModel):
     """A latent class model for test results, survey answers or agreement patterns.
 
@@ -375,8 +381,7 @@ class LatentClassModel(GenericLikelihoodModel):
 
         ``res.weights()``, ``res.decision_rule()`` and ``res.evaluate()`` lead on from there.
         """
-        check_count("classes", classes, least=1)
-        limits.enforce(classes, limits.CLASSES, "Classes")
+        classes = _checked_classes(classes)
         if not about and (groups or priors or weights is not None):
             about = "tests"
         options = {
@@ -386,7 +391,7 @@ class LatentClassModel(GenericLikelihoodModel):
             "blocked_on": blocked_on,
             "labels": labels,
             "label_weights": label_weights,
-            "classes": int(classes),
+            "classes": classes,
             "prevalence_formula": prevalence_formula,
             "weights": weights,
             "groups": groups,
@@ -430,8 +435,9 @@ class LatentClassModel(GenericLikelihoodModel):
         1 10707
         zip:tel | M==1 2957
         """
+        classes = self.classes if classes is None else _checked_classes(classes)
         names = [*self.table.names, *self.table.ignored]
-        model = self._with_table(self.table, describe(formula, names, classes or self.classes))
+        model = self._with_table(self.table, describe(formula, names, classes))
         model._check_identifiable()
         return model
 

@@ -166,3 +166,14 @@ def test_remove_data_leaves_no_rows_in_caches_or_options():
     res.remove_data()
     assert b"patient" not in pickle.dumps(res)
     pd.testing.assert_frame_equal(res.dependence(), before)
+
+
+@pytest.mark.parametrize("classes", [0, -1, 2.5, "3", 51])
+def test_with_formula_checks_the_number_of_classes(t_fit, classes):
+    with pytest.raises(lcf.LcformulaError, match="whole number|past the limit"):
+        t_fit.model.with_formula("1", classes=classes)
+
+
+def test_a_numpy_number_of_classes_can_be_saved(t_fit):
+    res = t_fit.model.with_formula("1", classes=np.int64(2)).fit()
+    assert lcf.read_json(res.to_json()).model.classes == 2
