@@ -824,7 +824,13 @@ class LatentClassModel(GenericLikelihoodModel):
         ]
         if not design_columns or self._given_table is None:
             return self
-        given_table = self._given_table._replace(unused=design_columns)
+        options = dict(self._given_table.options)
+        if options["fields"] is None:
+            # After with_formula(), the formula need not be the one that chose the fields.
+            dropped = {find_column(name, fields) for name in design_columns}
+            kept = [name for name in fields if name not in dropped]
+            options["fields"] = [*kept, *self.table.ignored]
+        given_table = self._given_table._replace(options=options, unused=design_columns)
         return self._with_table(*given_table.table(self.formula, self.classes))
 
     def initialize(self) -> None:

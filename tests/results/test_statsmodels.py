@@ -177,3 +177,10 @@ def test_with_formula_checks_the_number_of_classes(t_fit, classes):
 def test_a_numpy_number_of_classes_can_be_saved(t_fit):
     res = t_fit.model.with_formula("1", classes=np.int64(2)).fit()
     assert lcf.read_json(res.to_json()).model.classes == 2
+
+
+def test_naming_the_clusters_changes_no_other_field():
+    rows = one_row_each(table_t()).assign(site=lambda frame: frame.index % 4)
+    model = lcf.lca("1", rows).with_formula("a + b + c")
+    res = model.fit(cov_type="cluster", cov_kwds={"groups": "site"})
+    assert list(res.m.index) == ["a", "b", "c", "d"]
