@@ -354,7 +354,8 @@ class StudyResults(EstimatedResults):
         1       4.9      0.1    4.8    5.1         2.9     0.0
         """
         table = self.model.table
-        if isinstance(outcome, str) and outcome in table.names:
+        values = self.model.column(outcome)
+        if isinstance(outcome, str) and values.name in table.names:
             raise DataError(
                 f"{outcome!r} is a field, and so helped to define the classes. "
                 "List the others in fields=."
@@ -362,4 +363,4 @@ class StudyResults(EstimatedResults):
         clusters = self.cov_kwds.get("groups")
         if clusters is not None:
             clusters = unit_numbers(self.model.column(clusters), table, "groups")
-        return classes.distal_means(self.estimate, self.model.column(outcome), clusters, alpha)
+        return classes.distal_means(self.estimate, values, clusters, alpha)

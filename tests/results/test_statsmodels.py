@@ -184,3 +184,8 @@ def test_naming_the_clusters_changes_no_other_field():
     model = lcf.lca("1", rows).with_formula("a + b + c")
     res = model.fit(cov_type="cluster", cov_kwds={"groups": "site"})
     assert list(res.m.index) == ["a", "b", "c", "d"]
+
+
+def test_a_field_is_no_distal_outcome_in_any_letter_case(t_fit):
+    with pytest.raises(lcf.DataError, match="is a field"):
+        t_fit.distal("A")
