@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 from statsmodels.base.model import GenericLikelihoodModel
 
 from lcformula import limits
@@ -31,6 +32,7 @@ from lcformula.formula.expansion import find_column
 from lcformula.inference.checks import OptimumChoice, choose
 from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
 from lcformula.patterns.counts import Labels
+from lcformula.patterns.fields import MISSING
 from lcformula.patterns.given_table import GivenTable
 from lcformula.patterns.table import PatternTable
 from lcformula.results.prediction import predict
@@ -702,7 +704,14 @@ class LatentClassModel(GenericLikelihoodModel):
         (32, -1224064, -1224064)
         """
         log_likelihoods, _ = self.likelihood.per_pair(self._checked_params(params))
-        return self._sum_by_pattern(log_likelihoods)
+        parts = self._sum_by_pattern(log_likelihoods)
+        if self.structure.group is not None:
+            # As in loglike, the sizes of the groups are taken as given.
+            group = self.table.codes[:, self.structure.group]
+            has_group = group != MISSING
+            group, counts = group[has_group], self.freq_weights[has_group]
+            parts[has_group] -= xlogy(counts, np.bincount(group, counts)[group] / counts.sum())
+        return parts
 
     def score_obs(self, params: Any) -> Array:
         """Compute each distinct pattern's part of the gradient of the log-likelihood.

@@ -189,3 +189,9 @@ def test_naming_the_clusters_changes_no_other_field():
 def test_a_field_is_no_distal_outcome_in_any_letter_case(t_fit):
     with pytest.raises(lcf.DataError, match="is a field"):
         t_fit.distal("A")
+
+
+def test_the_patterns_parts_add_up_to_the_likelihood_under_groups():
+    table = pd.concat([table_t().assign(site=site) for site in ("east", "west", "west", None)])
+    res = fit("1", table, groups="site")
+    assert res.model.loglikeobs(res.params).sum() == pytest.approx(res.llf)
