@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from lcformula.exceptions import DataError
+from lcformula.linkage.option_docs import with_option_docs
 from lcformula.linkage.pipeline import Linker
-from lcformula.linkage.preparation import list_files
+from lcformula.linkage.preparation import are_named_files
 from lcformula.linkage.records.date_styles import DateOrder
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.schema.sources import Name
 
 
+@with_option_docs
 def dedupe(
     records: Any,
     *,
@@ -32,29 +34,82 @@ def dedupe(
 ) -> LinkageResults:
     """Find the records of one file that belong to the same person.
 
+    The columns are cleaned, candidate pairs are chosen and compared, a latent class model is fitted
+    to them without labels, and the records are joined into clusters. Only ``id`` has to be given.
+
     Parameters
     ----------
     records : DataFrame, Arrow table, path or Spark DataFrame
+        A row for each record. A path may lead to a CSV, Excel, Parquet, Stata, SAS or SPSS file.
     id : str
-        The column that identifies a record.
-    compare : dict, optional
-        For each column a kind, a comparator or a function. By default, the columns whose names
-        are recognised.
-    block, formula, rule, previous, rulings, term_frequency, model, date_order
-        As for :func:`link`.
-    nicknames, placeholders, max_pairs, threads, seed
-        As for :func:`link`.
+        The column that identifies a record. Its values may be of any type, and must be unique.
+    $compare
+    $block
+    $formula
+    $rule
+    $previous
+    $rulings
+    $term_frequency
+    $model
+    $date_order
+    $nicknames
+    $placeholders
+    $max_pairs
+    $threads
+    $seed
 
     Returns
     -------
     LinkageResults
-        Its ``clusters`` has each record's ``id``, ``cluster`` and ``probability``.
+        Its ``clusters`` has each record's ``id``, ``cluster`` and ``probability``, and its
+        ``links`` has the pairs within clusters. Print it for a summary, and ``save`` it to a
+        folder.
+
+    Raises
+    ------
+    $raises
+
+    See Also
+    --------
+    link : Link two files.
+    resolve : Link any number of files, and find the duplicates within them.
+    Linker : The same work, one step at a time.
+
+    Notes
+    -----
+    $comparison_notes
 
     Examples
     --------
-    >>> out = lcf.dedupe(lcf.datasets.people(2000), id="id")
-    >>> list(out.clusters.columns)
-    ['id', 'cluster', 'probability']
+    >>> import lcformula as lcf
+    >>> people = lcf.datasets.people(1000)
+    >>> out = lcf.dedupe(people, id="id")
+    >>> out.clusters["cluster"].nunique(), people["person"].nunique()
+    (805, 800)
+    >>> out.links.head(2).round(1)
+       left_id  right_id  score  probability
+    0        2       166   24.4          1.0
+    1        7       242   22.4          1.0
+
+    With comparisons, blocking rules and a band for clerical review of your own:
+
+    >>> out = lcf.dedupe(
+    ...     people,
+    ...     id="id",
+    ...     compare={"first": "given_name", "last": "surname", "dob": "date", "zip": "postcode"},
+    ...     block=[["dob"], [lcf.Phonetic("last"), "zip"]],
+    ...     rule={"probability": (0.2, 0.95)},
+    ... )
+    >>> len(out.links), len(out.review)
+    (205, 13)
+
+    A register keeps its cluster names as records are added:
+
+    >>> lcf.dedupe(people[:900], id="id").save("register")
+    >>> out = lcf.dedupe(people, id="id", previous="register")
+    >>> len(out.changes)
+    0
+    >>> out.save("register")
     """
     return link(
         records,
@@ -77,6 +132,7 @@ def dedupe(
     )
 
 
+@with_option_docs
 def link(
     left: Any,
     right: Any,
@@ -100,72 +156,92 @@ def link(
 ) -> LinkageResults:
     """Find the records of two files that belong to the same person.
 
+    The columns are cleaned, candidate pairs are chosen and compared, a latent class model is fitted
+    to them without labels, and the records are joined into clusters. Only ``id`` has to be given.
+    Records of the same file are not compared with each other.
+
+    A column that the files name differently is written as a pair of names, in ``id``, ``compare``
+    and ``block`` alike: ``{("last", "family_name"): "surname"}``, or for one column against two,
+    ``{("name", "first+last"): "full_name"}``.
+
     Parameters
     ----------
     left, right : DataFrame, Arrow table, path or Spark DataFrame
+        A row for each record. A path may lead to a CSV, Excel, Parquet, Stata, SAS or SPSS file.
+        Either both files are on Spark, or neither is.
     id : str or pair of str
-        The column that identifies a record within its file. Here and below, a pair of names
-        stands for a column that the files name differently.
-    compare : dict, optional
-        For each column a kind, a comparator or a function. Several columns are joined by plus
-        signs, as in ``{("name", "first+last"): "full_name"}``. The kinds are full_name, given_name,
-        middle_name, surname, suffix, date, year, sex, address, postcode, place, location, phone,
-        email, identifier, organisation, text, category and list. By default, and beside
-        :class:`Conditions` alone, the columns whose headers are recognised are compared.
-    block : list of lists, or "all", optional
-        A pair is a candidate if it agrees on all keys of any one list. A key is a column,
-        :class:`Prefix` or :class:`Phonetic`. By default rules are chosen from the data.
-    formula : str, optional
-        By default one that is learned from the data, and allows for households.
-    rule : dict or DecisionRule, optional
-        Targets as for ``decision_rule``, such as ``{"false_discovery": 0.01}``. By default pairs
-        are linked at probability 0.5.
-    one_to_one : bool
-        Declares that neither file has duplicates, so that each record is linked at most once.
-        By default that is learned from the files.
-    previous : results, folder, table or path, optional
-        An earlier run on some of these records, whose cluster names are kept. Results, and the
-        folder that they were saved to, also bring their rulings and their model. With a model, the
-        old records are not compared with each other again. With ``clusters`` alone, they are.
-    rulings : table, path or list of these, optional
-        Decisions to obey: ``left_id``, ``right_id`` and a ``match`` of yes, no or blank.
-    term_frequency : bool, list of str or dict
-        Whether agreement on a rare value counts for more: for all fields, for those listed, or
-        with an outside table of counts by value for some, as in ``{"last": census}``.
-    model : results or path, optional
-        A fit from an earlier linkage. Its m and u are kept, and the share of matches is learned.
-    date_order : str or pair of str, optional
-        "dmy", "mdy" or "ymd"; or for numbers of days "days1900", "days1960" or "days1970". Needed
-        only where the values do not settle it.
-    nicknames : dict, table or path, optional
-        Further formal names with their nicknames, as in ``{"José": ["Pepe"]}`` or in two columns.
-    placeholders : list, dict or bool, optional
-        Further values that mean a blank, in every column or by column. With False, no value does.
-        By default words such as "Unknown", and values that far too many people share, are found.
-    max_pairs : int, optional
-        Rules that make more pairs are refused. By default a billion, or on Spark a trillion.
-    threads : int, optional
-        By default one for each core. The links do not depend on it.
-    seed : int
-        For the random sample of pairs.
+        The column that identifies a record. Its values may be of any type, and must be unique
+        within each file.
+    $compare
+    $block
+    $formula
+    $rule
+    $one_to_one
+    $previous
+    $rulings
+    $term_frequency
+    $model
+    $date_order
+    $nicknames
+    $placeholders
+    $max_pairs
+    $threads
+    $seed
 
     Returns
     -------
     LinkageResults
-        Its ``clusters`` has each record's ``file``, ``id``, ``cluster`` and ``probability``, and
-        its ``links`` the pairs between the files within each cluster.
+        Its ``links`` has each linked pair's ``left_id``, ``right_id``, ``score`` and
+        ``probability``, and its ``clusters`` has each record's ``file``, ``id``, ``cluster`` and
+        ``probability``. Print it for a summary, and ``save`` it to a folder.
 
     Raises
     ------
-    EstimationError
-        If no fit passes the checks that need no labels.
+    $raises
+
+    See Also
+    --------
+    dedupe : Find the duplicates within one file.
+    resolve : Link any number of files, and find the duplicates within them.
+    linked_glm : Regress across the linked files, allowing for false and missed links.
+    Linker : The same work, one step at a time.
+
+    Notes
+    -----
+    $comparison_notes
 
     Examples
     --------
-    >>> people = lcf.datasets.people(2000)
-    >>> out = lcf.link(people[:1000], people[1000:], id="id")
-    >>> list(out.links.columns)
-    ['left_id', 'right_id', 'score', 'probability']
+    >>> import lcformula as lcf
+    >>> people = lcf.datasets.people(1000)
+    >>> cohort = people[:500].drop_duplicates("person")
+    >>> registry = people[500:].drop_duplicates("person").rename(columns={"last": "family_name"})
+    >>> out = lcf.link(cohort, registry, id="id", one_to_one=True)
+    >>> out.links.head(2).round(1)
+       left_id  right_id  score  probability
+    0        8       729   24.0          1.0
+    1       12       522   27.5          1.0
+
+    The links lead from each member of the cohort to any record in the registry:
+
+    >>> partner = out.links.set_index("left_id")["right_id"]
+    >>> cohort = cohort.assign(registry_id=cohort["id"].map(partner))
+    >>> len(cohort), int(cohort["registry_id"].count())
+    (435, 93)
+
+    With comparisons and blocking rules of your own, and at most 1% of false links expected:
+
+    >>> surname = ("last", "family_name")
+    >>> out = lcf.link(
+    ...     cohort,
+    ...     registry,
+    ...     id="id",
+    ...     compare={"first": "given_name", surname: "surname", "dob": "date", "zip": "postcode"},
+    ...     block=[["dob"], [lcf.Prefix(surname, 3), "zip"]],
+    ...     rule={"false_discovery": 0.01},
+    ... )
+    >>> len(out.links)
+    89
     """
     linker = Linker(
         left,
@@ -186,6 +262,7 @@ def link(
     return linker.run(block, max_pairs, formula, rule)
 
 
+@with_option_docs
 def resolve(
     files: Mapping[Any, Any],
     *,
@@ -208,40 +285,91 @@ def resolve(
 ) -> LinkageResults:
     """Find the records of any number of files that belong to the same person.
 
+    The columns are cleaned, candidate pairs are chosen and compared, a latent class model is fitted
+    to them without labels, and the records are joined into clusters. Only ``id`` has to be given.
     Each pair of files has its own share of matches, m and u, pooled where its matches are few.
+
+    Any column that two files have can be compared. In ``compare`` and ``block``, a column that the
+    files name differently is a tuple with a name for each file, and None for a file that lacks it:
+    ``{("last", "family_name", None): "surname"}``.
 
     Parameters
     ----------
     files : dict
-        By its name, each file: a DataFrame, an Arrow table, a path or a Spark DataFrame.
+        Up to 32 files by their names, as in ``{"cohort": a, "deaths": b}``. Each is a DataFrame, an
+        Arrow table, a Spark DataFrame, or the path of a CSV, Excel, Parquet, Stata, SAS or SPSS
+        file. Either all files are on Spark, or none is.
     id : str or dict
-        The column that identifies a record within its file, or that column by the file's name.
-    unique : list of str or True, optional
-        The files that have no duplicates. For the others that is learned.
-    compare : dict, optional
-        As for :func:`link`. A column that the files name differently is a tuple with a name for
-        each, and None for a file that lacks it. Any column that two files have can be compared.
-    block, formula, rule, previous, term_frequency, model, date_order
-        As for :func:`link`.
-    rulings : table, path or list of these, optional
-        As for :func:`link`, with the further columns ``left_file`` and ``right_file``.
-    nicknames, placeholders, max_pairs, threads, seed
-        As for :func:`link`.
+        The column that identifies a record, or that column by the file's name. Its values may be of
+        any type, and must be unique within each file.
+    $unique
+    $compare
+    $block
+    $formula
+    $rule
+    $previous
+    $rulings
+    $term_frequency
+    $model
+    $date_order
+    $nicknames
+    $placeholders
+    $max_pairs
+    $threads
+    $seed
 
     Returns
     -------
     LinkageResults
-        Its ``clusters`` has each record's ``file``, ``id``, ``cluster`` and ``probability``. Its
-        tables of pairs also have ``left_file`` and ``right_file``.
+        Its ``clusters`` has each record's ``file``, ``id``, ``cluster`` and ``probability``, and
+        its ``links`` has the pairs within clusters, with their ``left_file`` and ``right_file``.
+        Print it for a summary, and ``save`` it to a folder.
+
+    Raises
+    ------
+    $raises
+
+    See Also
+    --------
+    dedupe : Find the duplicates within one file.
+    link : Link two files.
+    linked_glm : Regress across two of the files, allowing for false and missed links.
+    Linker : The same work, one step at a time.
+
+    Notes
+    -----
+    $comparison_notes
 
     Examples
     --------
-    >>> people = lcf.datasets.people(3000)
-    >>> out = lcf.resolve({"a": people[:1000], "b": people[1000:2000], "c": people[2000:]}, id="id")
-    >>> list(out.links.columns)
-    ['left_file', 'left_id', 'right_file', 'right_id', 'score', 'probability']
+    >>> import lcformula as lcf
+    >>> people = lcf.datasets.people(900, duplicates=0.5)
+    >>> files = {"y2019": people[:300], "y2020": people[300:600]}
+    >>> out = lcf.resolve(files, id="id")
+    >>> out.clusters.tail(3).round(2)
+          file   id    cluster  probability
+    597  y2020  598   y2019:18          1.0
+    598  y2020  599  y2020:599          1.0
+    599  y2020  600  y2019:144          1.0
+    >>> out.save("register")
+
+    The next year, give the old files and the new one, and any decisions of a reviewer:
+
+    >>> files["y2021"] = people[600:]
+    >>> rulings = out.links.nsmallest(1, "probability").assign(match="yes")
+    >>> out = lcf.resolve(files, id="id", previous="register", rulings=rulings)
+    >>> out.files["links"]
+    left_file  right_file
+    y2019      y2019          66
+               y2020         154
+               y2021         155
+    y2020      y2020          82
+               y2021         149
+    y2021      y2021          86
+    Name: links, dtype: int64
+    >>> out.save("register")
     """
-    if not isinstance(files, Mapping) or not list_files(files, None, unique)[1][0].name:
+    if not are_named_files(files):
         raise DataError('resolve takes files by name, as in {"cohort": a, "deaths": b}.')
     linker = Linker(
         files,

@@ -12,9 +12,9 @@ from lcformula.linkage.blocking.plan import Newcomers
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.outputs import CLUSTERS, MODEL, RULINGS
 from lcformula.linkage.resolve.known import KnownLinks
-from lcformula.linkage.review.listed import read_listing
+from lcformula.linkage.review.listed import read_id_table
 from lcformula.linkage.review.register import Register, read_register
-from lcformula.linkage.review.rulings import Rulings, read_rulings, tables_of
+from lcformula.linkage.review.rulings import Rulings, read_rulings, ruling_tables
 from lcformula.loading import read_json
 from lcformula.model_results import LatentClassResults
 
@@ -26,14 +26,27 @@ class PastDecisions(NamedTuple):
     register: Register | None
 
     def newcomers(self, engine: Engine) -> Newcomers | None:
+        """The records that no register has settled, or None if that is all of them."""
         return None if self.register is None else self.register.newcomers(engine)
 
-    def settled(self, caution: float) -> KnownLinks:
-        return KnownLinks.nothing() if self.register is None else self.register.known(caution)
+    def settled_links(self, caution: float) -> KnownLinks:
+        """The clusters that stand as the register has them. See ``Register.settled_links``."""
+        if self.register is None:
+            return KnownLinks.nothing()
+        return self.register.settled_links(caution)
 
 
 class EarlierRun(NamedTuple):
-    """What ``previous=`` and ``model=`` gave, before any record is read."""
+    """What ``previous=`` and ``model=`` gave, before any record is read.
+
+    Attributes
+    ----------
+    clusters : DataFrame, optional
+    rulings : list of tables or paths
+        Those that came with ``previous=``.
+    fit : LatentClassResults, optional
+        The fit whose m and u are carried over.
+    """
 
     clusters: pd.DataFrame | None
     rulings: list[Any]
@@ -45,31 +58,43 @@ class EarlierRun(NamedTuple):
         has_fit = self.fit is not None and self.fit.has_second_class
         return has_fit and self.clusters is not None and "probability" in self.clusters
 
-    def past(self, engine: Engine, further_rulings: Any, unique: Sequence[bool]) -> PastDecisions:
-        rulings = read_rulings([*self.rulings, *tables_of(further_rulings)], engine, unique)
+    def read_past_decisions(
+        self, engine: Engine, new_rulings: Any, is_unique: Sequence[bool]
+    ) -> PastDecisions:
+        """Find its clusters and rulings, and those of ``rulings=``, among the engine's records."""
+        rulings = read_rulings([*self.rulings, *ruling_tables(new_rulings)], engine, is_unique)
         register = None if self.clusters is None else read_register(self.clusters, engine)
         if register is not None and self.is_register:
-            register = register.settled(rulings.known.keys)
+            register = register.settled_except(rulings.known.keys)
         return PastDecisions(rulings, register)
 
 
-def read_earlier(previous: Any, model: Any) -> EarlierRun:
-    """Results, and the folder that they were saved to, bring their rulings and their fit."""
-    clusters, rulings, own_model = previous, [], None
-    if hasattr(type(previous), "rulings"):
-        clusters, rulings, own_model = previous.clusters, [previous.rulings], previous
-    elif isinstance(previous, str | os.PathLike) and Path(previous).is_dir():
-        clusters, ruled, fitted = (Path(previous, name) for name in (CLUSTERS, RULINGS, MODEL))
-        if not clusters.exists():
-            raise DataError(f"{previous} is no folder of saved results: it has no {CLUSTERS}.")
-        rulings, own_model = [ruled] * ruled.exists(), fitted if fitted.exists() else None
+def read_earlier_run(previous: Any, model: Any) -> EarlierRun:
+    """Read the options ``previous=`` and ``model=``, of which the second has the last word."""
+    clusters, rulings, previous_model = _unpack_previous(previous)
     if clusters is not None:
-        clusters = read_listing(clusters, ["id", "cluster"])
-    earlier = EarlierRun(clusters, rulings, _fit(own_model if model is None else model))
-    return earlier if model is not None or earlier.is_register else earlier._replace(fit=None)
+        clusters = read_id_table(clusters, ["id", "cluster"])
+    if model is not None:
+        return EarlierRun(clusters, rulings, _read_fit(model))
+    earlier = EarlierRun(clusters, rulings, _read_fit(previous_model))
+    return earlier if earlier.is_register else earlier._replace(fit=None)
 
 
-def _fit(model: Any) -> Any:
+def _unpack_previous(previous: Any) -> tuple[Any, list[Any], Any]:
+    """The clusters, rulings and model of results or of their folder. A table has only the first."""
+    # LinkageResults lies above this module, and so is known by its attribute.
+    if hasattr(type(previous), "rulings"):
+        return previous.clusters, [previous.rulings], previous
+    if not (isinstance(previous, str | os.PathLike) and Path(previous).is_dir()):
+        return previous, [], None
+    clusters, rulings, model = (Path(previous, name) for name in (CLUSTERS, RULINGS, MODEL))
+    if not clusters.exists():
+        raise DataError(f"{previous} is no folder of saved results: it has no {CLUSTERS}.")
+    return clusters, [rulings] if rulings.exists() else [], model if model.exists() else None
+
+
+def _read_fit(model: Any) -> LatentClassResults | None:
+    """The fit of a linkage, from its results, the fit itself or its saved file."""
     fit = read_json(model) if isinstance(model, str | os.PathLike) else getattr(model, "fit", model)
     if fit is not None and getattr(fit, "linkage", None) is None:
         raise DataError("model= takes the fit of an earlier linkage, or its saved file.")

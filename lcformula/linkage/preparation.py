@@ -27,8 +27,8 @@ from lcformula.linkage.schema.sources import Name, Source, named_sources, unname
 
 
 def list_files(left: Any, right: Any, unique: Any) -> tuple[list[Any], list[Source]]:
-    """The files of a dict by their names, or else one file or two."""
-    if right is None and isinstance(left, Mapping) and all(map(_is_file, left.values())):
+    """The files and a source for each, from one file, two files, or a dict of files by name."""
+    if right is None and are_named_files(left):
         return list(left.values()), named_sources(list(left), unique)
     if unique:
         raise DataError('unique= goes with files by name, as in {"cohort": a, "deaths": b}.')
@@ -36,26 +36,27 @@ def list_files(left: Any, right: Any, unique: Any) -> tuple[list[Any], list[Sour
     return files, unnamed_sources(len(files))
 
 
-def _is_file(given: Any) -> bool:
-    """A dict of columns is one file, and not a file for each key."""
-    return isinstance(given, str | os.PathLike | dict) or hasattr(given, "columns")
+def are_named_files(files: Any) -> bool:
+    """Whether this is a dict of files. A dict of columns is one file, and not a file for each."""
+    return isinstance(files, Mapping) and all(
+        isinstance(file, str | os.PathLike | dict) or hasattr(file, "columns")
+        for file in files.values()
+    )
 
 
 def read_files(files: Sequence[Any], id: Name) -> list[Any]:
-    """All as Spark DataFrames, or all as pandas ones."""
+    """Read all files as pandas DataFrames, unless all of them are Spark DataFrames."""
     if all(map(is_spark, files)):
         return list(files)
     if any(map(is_spark, files)):
         raise DataError("Give all files as Spark DataFrames, or none.")
-    frames = (
-        as_frame(file, [id] if isinstance(id, str) else list(filter(None, id))) for file in files
-    )
-    return list(map(_with_text_headers, frames))
+    id_headers = [id] if isinstance(id, str) else list(filter(None, id))
+    return [with_text_headers(as_frame(file, id_headers)) for file in files]
 
 
-def _with_text_headers(given: pd.DataFrame) -> pd.DataFrame:
-    """No value is copied. An index with a name, as an id often is, serves as a column too."""
-    frame = given.copy(deep=False)
+def with_text_headers(frame: pd.DataFrame) -> pd.DataFrame:
+    """A shallow copy whose headers are text. A named index, as an id often is, is a column too."""
+    frame = frame.copy(deep=False)
     for name in frame.index.names:
         if name is not None and name not in frame.columns:
             frame[name] = frame.index.get_level_values(name)
@@ -64,6 +65,7 @@ def _with_text_headers(given: pd.DataFrame) -> pd.DataFrame:
 
 
 def start_engine(files: Sequence[Any], sources: Sequence[Source], threads: int | None) -> Engine:
+    """Hand the files to the engine that suits them, and refuse those that make no pair."""
     if is_spark(files[0]):
         from lcformula.linkage.engines.spark import SparkEngine
 
@@ -71,30 +73,36 @@ def start_engine(files: Sequence[Any], sources: Sequence[Source], threads: int |
     else:
         engine = LocalEngine(files, sources, threads)
     if sum(engine.sizes) < 2 or not all(engine.sizes):
-        counts = (f"{s.title} has {n} records" for s, n in zip(sources, engine.sizes, strict=True))
+        counts = (
+            f"{source.title} has {size} records"
+            for source, size in zip(sources, engine.sizes, strict=True)
+        )
         raise DataError(f"There are no pairs: {'; '.join(counts)}.")
     return engine
 
 
-def prepare(engine: Engine, design: Blueprint, finds_placeholders: bool) -> None:
+def prepare_records(engine: Engine, blueprint: Blueprint, finds_placeholders: bool) -> None:
     """Settle the schema, clean the records, and learn their placeholders and rare words."""
-    numbers = range(len(engine.sizes))
-    schema = engine.on_raw_sample([design.headers(number) for number in numbers], design.schema)
-    dated = {
-        name: with_date_styles(column, schema.sources, engine.tally, design.date_order)
+    headers = [blueprint.headers(source) for source in range(len(engine.sizes))]
+    schema = engine.on_raw_sample(headers, blueprint.schema)
+    date_columns = {
+        name: with_date_styles(column, schema.sources, engine.tally, blueprint.date_order)
         for name, column in schema.columns.items()
         if column.kind in DATED
     }
-    engine.adopt(replace(schema.with_columns(dated), finds_placeholders=finds_placeholders))
+    engine.adopt(replace(schema.with_columns(date_columns), finds_placeholders=finds_placeholders))
+
+    # Placeholders and vocabularies are learned from cleaned values, hence the two adoptions.
     schema = with_placeholders(engine.schema, engine.commonest, sum(engine.sizes))
     if columns_with_vocabularies(schema):
-        shares = sample_shares(engine.sizes)
+        shares, no_keys = sample_shares(engine.sizes), np.zeros(0, np.uint64)
         learn = partial(learn_vocabularies, schema, shares)
-        schema = schema.with_columns(engine.on_sample(shares, np.zeros(0, np.uint64), learn))
+        schema = schema.with_columns(engine.on_sample(shares, no_keys, learn))
     engine.adopt(schema)
 
 
-def profile_of(engine: Engine) -> Profile:
+def profile_files(engine: Engine) -> Profile:
+    """Describe how the compared columns are written, from a sample of each file."""
     schema = engine.schema
-    headers = [schema.inputs(number, schema.compared) for number in range(len(engine.sizes))]
+    headers = [schema.inputs(source, schema.compared) for source in range(len(engine.sizes))]
     return engine.on_raw_sample(headers, partial(profile, schema))

@@ -1,237 +1,321 @@
-"""The results of a linkage."""
+"""The results of a linkage, as users meet them. ``FinishedLinkage`` holds the state behind them."""
 
-import numbers
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
-from lcformula import limits
 from lcformula._typing import FilePath
-from lcformula.decision.thresholds import Targets
 from lcformula.diagnostics.evaluation import Evaluation
-from lcformula.exceptions import DataError, check_count, warn
-from lcformula.files.columns import as_arrow, as_text
-from lcformula.files.ownership import REPORT
+from lcformula.exceptions import DataError, check_count
 from lcformula.files.writing import as_csv, write_files, write_text
-from lcformula.linkage import outputs
-from lcformula.linkage.blocking.sizes import BlockingReport
-from lcformula.linkage.deciding import decide_links
-from lcformula.linkage.engines.interface import CollectedTable
-from lcformula.linkage.expected_totals import LinkageTotals, by_files, count_people, expected_errors
+from lcformula.linkage.expected_totals import count_people, file_pair_table
+from lcformula.linkage.finished import FinishedLinkage
 from lcformula.linkage.inspection.profile import Profile
-from lcformula.linkage.learning import LearnedLinkage, Learner
-from lcformula.linkage.model.judge import Judge, listed_rows
-from lcformula.linkage.model.linkage_model import LinkageModel
-from lcformula.linkage.model.variation import OddsVariation
-from lcformula.linkage.past import PastDecisions
-from lcformula.linkage.preparation import profile_of
-from lcformula.linkage.resolve.cutoffs import DecidedParts, Histogram
-from lcformula.linkage.resolve.decision import Decision, KeyedPairs
-from lcformula.linkage.resolve.doubts import Doubts
-from lcformula.linkage.resolve.known import KnownLinks
-from lcformula.linkage.resolve.parts import SinglePart, itself
-from lcformula.linkage.resolve.people import CopySets, Members, People
-from lcformula.linkage.review import labels, samples
+from lcformula.linkage.resolve.cutoffs import Histogram
+from lcformula.linkage.review.evaluation import evaluate_links
 from lcformula.linkage.review.explanations import (
     ClusterExplanation,
     PairExplanation,
     explain_cluster,
     explain_pair,
 )
-from lcformula.linkage.review.listed import in_order, named_pair, read_listing
+from lcformula.linkage.review.listed import single_pair_keys
 from lcformula.linkage.review.page import review_page
-from lcformula.linkage.review.quality import quality
-from lcformula.linkage.review.register import RenamedClusters, renamed
-from lcformula.linkage.review.truth import TruthEvaluation, against_truth
-from lcformula.linkage.summary import notes_on_past, summarise
+from lcformula.linkage.review.quality import doubtful_clusters, quality_table
+from lcformula.linkage.review.samples import draw_sample
+from lcformula.linkage.review.truth import TruthEvaluation
+from lcformula.linkage.summary import linkage_summary
 from lcformula.model_results import LatentClassResults
 from lcformula.summaries.document import Summarised, Summary
 
 
 class LinkageResults(Summarised):
-    """Clusters, the links within them, and the model behind them.
+    """Clusters of records, the links within them, and the model behind them.
+
+    :func:`dedupe`, :func:`link`, :func:`resolve` and :meth:`Linker.score` return one. Printing it
+    shows its :meth:`summary`, and :meth:`save` writes it to a folder.
+
+    - The outcome is in :attr:`clusters`, :attr:`links` and :attr:`review`.
+    - How sure it is, by the model's account, shows in :attr:`errors`, :meth:`quality`,
+      :meth:`count_people` and :meth:`draws`.
+    - Single cases are found by :meth:`doubtful`, and looked into by :meth:`explain`.
+    - Clerical review begins with :meth:`review_sample` or :meth:`review_page`, and ends with
+      :meth:`evaluate` or :meth:`refit`.
+
+    Tables are built on first use. If the files are on Spark, ``clusters``, ``links``, ``review``,
+    ``pairs`` and the draws are Spark DataFrames.
 
     Attributes
     ----------
     blocking : BlockingReport
+        The blocking rules, and how many pairs each made.
     one_to_one : bool
+        Whether every file was declared free of duplicates.
     thresholds : Thresholds
-        ``lower`` and ``upper``, in bits: the scores that decide a pair without rivals.
+        Its ``lower`` and ``upper`` are scores in bits. A pair whose records have no other likely
+        pairs is linked from the upper on, rejected below the lower, and otherwise left to review.
 
     Examples
     --------
-    >>> out = lcf.dedupe(lcf.datasets.people(2000), id="id")
-    >>> list(out.links.columns)
-    ['left_id', 'right_id', 'score', 'probability']
+    >>> import lcformula as lcf
+    >>> out = lcf.dedupe(lcf.datasets.people(1000), id="id")
+    >>> len(out.links), out.clusters["cluster"].nunique()
+    (215, 805)
+    >>> round(out.thresholds.upper, 1)
+    11.3
     """
 
-    def __init__(
-        self,
-        learner: Learner,
-        blocking: BlockingReport,
-        copies: CopySets,
-        model: LinkageModel,
-        targets: Targets,
-        past: PastDecisions,
-    ):
-        self._learner, self._copies, self._model, self._targets = learner, copies, model, targets
-        attempt, self.blocking, self.one_to_one = model.attempt, blocking, all(learner.unique)
-        self._engine, self._compared = learner.engine, attempt.evidence.compared
-        self._past = past
-        self._decided = self._decide(past.rulings.known, here=False)
+    def __init__(self, linkage: FinishedLinkage):
+        self._linkage = linkage
+        self._engine, self._compared = linkage.engine, linkage.compared
+        self._model, self._decided = linkage.model, linkage.decided
+        self.blocking = linkage.blocking
+        self.one_to_one = all(linkage.learner.unique)
         self.thresholds = self._decided.thresholds
 
-    def _decide(self, ruled: KnownLinks, here: bool) -> DecidedParts:
-        attempt = self._model.attempt
-        known = self._past.settled(attempt.caution).beside(ruled)
-        return decide_links(self._engine, attempt, self._copies, known, self._targets, here)
-
-    def _judge_of(self, decided: DecidedParts) -> Judge:
-        (decision,) = decided.parts.gather(itself)
-        return Judge(self._model.attempt.weigher, decision)
-
-    @cached_property
-    def _judge(self) -> Judge:
-        """It knows all likely pairs, and so is made only for what cannot be done in parts."""
-        if isinstance(self._decided.parts, SinglePart):
-            return self._judge_of(self._decided)
-        return self._judge_of(self._decide(self._past.rulings.known, here=True))
-
     @property
-    def _decision(self) -> Decision:
-        return self._judge.decision
-
-    @cached_property
-    def _totals(self) -> LinkageTotals:
-        return LinkageTotals.of(self._model, self._decided)
-
-    @property
-    def histogram(self) -> Histogram:
-        """The candidates' scores in ``bits``, and the non-matches and matches expected at each."""
-        return self._decided.merged.histogram
-
-    @property
-    def fit(self) -> LatentClassResults:
-        """The latent class model, with every summary and diagnostic."""
-        return self._model.fit
-
-    @cached_property
-    def profile(self) -> Profile:
-        """How each file was read, how much is blank, and what the files write differently."""
-        return profile_of(self._engine)
-
-    @cached_property
-    def _doubts(self) -> Doubts:
-        return Doubts(self._decision)
-
-    def _renamed(self, clusters: Any) -> RenamedClusters:
-        collected, register = self._engine.collect(clusters), self._past.register
-        assert register is not None
-        rows, ruled = map(collected.rows_of, (register.keys, self._past.rulings.known.keys))
-        return renamed(collected.table, rows, register, ruled)
-
-    @cached_property
-    def _named_afresh(self) -> Any:
-        copies = self._copies
-        return self._engine.clusters(
-            self._decided.parts.map(lambda part: Doubts(part).with_copies(copies))
-        )
-
-    @cached_property
-    def _named_as_before(self) -> RenamedClusters:
-        return self._renamed(self._named_afresh)
-
-    @cached_property
     def clusters(self) -> Any:
-        """Every record's ``id``, ``cluster`` and ``probability``; for several files, its ``file``.
+        """A DataFrame with a row for every record: its ``id``, ``cluster`` and ``probability``.
 
-        The probability is that the record belongs to its cluster or, if it is alone, that none of
-        its candidates is a match.
+        For :func:`link` and :func:`resolve`, the record's ``file`` comes first. A cluster is named
+        after its least id in the first file where it has any, such as 17, "L17" or "cohort:17",
+        unless ``previous=`` gives it a name. The probability is that the record belongs to its
+        cluster or, if it is alone, that none of its candidates is a match.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> out = lcf.dedupe(lcf.datasets.people(1000), id="id")
+        >>> out.clusters.query("cluster in [2, 4]").round(2)
+              id  cluster  probability
+        1      2        2         1.00
+        3      4        4         0.99
+        165  166        2         1.00
         """
-        if self._past.register is None:
-            return self._named_afresh
-        return self._engine.distribute(self._named_as_before.clusters)
-
-    @cached_property
-    def _collected(self) -> CollectedTable:
-        return self._engine.collect(self.clusters)
+        return self._linkage.clusters
 
     @property
-    def changes(self) -> pd.DataFrame:
-        """The records of ``previous=`` whose cluster has another name now.
-
-        Each has its ``previous`` and present ``cluster``; the ``change``, which is a merge, a split
-        or a move; and the ``reason``: a ruling, a new record, or new estimates.
-        """
-        if self._past.register is None:
-            raise DataError("There are no changes without previous=.")
-        return self._named_as_before.changes
-
-    @cached_property
-    def rulings(self) -> pd.DataFrame:
-        """All decisions that were obeyed, for the next run's ``rulings=``."""
-        return self._past.rulings.table(self._engine)
-
-    @cached_property
     def links(self) -> Any:
-        """The pairs within clusters: ``left_id``, ``right_id``, ``score`` and ``probability``.
+        """A DataFrame with a row for each pair of records within a cluster.
 
-        The score is the pair's own evidence, in bits. The probability allows for other pairs too.
+        The columns are ``left_id``, ``right_id``, ``score`` and ``probability``, and for
+        :func:`resolve` also ``left_file`` and ``right_file``. For :func:`link` it has only the
+        pairs between the files. The score is the pair's own evidence, in bits. The probability also
+        allows for the two records' other pairs, so a link with a low score is one that other
+        records imply. On one machine, over 50 million links raise ``LimitError``; use ``clusters``.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> lcf.dedupe(lcf.datasets.people(1000), id="id").links.head(3).round(1)
+           left_id  right_id  score  probability
+        0        2       166   24.4          1.0
+        1        7       242   22.4          1.0
+        2        8       729   22.4          1.0
         """
-        limit = self._engine.most_listed_pairs
-        limits.enforce(self._totals.links, limit, "Links in one table", "Use clusters.")
-        return self._listed(Decision.listed_links)
+        return self._linkage.links
 
-    @cached_property
+    @property
     def review(self) -> Any:
-        """Pairs left to a person: those between two thresholds, and those tied with a rival."""
-        return self._listed(Decision.listed_review)
+        """A DataFrame of the pairs that are left to a person, with the columns of ``links``.
 
-    def _listed(self, pairs_of: Callable[[Decision], KeyedPairs]) -> Any:
-        rows = partial(listed_rows, self._model.attempt.weigher)
-        return self._compared.listed_table(rows, self._decided.parts.map(pairs_of))
+        These are the pairs between two thresholds, if ``rule=`` gave two, and those whose records
+        are torn between rivals. Add a ``match`` of yes or no, and the table serves as ``rulings=``.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> out = lcf.dedupe(lcf.datasets.people(1000), id="id", rule={"probability": (0.2, 0.9)})
+        >>> out.review.head(2).round(1)
+           left_id  right_id  score  probability
+        0      452       850   10.8          0.4
+        1      536       723    8.8          0.3
+        """
+        return self._linkage.review
 
     @cached_property
     def pairs(self) -> Any:
-        """Every candidate pair, as in ``links``, with its level on each field."""
+        """A DataFrame of every candidate pair, linked or not.
+
+        It has the columns of ``links``, and then the pair's level of agreement on each field, which
+        is missing where either value is blank. On one machine, over 50 million pairs raise
+        ``LimitError``; use :meth:`pairs_above`.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> out = lcf.dedupe(lcf.datasets.people(1000), id="id", block=[["dob"]])
+        >>> out.pairs[["left_id", "right_id", "probability", "first", "last"]].head(3).round(2)
+           left_id  right_id  probability  first   last
+        0        2       166          1.0  exact   typo
+        1        7       242          1.0  exact  exact
+        2        8       729          1.0  exact  exact
+        """
         return self.pairs_above(0)
 
     def pairs_above(self, probability: float) -> Any:
-        """The part of ``pairs`` with at least this probability.
+        """List the candidate pairs that have at least some probability.
 
         Parameters
         ----------
         probability : float
+            The least probability of a match, from 0 to 1.
 
         Returns
         -------
         DataFrame
-        """
-        masses = self.histogram.masses
-        size = masses[:, masses[1] >= probability * masses.sum(axis=0)].sum()
-        limit, advice = self._engine.most_listed_pairs, "Use pairs_above(), with a probability."
-        limits.enforce(min(size, self.blocking.pairs), limit, "Pairs in one table", advice)
-        return self._compared.candidate_table(partial(self._judge.rows, least=probability))
+            Those rows of :attr:`pairs`. The other rows are never built.
 
-    @cached_property
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> out = lcf.dedupe(lcf.datasets.people(1000), id="id")
+        >>> len(out.pairs_above(0.01)), len(out.links)
+        (231, 215)
+        """
+        return self._linkage.pairs_above(probability)
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """A DataFrame of the records of ``previous=`` whose cluster has another name now.
+
+        Each has any ``file``, its ``id``, and its ``previous`` and present ``cluster``. The
+        ``change`` is a "merge" if its cluster was absorbed by another, a "split" if it left for a
+        new cluster, and a "move" if it left for an old one. The ``reason`` is "ruling",
+        "new record" or "new estimates". Without ``previous=`` this raises ``DataError``.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> people = lcf.datasets.people(1000)
+        >>> rulings = {"left_id": [2], "right_id": [166], "match": ["no"]}
+        >>> first = lcf.dedupe(people, id="id")
+        >>> lcf.dedupe(people, id="id", previous=first, rulings=rulings).changes
+            id  previous  cluster change  reason
+        0  166         2      166  split  ruling
+        """
+        if self._linkage.changes is None:
+            raise DataError("There are no changes without previous=.")
+        return self._linkage.changes
+
+    @property
+    def rulings(self) -> pd.DataFrame:
+        """A DataFrame of all rulings that were obeyed, for the next run's ``rulings=``.
+
+        It has each decided pair of ``rulings=`` and ``previous=`` once: any files, ``left_id``,
+        ``right_id``, and a ``match`` of "yes" or "no".
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> rulings = {"left_id": [2, 7], "right_id": [166, 242], "match": ["no", None]}
+        >>> lcf.dedupe(lcf.datasets.people(1000), id="id", rulings=rulings).rulings
+           left_id  right_id match
+        0        2       166    no
+        """
+        return self._linkage.rulings
+
+    @property
     def errors(self) -> pd.Series:
-        """How many of the links the model expects to be false, and how many matches they miss."""
-        return expected_errors(self._model, self._totals, self.histogram)
+        """A Series of the numbers of wrong pairs that the model expects.
+
+        ``false_links`` are links that are no matches. ``missed_among_candidates`` are matches that
+        were compared, but neither linked nor left to review. ``lost_to_blocking`` are matches that
+        were no candidates, by extrapolation. The first is usually right within a factor of two. The
+        others are often far too low, since a match that resembles none of those found is invisible.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> lcf.dedupe(lcf.datasets.people(1000), id="id").errors.round(1)
+        false_links                0.3
+        missed_among_candidates    2.4
+        lost_to_blocking           0.0
+        Name: expected pairs, dtype: float64
+        """
+        return self._linkage.errors
 
     @cached_property
     def files(self) -> pd.DataFrame:
-        """For each pair of files: its number of ``links``, and any m of its own."""
-        return by_files(self._model, self._totals)
+        """A DataFrame with a row for each pair of files whose records were compared.
+
+        It is indexed by ``left_file`` and ``right_file``, and has the number of ``links``. If m was
+        learned from these records, a column such as ``m(dob)`` gives the chance that a match
+        between the two files agrees exactly on that field. That is NaN where they have no links,
+        or where one lacks the field. For :func:`dedupe` there is one row, with blank names.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> people = lcf.datasets.people(1000)
+        >>> out = lcf.resolve({"a": people[:500], "b": people[500:]}, id="id")
+        >>> out.files[["links", "m(last)", "m(street)"]].round(1)
+                              links  m(last)  m(street)
+        left_file right_file
+        a         a              68      0.9        0.8
+                  b             106      0.8        0.7
+        b         b              42      0.9        0.8
+        """
+        return file_pair_table(self._model, self._linkage.totals)
+
+    @property
+    def histogram(self) -> Histogram:
+        """The distribution of the candidates' scores, as a named tuple of two arrays.
+
+        ``bits`` has the scores that occur, ascending and on a fine grid, after allowing for each
+        record's other pairs. ``masses`` has the shape (2, scores), with the expected non-matches at
+        each score in its first row and the expected matches in its second.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> bits, masses = lcf.dedupe(lcf.datasets.people(1000), id="id").histogram
+        >>> masses.sum(axis=1).round().tolist()
+        [499283.0, 217.0]
+        """
+        return self._decided.merged.histogram
+
+    @property
+    def fit(self) -> LatentClassResults:
+        """The fitted latent class model, a :class:`LatentClassResults` with all its diagnostics.
+
+        Its standard errors allow for pairs that share a record. Where new records were added to a
+        register, it is the register's fit.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> fit = lcf.dedupe(lcf.datasets.people(1000), id="id").fit
+        >>> fit.m[["first", "last", "dob"]].round(2).tolist()
+        [0.9, 0.85, 0.95]
+        """
+        return self._model.fit
+
+    @property
+    def profile(self) -> Profile:
+        """How each file was read, how much is blank, and what the files write differently.
+
+        It shows no personal value. Print it, or read its ``table``.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> out = lcf.dedupe(lcf.datasets.people(1000), id="id")
+        >>> out.profile.table[["read", "written"]].head(4)
+                     read     written
+        field
+        first  given name         Aaa
+        last      surname         Aaa
+        sex           sex           A
+        dob          date  9999-99-99
+        """
+        return self._linkage.profile
 
     def count_people(self, alpha: float = 0.05) -> pd.Series:
-        """The number of different people in the files, allowing for false and missed links.
+        """Estimate the number of different people, allowing for false and missed links.
 
         Parameters
         ----------
@@ -241,287 +325,311 @@ class LinkageResults(Summarised):
         Returns
         -------
         Series
-            The ``clusters`` found, and the ``estimate`` with its ``lower`` and ``upper`` limit.
+            The number of ``clusters``, and the ``estimate`` with its ``lower`` and ``upper`` limit.
+
+        Notes
+        -----
+        The interval allows for doubtful links, for the uncertainty of the parameters and for the
+        matches lost to blocking. It knows nothing of matches that resemble none of those found. In
+        large files that bias outgrows the interval, and the count is too high.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> people = lcf.datasets.people(1000)
+        >>> count = lcf.dedupe(people, id="id").count_people()
+        >>> int(count["clusters"]), people["person"].nunique()
+        (805, 800)
+        >>> bool(count["lower"] <= 800 <= count["upper"])
+        True
         """
+        linkage = self._linkage
+        lost_matches = self.errors["lost_to_blocking"]
         return count_people(
-            self._model, self._totals, self._doubts, self.errors, sum(self._engine.sizes), alpha
+            self._model, linkage.totals, linkage.doubts, lost_matches, linkage.record_count, alpha
         )
 
     def draws(self, n: int = 20, *, seed: int = 0) -> Iterator[Any]:
-        """Other clusterings that the model finds plausible. They respect rulings and uniqueness.
+        """Draw other clusterings that the model finds plausible.
+
+        Repeat an analysis on each, to see how much it depends on the doubtful links. A draw moves
+        the parameters within their uncertainty, and then makes each doubtful link with its
+        probability. It respects rulings, and files that are declared free of duplicates.
 
         Parameters
         ----------
         n : int, default 20
+            The number of draws.
         seed : int, default 0
+            The seed of the random numbers.
 
-        Yields
-        ------
-        DataFrame
-            As ``clusters``, without the probability.
+        Returns
+        -------
+        iterator of DataFrame
+            Each is like :attr:`clusters`, without the probability.
+
+        See Also
+        --------
+        linked_glm : Remove the bias of false links from a regression, which pooling draws does not.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> out = lcf.dedupe(lcf.datasets.people(1000), id="id")
+        >>> sizes = [draw["cluster"].nunique() for draw in out.draws(10)]
+        >>> 790 < min(sizes) < max(sizes) < 815
+        True
         """
         check_count("n", n, least=1)
         check_count("seed", seed, least=0)
-
-        def table(people: People) -> Any:
-            sure = np.ones(len(people.keys))
-            clusters = self._engine.clusters(
-                SinglePart(Members(people.keys, people.clustering.cluster.astype(np.uint64), sure))
-            )
-            if self._past.register is not None:
-                clusters = self._engine.distribute(self._renamed(clusters).clusters)
-            return clusters[list(clusters.columns[:-1])]
-
-        variation = OddsVariation(self._model, self._doubts.patterns, self._doubts.claimed > 0.5)
-        drawn = self._doubts.draws(self._copies, variation.draw, np.random.default_rng(seed))
-        return map(table, islice(drawn, n))
+        return self._linkage.draws(n, seed)
 
     def quality(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
-        """Link rates and expected errors by subgroup, and how linked records differ from others.
+        """Tabulate link rates and expected errors by subgroup.
 
         Parameters
         ----------
         by : str or list of str, optional
-            Columns of the files. Numbers and dates with many values are cut at their quartiles.
+            Any columns of the files. Numbers and dates with over 12 values are cut at their
+            quartiles, and blanks are a subgroup. By default each file is one group.
 
         Returns
         -------
         DataFrame
-            For each file that has the columns, and each subgroup: its ``records``, those
-            ``linked``, the ``link_rate``, and how many records are expected to be linked wrongly or
-            left alone wrongly. With ``by``, also the subgroup's share of the linked and of the
-            unlinked records, and the standardised difference of those.
+            A row for each subgroup of each file that has the columns, indexed by any ``file`` and
+            by those columns. It has the number of ``records``, those ``linked``, the ``link_rate``,
+            and the records expected to be linked wrongly (``expected_false``) or left alone wrongly
+            (``expected_missed``). With ``by``, it also has the subgroup's ``share_of_linked`` and
+            ``share_of_unlinked`` records, and the ``standardised_difference`` of those. A
+            difference above 0.1 is commonly taken to matter.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> table = lcf.dedupe(lcf.datasets.people(1000), id="id").quality(by="sex")
+        >>> table[["records", "link_rate", "standardised_difference"]].round(2)
+                 records  link_rate  standardised_difference
+        sex
+        F            485       0.36                    -0.06
+        M            507       0.38                     0.06
+        (blank)        8       0.38                     0.00
         """
-        table, keys, sources, rows_of = self._collected
-        is_linked = np.zeros(len(keys), dtype=bool)
-        is_linked[rows_of(self._decision.people.keys)] = True
-        records = table[["probability"]].assign(source=sources, is_linked=is_linked)
-        return quality(self._engine, records, keys, [by] if isinstance(by, str) else list(by))
-
-    def explain(
-        self, left_id: Any = None, right_id: Any = None, *, cluster: Any = None
-    ) -> PairExplanation | ClusterExplanation:
-        """Why any pair has its score, or what holds a cluster together. It shows their values.
-
-        Parameters
-        ----------
-        left_id, right_id
-            The two records. For ``resolve``, each is a file's name and an id: ``("deaths", 17)``.
-        cluster : optional
-            In place of a pair, a cluster's name.
-
-        Returns
-        -------
-        PairExplanation or ClusterExplanation
-            Both have a ``table`` and a ``plot()``. A pair has its ``score`` and ``probability``,
-            and a cluster its ``records`` and its ``weakest`` joint.
-        """
-        linkage = self._engine, self._compared, self._judge
-        if [left_id is None, right_id is None] != [cluster is not None] * 2:
-            raise DataError("explain takes two ids, or cluster=.")
-        if cluster is None:
-            return explain_pair(*linkage, *named_pair(left_id, right_id, self._engine))
-        table, keys = self._collected[:2]
-        name, names = (
-            as_text(as_arrow(c), "cluster") for c in (pd.Series([cluster]), table["cluster"])
-        )
-        rows = np.flatnonzero(pc.is_in(names, name))
-        if not len(rows):
-            raise DataError(f"There is no cluster {cluster!r}.")
-        return explain_cluster(*linkage, table.iloc[rows], keys[rows])
+        clusters, linked_keys = self._linkage.collected_clusters, self._linkage.people.keys
+        return quality_table(self._engine, clusters, linked_keys, _as_list(by))
 
     def doubtful(self, n: int = 20) -> pd.DataFrame:
-        """The clusters that are most likely to hold a record of someone else.
+        """List the clusters that are most likely to hold a record of someone else.
 
         Parameters
         ----------
         n : int, default 20
+            The number of clusters.
 
         Returns
         -------
         DataFrame
-            Each ``cluster``, its number of ``records``, and the least ``probability`` among them.
+            The most doubtful first, each ``cluster`` with its number of ``records`` and the least
+            ``probability`` among them. Records that are alone are left out.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> lcf.dedupe(lcf.datasets.people(1000), id="id").doubtful(2).round(2)
+           cluster  records  probability
+        0      196        2         0.96
+        1      435        2         0.96
         """
         check_count("n", n, least=1)
-        members = self._collected.table.iloc[self._collected.rows_of(self._decision.people.keys)]
-        found = members.groupby("cluster")["probability"].agg(records="size", probability="min")
-        return found.nsmallest(n, "probability").reset_index()
+        return doubtful_clusters(self._linkage.collected_clusters, self._linkage.people.keys, n)
 
-    def summary(self) -> Summary:
-        """The links, the errors to expect, the fields and rules, and all that was assumed."""
-        summary = summarise(
-            self._model, self._decided, self._totals, self.blocking, self.errors, self._engine.sizes
-        )
-        changes = None if self._past.register is None else self.changes
-        summary.notes[:0] = notes_on_past(self._past, changes)
-        return summary
+    def explain(
+        self, left_id: Any = None, right_id: Any = None, *, cluster: Any = None
+    ) -> PairExplanation | ClusterExplanation:
+        """Show why a pair has its score, or what holds a cluster together.
 
-    def report(self, path: FilePath | None = None, *, evaluation: Summarised | None = None) -> str:
-        """One self-contained HTML page, with no personal values.
+        The explanation holds the records' personal values.
 
         Parameters
         ----------
-        path : path, optional
-            Where to write it.
-        evaluation : optional
-            What :meth:`evaluate` returned, to be shown too.
+        left_id, right_id : id or tuple, optional
+            Two records, which need not have been candidates. For :func:`resolve`, each is a file's
+            name and an id, as in ``("deaths", 17)``.
+        cluster : str or int, optional
+            In place of a pair, the name of a cluster.
 
         Returns
         -------
-        str
+        PairExplanation or ClusterExplanation
+            Both can be printed, and have a ``table`` and a ``plot()``. A pair also has its
+            ``score`` and ``probability``, and a cluster its ``records`` and its ``weakest`` joint.
+
+        Raises
+        ------
+        DataError
+            If there is no such record or cluster, or both records are of a file whose records are
+            not compared with each other.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> out = lcf.dedupe(lcf.datasets.people(1000), id="id")
+        >>> out.explain(2, 166).table[["left", "right", "level", "bits"]].head(2).round(1)
+                   left     right  level  bits
+        field
+        first  Beetfond  Beetfond  exact   8.2
+        last   Cathound  Cuthound   typo   9.2
+        >>> out.explain(cluster=12).records["id"].tolist()
+        [12, 522, 982]
         """
-        from lcformula.linkage.report import linkage_report
+        engine, compared, judge = self._engine, self._compared, self._linkage.judge
+        if cluster is None and left_id is not None and right_id is not None:
+            left, right = single_pair_keys(left_id, right_id, engine)
+            return explain_pair(engine, compared, judge, left, right)
+        if cluster is not None and left_id is None and right_id is None:
+            clusters = self._linkage.collected_clusters
+            return explain_cluster(engine, compared, judge, clusters, cluster)
+        raise DataError("explain takes two ids, or cluster=.")
 
-        page = linkage_report(
-            self._model,
-            self._decided,
-            self._totals,
-            self.summary(),
-            self.errors,
-            self._engine.sizes,
-            self.profile,
-            evaluation,
-        )
-        return write_text(path, page, self._learner.source_files)
+    def review_sample(
+        self, n: int = 300, path: FilePath | None = None, *, seed: int = 0
+    ) -> pd.DataFrame:
+        """Draw a sample of links and other candidates for people to judge.
 
-    def save(self, directory: FilePath, *, evaluation: Summarised | None = None) -> None:
-        """Write links.csv, review.csv, clusters.csv, model.json and report.html: all, or none.
-
-        Any rulings go to rulings.csv, and any changes to changes.csv. Earlier results are replaced,
-        but no file that someone has edited.
+        It takes about equal numbers from eight bands of probability, in random order and without
+        their scores. Once its ``match`` is filled with yes or no, :meth:`evaluate`, :meth:`refit`
+        and ``rulings=`` read it. They need only ``match`` and ``code``, so it does no harm if a
+        spreadsheet alters ids or dates. Rows may be sorted or left undecided.
 
         Parameters
         ----------
-        directory : path
-        evaluation : optional
-            As for :meth:`report`.
-        """
-        self._save(directory, evaluation, {})
+        n : int, default 300
+            The number of pairs, at least 16.
+        path : str or path, optional
+            A CSV file to write the sample to. It must not exist, since it may hold someone's work.
+        seed : int, default 0
+            Another seed gives another sample.
 
-    def _save(
-        self, directory: FilePath, evaluation: Summarised | None, further: dict[str, bytes]
-    ) -> None:
-        if not isinstance(self.clusters, pd.DataFrame):
+        Returns
+        -------
+        DataFrame
+            A row for each pair: a blank ``match``, the two records' personal values side by side,
+            their ids, the sampling ``weight``, and a ``code`` that records the design.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> sample = lcf.dedupe(lcf.datasets.people(1000), id="id").review_sample(100, "sample.csv")
+        >>> list(sample.columns[:5]), list(sample.columns[-4:])
+        (['match', 'left_first', 'right_first', 'left_last', 'right_last'],
+         ['left_id', 'right_id', 'weight', 'code'])
+        >>> len(sample), round(sample["weight"].sum())
+        (100, 499500)
+        """
+        if path is not None and Path(path).exists():
             raise DataError(
-                "These tables are on Spark: write them with links.write and clusters.write."
+                f"{path} exists and may hold decisions. Choose another name, or remove it."
             )
-        outputs.refuse_losing_rulings(directory, self._past.rulings, self._engine)
-        tables = {outputs.REVIEW: self.review, outputs.CLUSTERS: self.clusters}
-        if len(self._past.rulings.left):
-            tables[outputs.RULINGS] = self.rulings
-        if self._past.register is not None:
-            tables[outputs.CHANGES] = self.changes
-        if self._totals.links <= limits.PAIRS_IN_ONE_FRAME:
-            tables[outputs.LINKS] = self.links
-        else:
-            warn("The clusters hold too many pairs to list, so links.csv is left out.")
-        contents = {name: as_csv(table) for name, table in tables.items()} | further
-        contents[outputs.MODEL] = self.fit.to_json().encode()
-        contents[REPORT] = self.report(evaluation=evaluation).encode()
-        outputs.write_outputs(directory, contents, self._learner.source_files)
+        sample = draw_sample(self._engine, self._compared, self._linkage.judge, n, seed)
+        if path is not None:
+            write_files({path: as_csv(sample, byte_order_mark=True)})
+        return sample
 
     def review_page(
         self, path: FilePath, pairs: Any = 200, *, columns: str | Sequence[str] = ()
     ) -> None:
         """Write an HTML page on which people decide pairs. It holds personal values.
 
-        The page needs no server and no network. It exports the file that ``rulings=`` and
-        :meth:`evaluate` read.
+        The page is one file, and needs no server or network. It shows no scores. Answers stay in
+        the browser until the reviewer exports them, as a file for ``rulings=`` or :meth:`evaluate`.
 
         Parameters
         ----------
-        path : path
+        path : str or path
+            The file to write.
         pairs : int, DataFrame or path, default 200
-            So many of the most doubtful pairs; or any table of pairs, such as ``review`` or a
-            :meth:`review_sample`.
-        columns : list of str, optional
-            Columns to show beside the compared ones.
+            How many of the most doubtful pairs to show, if there are so many. Or any table of
+            pairs, such as :attr:`review` or a :meth:`review_sample`. A page takes up to 20,000.
+        columns : str or list of str, optional
+            Columns of the files to show beside the compared ones.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> import lcformula as lcf
+        >>> lcf.dedupe(lcf.datasets.people(1000), id="id").review_page("review.html", 10)
+        >>> Path("review.html").read_text(encoding="utf-8").count("<table")
+        10
         """
-        write_text(path, self._review_page(pairs, columns), self._learner.source_files)
+        write_text(path, self._review_page(pairs, columns), self._linkage.learner.source_files)
 
     def _review_page(self, pairs: Any, columns: str | Sequence[str]) -> str:
-        if isinstance(pairs, numbers.Integral):
-            check_count("pairs", pairs, least=1)
-            keys, design = (
-                in_order(self._engine, *self._doubts.most_doubtful(int(pairs))),
-                pd.DataFrame(),
-            )
-        else:
-            table = read_listing(pairs, ["left_id", "right_id"])
-            rows = labels.read_pairs(table, self._engine, "these pairs")
-            keys, design = (
-                (rows["left"].to_numpy(), rows["right"].to_numpy()),
-                table.filter(["weight", "code"]),
-            )
-        return review_page(
-            self._engine, *keys, design, [columns] if isinstance(columns, str) else columns
-        )
-
-    def review_sample(
-        self, n: int = 300, path: FilePath | None = None, *, seed: int = 0
-    ) -> pd.DataFrame:
-        """A sample of links and other candidates for people to judge, stratified by probability.
-
-        Parameters
-        ----------
-        n : int, default 300
-        path : path, optional
-            Gets the sample as CSV. It must not exist, since it may hold someone's work.
-        seed : int, default 0
-
-        Returns
-        -------
-        DataFrame
-            Two records side by side, their ``weight`` and ``code``, and a blank ``match`` to fill
-            with yes or no.
-        """
-        if path is not None and Path(path).exists():
-            raise DataError(
-                f"{path} exists and may hold decisions. Choose another name, or remove it."
-            )
-        sample = samples.draw(self._engine, self._compared, self._judge, n, seed)
-        if path is not None:
-            write_files({path: as_csv(sample, byte_order_mark=True)})
-        return sample
+        return review_page(self._engine, pairs, lambda: self._linkage.doubts, _as_list(columns))
 
     def evaluate(self, labelled: Any, alpha: float = 0.05) -> Evaluation | TruthEvaluation:
-        """Precision and recall of the links.
+        """Measure the precision and recall of the links, against reviewed pairs or the truth.
 
         Parameters
         ----------
-        labelled : DataFrame, Series or path
-            A filled-in :meth:`review_sample`, which gives design-weighted estimates among the
-            candidates. Or any table of ``left_id``, ``right_id`` and ``match``, perhaps with a
-            sampling ``weight``. Or the whole truth: a table of true pairs with ``left_id`` and
-            ``right_id``, or a Series of each record's true entity by id (one for each file).
+        labelled : DataFrame, path, Series, or list or dict of Series
+            One of these:
+
+            - A filled-in :meth:`review_sample`, from any linkage of these records. The estimates
+              are weighted by its design, and recall is among the candidates.
+            - Any table of ``left_id``, ``right_id`` and ``match``, perhaps with a sampling
+              ``weight``. One that has only yes, takes in most links and goes beyond them is taken
+              for the whole truth.
+            - The whole truth, as a table of all true pairs with ``left_id`` and ``right_id``.
+            - The whole truth, as a Series of each record's true person indexed by id. Several files
+              each need one, in a list or, for :func:`resolve`, in a dict by name.
+
+            For :func:`resolve`, pairs also have ``left_file`` and ``right_file``.
         alpha : float, default 0.05
             One less the confidence of the intervals.
 
         Returns
         -------
         Evaluation or TruthEvaluation
-        """
-        labelled, people = labels.as_table(labelled), self._decision.people
-        if labels.has_labels(labelled):
-            rows = labels.read_decisions(labelled, self._engine)
-            rows = labels.with_present(rows, self._compared, self._judge)
-            if not labels.is_whole_truth(rows, people.link_count):
-                return self._evaluate_decisions(rows, alpha)
-        return against_truth(labelled, self._engine, self._compared, people)
+            Both have ``precision``, ``recall`` and ``f1``. Reviewed pairs give the first, with
+            intervals and notes on what they cannot estimate. The whole truth gives the second.
 
-    def _evaluate_decisions(self, rows: pd.DataFrame, alpha: float) -> Evaluation:
-        """A ruled pair is always right, and so cannot stand for the pairs that nobody has seen."""
-        links = self._decision.people.link_count
-        if not (ruled := rows["pair"].isin(self._past.rulings.numbers).sum()):
-            return labels.evaluate_decisions(rows, links, alpha)
-        rows = labels.with_present(
-            rows, self._compared, self._judge_of(self._decide(KnownLinks.nothing(), here=True))
+        Raises
+        ------
+        DataError
+            If an id is unknown, a pair is decided both ways, or a sample has a band of probability
+            without any decision.
+
+        Notes
+        -----
+        A ruled pair is always right. So if some of the reviewed pairs were given as ``rulings=``,
+        the figures are for the links that would be made without any rulings.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> people = lcf.datasets.people(1000)
+        >>> out, truth = lcf.dedupe(people, id="id"), people.set_index("id")["person"]
+        >>> round(out.evaluate(truth).recall, 2)
+        0.98
+
+        Here the truth stands in for a reviewer:
+
+        >>> sample = out.review_sample(200)
+        >>> sample["match"] = truth[sample["left_id"]].array == truth[sample["right_id"]].array
+        >>> out.evaluate(sample).metrics.loc[["precision", "recall"]].round(2)
+                   estimate  lower  upper  reviewed
+        precision      1.00   0.96    1.0      96.0
+        recall         0.98   0.92    1.0     101.0
+        """
+        linkage = self._linkage
+        return evaluate_links(
+            labelled,
+            alpha,
+            self._engine,
+            self._compared,
+            linkage.judge,
+            linkage.past.rulings,
+            linkage.judge_without_rulings,
         )
-        found = labels.evaluate_decisions(rows, links, alpha)
-        note = (
-            f"{ruled:,} of these pairs are rulings, so these figures are for the links without any."
-        )
-        return replace(found, notes=(note, *found.notes))
 
     def refit(self, review: Any) -> "LinkageResults":
         """Fit again with reviewed pairs as labels, and link again.
@@ -531,22 +639,124 @@ class LinkageResults(Summarised):
         Parameters
         ----------
         review : DataFrame or path
-            A filled-in :meth:`review_sample`, or any ``left_id``, ``right_id`` and ``match``.
+            A filled-in :meth:`review_sample`, or any table of ``left_id``, ``right_id`` and a
+            ``match`` of yes, no or blank.
 
         Returns
         -------
         LinkageResults
+            New results for the same candidates and the same ``rule=``.
+
+        Raises
+        ------
+        DataError
+            If no pair is decided, or if m and u were carried over by ``model=`` or ``previous=``.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> people = lcf.datasets.people(1000)
+        >>> out, truth = lcf.dedupe(people, id="id"), people.set_index("id")["person"]
+        >>> sample = out.review_sample(100)
+        >>> sample["match"] = truth[sample["left_id"]].array == truth[sample["right_id"]].array
+        >>> len(out.links), len(out.refit(sample).links)
+        (215, 221)
         """
-        if not self._model.attempt.learns_m:
-            raise DataError("A saved model is not refitted. Leave out model= to use these labels.")
-        rows = labels.read_decisions(labels.as_table(review), self._engine)
-        rows = rows[(rows["no"] + rows["yes"] > 0) & ~rows["pair"].isin(self._past.rulings.numbers)]
-        decided = rows["left"].to_numpy(), rows["right"].to_numpy(), rows["yes"].to_numpy() > 0
-        learned = self._learner.with_labels(
-            LearnedLinkage(self._model.attempt, self._model.share_missed),
-            *map(np.append, self._past.rulings[:3], decided),
-        )
-        model = self._learner.finish(learned, self._model.rules)
-        return LinkageResults(
-            self._learner, self.blocking, self._copies, model, self._targets, self._past
-        )
+        return LinkageResults(self._linkage.refit(review))
+
+    def summary(self) -> Summary:
+        """Summarise the links, the errors to expect, the fields and rules, and all assumptions.
+
+        Returns
+        -------
+        Summary
+            It is also what printing the results shows. It holds no personal value, and has
+            ``as_html``, ``as_latex`` and ``as_csv``.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> lcf.dedupe(lcf.datasets.people(1000), id="id").summary()
+        Record linkage
+        ==============
+        Records                  1,000
+        Candidate pairs          499,500
+        Links                    215
+        To review                0
+        Clusters of two or more  176
+        ...
+        """
+        return linkage_summary(self._linkage)
+
+    def report(self, path: FilePath | None = None, *, evaluation: Summarised | None = None) -> str:
+        """Make one self-contained HTML page on the linkage, with no personal values.
+
+        It has a verdict, match rates, the summary, the profile of the files, the model with its
+        diagnostics, and a paragraph of methods.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write the page to. Only an earlier, unedited output is replaced.
+        evaluation : Evaluation or TruthEvaluation, optional
+            What :meth:`evaluate` returned, to be shown too.
+
+        Returns
+        -------
+        str
+            The page's HTML.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> page = lcf.dedupe(lcf.datasets.people(1000), id="id").report("report.html")
+        >>> "1,000 records form 805 clusters" in page
+        True
+        """
+        # This loads the plotting libraries, which a linkage does not otherwise need.
+        from lcformula.linkage.report import linkage_report
+
+        page = linkage_report(self._linkage, evaluation)
+        return write_text(path, page, self._linkage.learner.source_files)
+
+    def save(self, directory: FilePath, *, evaluation: Summarised | None = None) -> None:
+        """Write the results to a folder, which a later run can take as ``previous=``.
+
+        The files are links.csv, review.csv, clusters.csv, model.json and report.html, and
+        rulings.csv and changes.csv if there were rulings or an earlier run. Either all are written
+        or none. Earlier results in the folder are replaced. :func:`read_output` reads a table back.
+
+        Parameters
+        ----------
+        directory : str or path
+            The folder, which is made if need be.
+        evaluation : Evaluation or TruthEvaluation, optional
+            What :meth:`evaluate` returned, to be shown in the report.
+
+        Raises
+        ------
+        DataError
+            If that would replace an input or a file that someone has edited, or drop rulings that
+            the folder has. Also if the tables are on Spark: write those with Spark.
+
+        Examples
+        --------
+        >>> import os
+        >>> import lcformula as lcf
+        >>> lcf.dedupe(lcf.datasets.people(1000), id="id").save("results")
+        >>> sorted(os.listdir("results"))
+        ['clusters.csv', 'links.csv', 'model.json', 'report.html', 'review.csv']
+        """
+        self._save(directory, evaluation, {})
+
+    def _save(
+        self, directory: FilePath, evaluation: Summarised | None, extra_files: dict[str, bytes]
+    ) -> None:
+        # This loads the plotting libraries too, for the report.
+        from lcformula.linkage.export import save_linkage
+
+        save_linkage(self._linkage, directory, evaluation, extra_files)
+
+
+def _as_list(columns: str | Sequence[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns)

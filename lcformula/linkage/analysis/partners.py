@@ -1,5 +1,6 @@
 """For each record of one file, its possible partners in another."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,43 +10,85 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.linkage.resolve.decision import Decision
 from lcformula.linkage.resolve.doubts import NEGLIGIBLE
+from lcformula.linkage.resolve.people import People
 from lcformula.patterns.distinct import places_in
 
 
 class Partners(NamedTuple):
-    """Pairs of a record and a partner, by keys or by rows. A record's weights sum to 1 at most."""
+    """Pairs of a record and a possible partner. Each array has an entry for each pair.
+
+    Attributes
+    ----------
+    records, partners : arrays
+        The two records, by their keys or by their rows in their files.
+    weights : array
+        The probability that this is the record's partner. A record's weights sum to 1 at most.
+    is_link : bool array
+        Whether the linkage linked the pair.
+    """
 
     records: Array
     partners: Array
     weights: Array
     is_link: Array
 
-    def take(self, chosen: Array) -> "Partners":
-        return Partners(*(part[chosen] for part in self))
+    def take(self, selected: Array) -> "Partners":
+        return Partners(*(column[selected] for column in self))
 
 
-def partners_of(decision: Decision, file: int, other: int) -> Partners:
-    """The links, and the other candidates. Duplicates of one person share that person's weight."""
-    people, pairs = decision.people, decision.pairs
+class _ProbablePairs(NamedTuple):
+    """Pairs of any files. ``keys`` and ``sources`` are (2, pairs), with the earlier file first."""
+
+    keys: Array
+    sources: Array
+    probability: Array
+    is_link: Array
+
+
+def possible_partners(decision: Decision, file: int, partner_file: int) -> Partners:
+    """The links between two files and their other likely pairs, by the keys of the records."""
+    people = decision.people
     limits.enforce(people.link_count, limits.PAIRS_IN_ONE_FRAME, "Links in a regression")
-    places = places_in(people.keys, pairs.keys)
-    chances = pairs.probability(decision.log_odds)
-    apart = ~people.are_together(places[pairs.left], places[pairs.right]) & (chances > NEGLIGIBLE)
-    ends = np.array([pairs.left[apart], pairs.right[apart]])
-    parts = [(pairs.keys[ends], pairs.sources[ends], chances[apart], np.zeros(apart.sum(), bool))]
-    for ends in map(np.array, people.links()):
-        chances = pairs.probability(people.clustering.log_odds(*ends))
-        parts.append((people.keys[ends], people.sources[ends], chances, chances >= 0))
-    keys, sources, chances, is_link = (
-        np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)
+    chunks = [_unlinked_pairs(decision), *_linked_pairs(decision)]
+    pairs = _ProbablePairs(
+        *(np.concatenate(column, axis=-1) for column in zip(*chunks, strict=True))
     )
-    chosen = (sources[0] == min(file, other)) & (sources[1] == max(file, other))
-    (records, partners), chances = keys[:: 1 if file < other else -1, chosen], chances[chosen]
+    earlier, later = sorted([file, partner_file])
+    is_between = (pairs.sources[0] == earlier) & (pairs.sources[1] == later)
+    records, partners = pairs.keys[:, is_between]
+    if file > partner_file:
+        records, partners = partners, records
+    probability = pairs.probability[is_between]
 
-    alone = -1 - pd.factorize(partners)[0]
-    places = places_in(people.keys, partners)
-    persons = np.where(places >= 0, np.append(people.clustering.cluster, 0)[places], alone)
-    of_person = pd.Series(chances).groupby([records, persons])
-    weights = chances * of_person.transform("max") / of_person.transform("sum")
+    # Partners that are duplicates of one person share the probability of the likeliest of them.
+    by_person = pd.Series(probability).groupby([records, person_numbers(people, partners)])
+    weights = probability * by_person.transform("max") / by_person.transform("sum")
     weights /= np.maximum(weights.groupby(records).transform("sum"), 1)
-    return Partners(records, partners, weights.to_numpy(), is_link[chosen])
+    return Partners(records, partners, weights.to_numpy(), pairs.is_link[is_between])
+
+
+def person_numbers(people: People, keys: Array) -> Array:
+    """A number for the person of each record: its cluster, or a negative number if it is alone."""
+    places = places_in(people.keys, keys)
+    clusters = np.append(people.clustering.cluster, 0)[places]
+    return np.where(places >= 0, clusters, -1 - pd.factorize(keys)[0])
+
+
+def _unlinked_pairs(decision: Decision) -> _ProbablePairs:
+    people, pairs = decision.people, decision.pairs
+    places = places_in(people.keys, pairs.keys)
+    probability = pairs.probability(decision.log_odds)
+    is_linked = people.are_together(places[pairs.left], places[pairs.right])
+    selected = ~is_linked & (probability > NEGLIGIBLE)
+    ends = np.array([pairs.left[selected], pairs.right[selected]])
+    return _ProbablePairs(
+        pairs.keys[ends], pairs.sources[ends], probability[selected], is_linked[selected]
+    )
+
+
+def _linked_pairs(decision: Decision) -> Iterator[_ProbablePairs]:
+    people = decision.people
+    for ends in map(np.array, people.links()):
+        probability = decision.pairs.probability(people.clustering.log_odds(*ends))
+        is_link = np.ones(len(probability), dtype=bool)
+        yield _ProbablePairs(people.keys[ends], people.sources[ends], probability, is_link)

@@ -1,9 +1,9 @@
-"""The variables of a formula, each found in one of two files."""
+"""The variables of a regression formula, each located in one of two files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.counts import read_labels
 
 # As the outcome, this says whether a record has a partner in the other file.
-LINKED = "linked"
-_SIDES = re.compile(r"""((?:[^~"']|"[^"]*"|'[^']*')*)~(.*)""", re.DOTALL)
+_LINKED = "linked"
+# A formula is cut at its first tilde outside quotes.
+_OUTCOME_AND_TERMS = re.compile(r"""((?:[^~"']|"[^"]*"|'[^']*')*)~(.*)""", re.DOTALL)
 
 
 class VariableLocation(NamedTuple):
@@ -28,111 +29,138 @@ class VariableLocation(NamedTuple):
 
 
 class FormulaVariables:
-    """A formula, checked against two files by their numbers.
+    """A formula, checked against the ``frames`` of two files, which are given by their numbers.
 
     Attributes
     ----------
-    file, other : int
+    file, partner_file : int
         The file whose records are the observations, and the one in which they have partners.
-    outcome : Place or None
+    outcome_name : str
+        The outcome as the formula writes it.
+    outcome : VariableLocation or None
         None if being linked is the outcome.
+    exposure : VariableLocation or None
     """
 
     def __init__(
         self, formula: str, frames: Mapping[int, pd.DataFrame], schema: Schema, exposure: str | None
     ):
         self._frames, self._schema = frames, schema
-        self._places: dict[str, list[VariableLocation]] = {}
+        self._locations: dict[str, list[VariableLocation]] = {}
         for file, frame in frames.items():
             for header in frame.columns:
                 for name in (header, f"{schema.file_names[file]}.{header}"):
-                    self._places.setdefault(name, []).append(VariableLocation(file, header))
-        if not isinstance(formula, str) or (sides := _SIDES.fullmatch(formula)) is None:
-            raise FormulaError('A regression needs an outcome and covariates, as in "y ~ x + z".')
-        outcomes, terms = covariate_terms(sides[1], list({**self._places, LINKED: []}))
-        if len(outcomes) != 1 or any(outcomes.values()):
-            raise FormulaError("The outcome must be one column.", formula, sides.span(1))
-        ((self.name,),), self._text = terms, sides[2]
-        self.outcome = self._place(self.name) if self.name in self._places else None
-        names = covariate_terms(self._text, list(self._places))[0]
-        self._covariates = {name: self._place(name) for name in names}
+                    self._locations.setdefault(name, []).append(VariableLocation(file, header))
+        names = list(self._locations)
+
+        self.outcome_name, self._terms_text = _split_formula(formula, names)
+        self.outcome = self._locate(self.outcome_name) if self.outcome_name in names else None
+        covariate_names, _ = covariate_terms(self._terms_text, names)
+        self._covariates = {name: self._locate(name) for name in covariate_names}
         self.exposure = None
         if exposure is not None:
-            (name,) = covariate_terms(quote(exposure), list(self._places))[0]
-            self.exposure = self._place(name)
-        given = [self.outcome, self.exposure, *self._covariates.values()]
-        self.file = next((place.file for place in given if place), min(frames))
-        (self.other,) = set(frames) - {self.file}
+            (exposure_name,), _ = covariate_terms(quote(exposure), names)
+            self.exposure = self._locate(exposure_name)
+
+        # Where the outcome is being linked, the first other variable tells whose records are meant.
+        locations = [self.outcome, self.exposure, *self._covariates.values()]
+        self.file = next((location.file for location in locations if location), min(frames))
+        (self.partner_file,) = set(frames) - {self.file}
         self._refuse_bias()
 
-    def _place(self, name: str) -> VariableLocation:
-        if len(places := self._places[name]) > 1:
-            options = (quote(f"{self._schema.file_names[file]}.{name}") for file, _ in places)
+    def _locate(self, name: str) -> VariableLocation:
+        if len(locations := self._locations[name]) > 1:
+            options = (quote(f"{self._schema.file_names[file]}.{name}") for file, _ in locations)
             raise DataError(
                 f"The variable {name!r} is in both files. Write {' or '.join(options)}."
             )
-        return places[0]
+        return locations[0]
 
-    def _field_of(self, place: VariableLocation) -> str | None:
+    def _linking_field(self, location: VariableLocation) -> str | None:
         """The linking field that reads this column, if any does."""
         for comparison in self._schema.comparisons:
-            if place.header in self._schema.inputs(
-                place.file, [comparison.name, *comparison.companions]
-            ):
+            headers = self._schema.inputs(location.file, [comparison.name, *comparison.companions])
+            if location.header in headers:
                 return comparison.name
         return None
 
     def _refuse_bias(self) -> None:
+        """Refuse the formulas whose estimates the correction could not make right."""
         title = self._schema.sources[self.file].title
         if self.exposure is not None and self.exposure.file != self.file:
             raise DataError(f"The exposure must be in {title}, as the outcome is.")
-        theirs = {
-            name: place for name, place in self._covariates.items() if place.file == self.other
-        }
+        partner_covariates = [
+            name for name, location in self._covariates.items() if location.file != self.file
+        ]
         if self.outcome is None:
-            for name in theirs:
+            if partner_covariates:
                 raise DataError(
-                    f"{name!r} is not in {title}, so only linked records have it. It cannot "
-                    "explain which records are linked."
+                    f"{partner_covariates[0]!r} is not in {title}, so only linked records have it. "
+                    "It cannot explain which records are linked."
                 )
             return
-        if (field := self._field_of(self.outcome)) is not None:
+        if (field := self._linking_field(self.outcome)) is not None:
             raise DataError(
-                f"The outcome {self.name!r} is part of the linking field {field!r}. The links were "
-                "chosen by it, which would bias the regression. Link without it."
+                f"The outcome {self.outcome_name!r} is part of the linking field {field!r}. The "
+                "links were chosen by it, which would bias the regression. Link without it."
             )
-        for name, place in theirs.items():
-            field = self._field_of(place)
-            if field is not None and (twins := self._schema.inputs(self.file, [field])):
+        for name in partner_covariates:
+            field = self._linking_field(self._covariates[name])
+            if field is not None and (headers := self._schema.inputs(self.file, [field])):
                 raise DataError(
                     f"{name!r} is the linking field {field!r}. False partners agree on it too, so "
-                    f"correcting for them would bias its coefficient. Use {twins[0]!r} of {title}."
+                    f"correcting for them would bias its coefficient. Use {headers[0]!r} of "
+                    f"{title}."
                 )
-        if not theirs:
+        if not partner_covariates:
             raise DataError(f"All variables are in {title}, so this regression needs no linkage.")
 
-    def numbers(self, place: VariableLocation, is_binary: bool = False) -> Array:
-        """A column with NaN for a blank. One that ``is_binary`` may also say yes and no."""
-        frame = self._frames[place.file]
+    def numeric_column(self, location: VariableLocation, is_binary: bool = False) -> Array:
+        """A variable as numbers, with NaN for a blank. A binary one may also say yes and no."""
+        frame = self._frames[location.file]
         if is_binary:
-            labels = read_labels(frame, place.header, np.ones(len(frame)))
+            labels = read_labels(frame, location.header, np.ones(len(frame)))
             return np.where(labels.any(axis=1), labels[:, 1], np.nan)
-        return Covariates("", (), {place.header: None}).values(frame).iloc[:, 0].to_numpy()
+        return Covariates("", (), {location.header: None}).values(frame).iloc[:, 0].to_numpy()
 
-    def of_file(self, file: int, rows: Array | slice = slice(None)) -> pd.DataFrame:
-        """The covariates that some rows of a file have, as they were given."""
+    def offset(self) -> Array:
+        """For each row of the outcome's file, the log of its exposure, or 0 if there is none."""
+        if self.exposure is None:
+            return np.zeros(len(self._frames[self.file]))
+        exposure = self.numeric_column(self.exposure)
+        if (exposure <= 0).any():
+            raise DataError(f"The exposure {self.exposure.header!r} must be above 0.")
+        return np.log(exposure)
+
+    def covariate_table(self, file: int, rows: Array | slice = slice(None)) -> pd.DataFrame:
+        """The covariates that one file has, for some of its rows and as they were given."""
         frame = self._frames[file].iloc[rows]
-        columns = {name: frame[p.header] for name, p in self._covariates.items() if p.file == file}
+        columns = {
+            name: frame[location.header]
+            for name, location in self._covariates.items()
+            if location.file == file
+        }
         return pd.DataFrame(columns, frame.index)
 
     def covariates(self, *tables: pd.DataFrame) -> Covariates:
-        """The terms, with the categories that occur in these tables of different covariates."""
-        return Covariates.from_formula(self._text, {name: t[name] for t in tables for name in t})
+        """The formula's terms, with the categories that occur in these covariate tables."""
+        columns = {name: table[name] for table in tables for name in table}
+        return Covariates.from_formula(self._terms_text, columns)
 
 
-def restricted(covariates: Covariates, names: Any) -> Covariates:
-    """With only the terms that these covariates make."""
-    terms = tuple(term for term in covariates.terms if set(term) <= set(names))
-    return replace(
-        covariates, terms=terms, categories={name: covariates.categories[name] for name in names}
-    )
+def _split_formula(formula: str, names: list[str]) -> tuple[str, str]:
+    """The outcome, which is one of the ``names`` or "linked", and the text after the tilde."""
+    if not isinstance(formula, str) or (sides := _OUTCOME_AND_TERMS.fullmatch(formula)) is None:
+        raise FormulaError('A regression needs an outcome and covariates, as in "y ~ x + z".')
+    is_categorical, terms = covariate_terms(sides[1], list(dict.fromkeys([*names, _LINKED])))
+    if len(is_categorical) != 1 or any(is_categorical.values()):
+        raise FormulaError("The outcome must be one column.", formula, sides.span(1))
+    ((outcome,),) = terms
+    return outcome, sides[2]
+
+
+def restrict_covariates(covariates: Covariates, names: Iterable[str]) -> Covariates:
+    """Keep only the named covariates, and the terms that need no others."""
+    categories = {name: covariates.categories[name] for name in names}
+    terms = tuple(term for term in covariates.terms if set(term) <= set(categories))
+    return replace(covariates, terms=terms, categories=categories)

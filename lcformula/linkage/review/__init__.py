@@ -1,1 +1,1 @@
-"""Links against what people know: review samples, and the truth."""
+"""Where people meet a linkage: reviews, rulings, registers, explanations and evaluation."""

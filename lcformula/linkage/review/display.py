@@ -15,54 +15,69 @@ from lcformula.linkage.schema.sources import Sides
 
 
 def headers_in_files(name: str, schema: Schema) -> Sides:
-    """A column's header in each file that has it, under this name or as the same field."""
-    sides = [find_column(name, source.headers) for source in schema.sources]
-    if not any(sides):
-        every = dict.fromkeys(header for source in schema.sources for header in source.headers)
-        raise DataError(f"There is no column {name!r}. {column_advice(name, every)}")
+    """For each file, a tuple with the header of the column ``name``, or an empty one.
+
+    If the column is compared, a file that calls it otherwise gives the header that it uses.
+    """
+    headers = [find_column(name, source.headers) for source in schema.sources]
+    if not any(headers):
+        known = dict.fromkeys(header for source in schema.sources for header in source.headers)
+        raise DataError(f"There is no column {name!r}. {column_advice(name, known)}")
     for field in schema.names:
-        readings = schema.columns[field].readings
-        whole = [
-            r.headers[0] if len(r.headers) == 1 and r.form == "value" else None for r in readings
-        ]
-        if any(side and side == header for side, header in zip(sides, whole, strict=True)):
-            sides = [side or header for side, header in zip(sides, whole, strict=True)]
-    return tuple((side,) if side else () for side in sides)
+        counterparts = list(zip(headers, _whole_columns(field, schema), strict=True))
+        if any(header and header == field_header for header, field_header in counterparts):
+            headers = [header or field_header for header, field_header in counterparts]
+    return tuple((header,) if header else () for header in headers)
 
 
-def _lines(schema: Schema, further: Sequence[str]) -> dict[str, Sides]:
-    """By its label, the headers of each line: the fields, and then what they have not shown."""
-    lines: dict[str, Sides] = {}
-    wanted = {
-        name: tuple(reading.headers for reading in schema.columns[name].readings)
+def _whole_columns(field: str, schema: Schema) -> list[str | None]:
+    """The field's header in each file, or None where the field is not one whole column."""
+    return [
+        reading.headers[0] if len(reading.headers) == 1 and reading.form == "value" else None
+        for reading in schema.columns[field].readings
+    ]
+
+
+def _headers_by_label(schema: Schema, extra_columns: Sequence[str]) -> dict[str, Sides]:
+    """The headers behind each value that is shown: the fields first, and then any other columns."""
+    wanted = [
+        (name, tuple(reading.headers for reading in schema.columns[name].readings))
         for name in schema.compared
-    }
-    for name, sides in [*wanted.items(), *((n, headers_in_files(n, schema)) for n in further)]:
-        unseen = tuple(
-            tuple(header for header in side if not any(header in s[n] for s in lines.values()))
-            for n, side in enumerate(sides)
-        )
-        if any(unseen):
-            is_field = name in schema.names
-            lines[name if is_field else "+".join(next(filter(None, unseen)))] = (
-                sides if is_field else unseen
-            )
-    return lines
+    ]
+    wanted += [(name, headers_in_files(name, schema)) for name in extra_columns]
+    shown: dict[str, Sides] = {}
+
+    def not_yet_shown(source: int, headers: Sequence[str]) -> tuple[str, ...]:
+        taken = {header for sides in shown.values() for header in sides[source]}
+        return tuple(header for header in headers if header not in taken)
+
+    for name, sides in wanted:
+        new_sides = tuple(not_yet_shown(source, headers) for source, headers in enumerate(sides))
+        if not any(new_sides):
+            continue
+        if name in schema.names:
+            shown[name] = sides
+        else:
+            shown["+".join(next(filter(None, new_sides)))] = new_sides
+    return shown
 
 
-def written_values(engine: Engine, keys: Array, further: Sequence[str] = ()) -> pd.DataFrame:
-    """A row of text for each of these records, with the compared and any further columns."""
-    lines, sources = _lines(engine.schema, further), sources_of(engine, keys)
-    values = pd.DataFrame("", range(len(keys)), list(lines), dtype=object)
+def written_values(engine: Engine, keys: Array, extra_columns: Sequence[str] = ()) -> pd.DataFrame:
+    """A row of text for each of these records, with the compared columns and the extra ones."""
+    shown, sources = _headers_by_label(engine.schema, extra_columns), sources_of(engine, keys)
+    values = pd.DataFrame("", range(len(keys)), list(shown), dtype=object)
     for source in np.unique(sources).tolist():
         places = np.flatnonzero(sources == source)
-        headers = list(dict.fromkeys(h for sides in lines.values() for h in sides[source]))
-        given = engine.fetch(source, keys[places], headers).iloc[:, 1:]
-        texts = {h: as_text(as_arrow(given[h]), h).fill_null("").to_pylist() for h in headers}
-        for label, sides in lines.items():
+        headers = list(dict.fromkeys(name for sides in shown.values() for name in sides[source]))
+        records = engine.fetch(source, keys[places], headers).iloc[:, 1:]
+        texts = {
+            header: as_text(as_arrow(records[header]), header).fill_null("").to_pylist()
+            for header in headers
+        }
+        for label, sides in shown.items():
             if sides[source]:
-                parts = zip(*(texts[header] for header in sides[source]), strict=True)
+                rows = zip(*(texts[header] for header in sides[source]), strict=True)
                 values.loc[places, label] = [
-                    " ".join(filter(None, row)).replace(ITEM_MARK, "; ") for row in parts
+                    " ".join(filter(None, cells)).replace(ITEM_MARK, "; ") for cells in rows
                 ]
     return values

@@ -13,89 +13,103 @@ from scipy.sparse.csgraph import breadth_first_order
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.engines.interface import Engine, sources_of
-from lcformula.linkage.records.coded import pair_numbers
 from lcformula.linkage.resolve.known import RULED, KnownLinks, connected
-from lcformula.linkage.review import labels
+from lcformula.linkage.review.labels import PairLabels, as_label_table, read_pairs
 from lcformula.linkage.review.listed import fetch_ids, pair_ids
 
 
 class Rulings(NamedTuple):
-    """The keys of decided pairs, whether each is a match, and what follows for their records."""
+    """The decided pairs, each once, and the groups of records that follow from them."""
 
-    left: Array
-    right: Array
-    is_match: Array
+    pairs: PairLabels
     known: KnownLinks
 
     @property
-    def numbers(self) -> Array:
-        return pair_numbers(self.left, self.right)
+    def pair_count(self) -> int:
+        return len(self.pairs.left)
 
     def table(self, engine: Engine) -> pd.DataFrame:
-        found = pair_ids(engine, self.left, self.right)
-        return found.assign(match=np.where(self.is_match, "yes", "no").astype(object))
+        """The pairs by their ids, with a ``match`` of yes or no."""
+        ids = pair_ids(engine, self.pairs.left, self.pairs.right)
+        return ids.assign(match=np.where(self.pairs.is_match, "yes", "no").astype(object))
 
 
-def tables_of(rulings: Any) -> list[Any]:
-    """One table or file, or a list of them."""
-    return (
-        [] if rulings is None else list(rulings) if isinstance(rulings, list | tuple) else [rulings]
-    )
+def ruling_tables(rulings: Any) -> list[Any]:
+    """The tables or paths of ``rulings=`` as a list, whether it gives none, one or several."""
+    if rulings is None:
+        return []
+    return list(rulings) if isinstance(rulings, list | tuple) else [rulings]
 
 
-def read_rulings(tables: Sequence[Any], engine: Engine, unique: Sequence[bool]) -> Rulings:
-    """Pairs whose ``match`` is blank are passed over. ``unique`` has the files' declarations."""
-    none = np.zeros(0, dtype=np.uint64)
-    parts = [(none, none, none > 0)]
-    for given in tables:
-        table, where = (
-            labels.as_table(given),
-            given if isinstance(given, str | os.PathLike) else None,
-        )
-        if not isinstance(table, pd.DataFrame) or "match" not in table:
-            raise DataError("rulings= takes tables or files of left_id, right_id and match.")
-        rows = labels.read_pairs(table, engine, str(where or "rulings=")).query("no + yes > 0")
-        parts.append(
-            (rows["left"].to_numpy(), rows["right"].to_numpy(), rows["yes"].to_numpy() > 0)
-        )
-    left, right, is_match = map(np.concatenate, zip(*parts, strict=True))
-    if not len(left):
-        return Rulings(left, right, is_match, KnownLinks.nothing())
-    keys, ends = np.unique([left, right], return_inverse=True)
-    ends = ends.reshape(2, -1)
-    groups = connected(ends[0, is_match], ends[1, is_match], len(keys))
+def read_rulings(tables: Sequence[Any], engine: Engine, is_unique: Sequence[bool]) -> Rulings:
+    """Read and combine tables of rulings, passing over the pairs whose ``match`` is blank.
+
+    ``is_unique`` says of each file whether it is declared free of duplicates.
+    """
+    pairs = PairLabels.concatenate(*(_read_table(table, engine) for table in tables))
+    if not len(pairs.left):
+        return Rulings(pairs, KnownLinks.nothing())
+    keys, places = np.unique([pairs.left, pairs.right], return_inverse=True)
+    places = places.reshape(2, -1)
+    matches, non_matches = places[:, pairs.is_match], places[:, ~pairs.is_match]
+    groups = connected(matches[0], matches[1], len(keys))
     belonging = np.where(np.bincount(groups)[groups] > 1, RULED, -np.inf)
-    known = KnownLinks(keys, sources_of(engine, keys), groups, belonging, ends[:, ~is_match])
-    _refuse_contradictions(known, ends[:, is_match], engine, unique)
-    first = np.sort(np.unique(pair_numbers(left, right), return_index=True)[1])
-    return Rulings(left[first], right[first], is_match[first], known)
+    known = KnownLinks(keys, sources_of(engine, keys), groups, belonging, non_matches)
+    _refuse_contradictions(known, matches, engine)
+    _refuse_duplicates(known, matches, engine, is_unique)
+    first_mentions = np.sort(np.unique(pairs.numbers, return_index=True)[1])
+    return Rulings(PairLabels(*(column[first_mentions] for column in pairs)), known)
 
 
-def _refuse_contradictions(
-    known: KnownLinks, matches: Array, engine: Engine, unique: Sequence[bool]
-) -> None:
-    def named(places: Sequence[int]) -> list[str]:
-        sources = known.sources[list(places)]
-        ids = fetch_ids(engine, known.keys[list(places)], sources)
-        files = (engine.schema.file_names[source] for source in sources)
-        return [f"{file} {id}".strip() for file, id in zip(files, ids, strict=True)]
+def _read_table(table_or_path: Any, engine: Engine) -> PairLabels:
+    table = as_label_table(table_or_path)
+    if not isinstance(table, pd.DataFrame) or "match" not in table:
+        raise DataError("rulings= takes tables or files of left_id, right_id and match.")
+    name = str(table_or_path) if isinstance(table_or_path, str | os.PathLike) else "rulings="
+    return PairLabels.from_rows(read_pairs(table, engine, name))
 
-    def chain(start: int, end: int) -> str:
-        links = sparse.csr_array((np.ones(matches.shape[1]), matches), (len(known.keys),) * 2)
-        toward_end, path = breadth_first_order(links, end, directed=False)[1], [start]
-        while path[-1] != end:
-            path.append(toward_end[path[-1]])
-        return ", ".join(f"{first} is {second}" for first, second in pairwise(named(path)))
 
-    for start, end in known.apart.T[np.equal(*known.groups[known.apart])]:
+def _refuse_contradictions(known: KnownLinks, matches: Array, engine: Engine) -> None:
+    """Refuse a non-match whose records are connected by the (2, pairs) ``matches``."""
+    contradicted = known.apart.T[np.equal(*known.groups[known.apart])]
+    if len(contradicted):
+        start, end = contradicted[0]
         raise DataError(
-            f"The rulings contradict each other: {chain(start, end)}, but "
-            f"{' is not '.join(named([start, end]))}. Correct one of these."
+            f"The rulings contradict each other: {_chain(known, matches, start, end, engine)}, but "
+            f"{' is not '.join(_titles(known, [start, end], engine))}. Correct one of these."
         )
-    in_file = pd.Series(known.groups * len(unique) + known.sources)
-    for end in np.flatnonzero(in_file.duplicated() & np.take(unique, known.sources)):
+
+
+def _refuse_duplicates(
+    known: KnownLinks, matches: Array, engine: Engine, is_unique: Sequence[bool]
+) -> None:
+    """Refuse matches that connect two records of a file that is declared free of duplicates."""
+    group_and_file = pd.Series(known.groups * len(is_unique) + known.sources)
+    duplicates = np.flatnonzero(group_and_file.duplicated() & np.take(is_unique, known.sources))
+    if len(duplicates):
+        end = int(duplicates[0])
+        start = int((group_and_file == group_and_file[end]).argmax())
         raise DataError(
-            f"The rulings say that {chain(int((in_file == in_file[end]).argmax()), int(end))}, but "
+            f"The rulings say that {_chain(known, matches, start, end, engine)}, but "
             f"{engine.schema.sources[known.sources[end]].title} is declared free of duplicates. "
             "Correct one of these."
         )
+
+
+def _chain(known: KnownLinks, matches: Array, start: int, end: int, engine: Engine) -> str:
+    """Spell out the shortest chain of matches between two records, as in "1 is 2, 2 is 3"."""
+    graph = sparse.csr_array((np.ones(matches.shape[1]), matches), (len(known.keys),) * 2)
+    _, next_toward_end = breadth_first_order(graph, end, directed=False)
+    path = [start]
+    while path[-1] != end:
+        path.append(next_toward_end[path[-1]])
+    titles = _titles(known, path, engine)
+    return ", ".join(f"{first} is {second}" for first, second in pairwise(titles))
+
+
+def _titles(known: KnownLinks, places: list[int], engine: Engine) -> list[str]:
+    """What a message calls some of the ruled records: any file's name, and the id."""
+    sources = known.sources[places]
+    ids = fetch_ids(engine, known.keys[places], sources)
+    files = (engine.schema.file_names[source] for source in sources)
+    return [f"{file} {id}".strip() for file, id in zip(files, ids, strict=True)]

@@ -1,4 +1,8 @@
-"""Clerical review: a stratified sample of pairs, whose codes record its design."""
+"""Clerical review: a stratified sample of pairs, whose codes record its design.
+
+Each pair has a lot, which is a hash of its keys and the seed. A stratum's sample is its pairs with
+the lowest lots, so that batches can be sampled one by one and in any order.
+"""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,11 +18,15 @@ from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.records.text import mix
 from lcformula.linkage.review.display import written_values
-from lcformula.linkage.review.listed import SIDES, in_order, pair_ids
+from lcformula.linkage.review.listed import SIDES, in_file_order, pair_ids
 from lcformula.patterns.table import column_of
 
-_EDGES = np.array([0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999])
-_STRATA = len(_EDGES) + 1
+# The strata are bands of probability. They narrow toward 0 and 1, where nearly all pairs lie, so
+# that the few doubtful pairs are not lost among the sure ones.
+_STRATUM_EDGES = np.array([0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999])
+_STRATA = len(_STRATUM_EDGES) + 1
+# With fewer pairs than this, a stratum could not show any variation.
+_LEAST_PER_STRATUM = 2
 # The code holds the keys of both records, since a spreadsheet may alter their ids. Samples of
 # model format 1 have something else after the stratum and its size, and are read by their ids.
 _CODE = (
@@ -27,107 +35,138 @@ _CODE = (
 )
 
 
-class _Drawn(NamedTuple):
-    """The size of each stratum, and the pairs of each that have the lowest lots."""
+class _Shortlist(NamedTuple):
+    """For one batch of pairs, the size of each stratum and the pairs with the lowest lots."""
 
-    sizes: Array
+    stratum_sizes: Array
     pairs: pd.DataFrame
 
 
-def _lowest(pairs: pd.DataFrame, quotas: Array) -> pd.DataFrame:
-    strata = (pairs[pairs["stratum"] == stratum] for stratum in range(_STRATA))
-    return pd.concat(
-        part.nsmallest(quota, "lot") for part, quota in zip(strata, quotas, strict=True)
-    )
+def draw_sample(
+    engine: Engine, compared: PlanPairs, judge: Judge, n: int, seed: int
+) -> pd.DataFrame:
+    """Sample ``n`` of the links and other candidates, as ``LinkageResults.review_sample`` says."""
+    check_count("n", n, least=_LEAST_PER_STRATUM * _STRATA)
+    check_count("seed", seed, least=0)
+    # Links are listed apart, since some are only implied by others and were never candidates.
+    shortlists = compared.map(partial(_shortlist_unlinked, judge, n, seed))
+    people = judge.decision.people
+    for left, right in people.links():
+        probability = judge.decision.pairs.probability(people.clustering.log_odds(left, right))
+        shortlists.append(_shortlist(people.keys[left], people.keys[right], probability, n, seed))
+
+    sizes = np.sum([shortlist.stratum_sizes for shortlist in shortlists], axis=0)
+    quotas = _equal_quotas(sizes, n)
+    finalists = pd.concat([shortlist.pairs for shortlist in shortlists], ignore_index=True)
+    pairs = _lowest_lots(finalists, quotas)
+    # The pairs are shuffled, so that their order gives the reviewer no hint.
+    pairs = pairs.iloc[np.argsort(mix(pairs["lot"].to_numpy().astype(np.uint64)))]
+
+    left, right = _as_in_links(engine, pairs["left"].to_numpy(), pairs["right"].to_numpy())
+    strata = pairs["stratum"].to_numpy()
+    value_columns = _columns_as_text if judge.schema.has_file_names else _columns_as_given
+    columns = {
+        "match": [None] * len(pairs),
+        **value_columns(engine, left, right),
+        **pair_ids(engine, left, right),
+    }
+    codes = [
+        f"s{stratum}n{sizes[stratum]}t{sizes.sum()}k{left_key:016x}{right_key:016x}"
+        for stratum, left_key, right_key in zip(strata, left.tolist(), right.tolist(), strict=True)
+    ]
+    return pd.DataFrame(columns).assign(weight=sizes[strata] / quotas[strata], code=codes)
 
 
-def _draw(left: Array, right: Array, probability: Array, n: int, seed: int) -> _Drawn:
-    strata = np.searchsorted(_EDGES, probability, side="right")
-    lots = mix(left + right + np.uint64(seed)) >> 1
-    pairs = pd.DataFrame(
-        {"left": left, "right": right, "stratum": strata, "lot": lots.astype(np.int64)}
-    )
-    return _Drawn(np.bincount(strata, minlength=_STRATA), _lowest(pairs, np.full(_STRATA, n)))
+def _shortlist(left: Array, right: Array, probability: Array, n: int, seed: int) -> _Shortlist:
+    """Keep up to ``n`` pairs of each stratum, since the quotas are not known yet."""
+    strata = np.searchsorted(_STRATUM_EDGES, probability, side="right")
+    lots = (mix(left + right + np.uint64(seed)) >> 1).astype(np.int64)
+    pairs = pd.DataFrame({"left": left, "right": right, "stratum": strata, "lot": lots})
+    sizes = np.bincount(strata, minlength=_STRATA)
+    return _Shortlist(sizes, _lowest_lots(pairs, np.full(_STRATA, n)))
 
 
-def _draw_unlinked(judge: Judge, n: int, seed: int, batch: Batch) -> _Drawn:
+def _shortlist_unlinked(judge: Judge, n: int, seed: int, batch: Batch) -> _Shortlist:
     batch = batch.take(~judge.decision.people.are_linked(*batch.keys) & batch.are_candidates)
-    return _draw(*batch.keys, judge.weigh(batch)[1], n, seed)
+    _, probability = judge.weigh(batch)
+    return _shortlist(*batch.keys, probability, n, seed)
 
 
-def _quotas(sizes: Array, n: int) -> Array:
-    """As equal as the strata's sizes allow."""
+def _lowest_lots(pairs: pd.DataFrame, quotas: Array) -> pd.DataFrame:
+    return pd.concat(
+        pairs[pairs["stratum"] == stratum].nsmallest(quota, "lot")
+        for stratum, quota in enumerate(quotas)
+    )
+
+
+def _equal_quotas(sizes: Array, n: int) -> Array:
+    """Share ``n`` among the strata as equally as their sizes allow."""
     quotas = np.zeros_like(sizes)
-    for done, stratum in enumerate(np.argsort(sizes, kind="stable")):
-        quotas[stratum] = min(sizes[stratum], (n - quotas.sum()) // (len(sizes) - done))
+    for rank, stratum in enumerate(np.argsort(sizes, kind="stable")):
+        equal_share = (n - quotas.sum()) // (len(sizes) - rank)
+        quotas[stratum] = min(sizes[stratum], equal_share)
     return quotas
 
 
-def draw(engine: Engine, compared: PlanPairs, judge: Judge, n: int, seed: int) -> pd.DataFrame:
-    """A sample of the links and the other candidates."""
-    check_count("n", n, least=2 * _STRATA)
-    check_count("seed", seed, least=0)
-    decision, keys = judge.decision, judge.decision.people.keys
-    parts = compared.map(partial(_draw_unlinked, judge, n, seed))
-    for left, right in decision.people.links():
-        probability = decision.pairs.probability(decision.people.clustering.log_odds(left, right))
-        parts.append(_draw(keys[left], keys[right], probability, n, seed))
-    sizes = np.sum([part.sizes for part in parts], axis=0)
-    quotas = _quotas(sizes, n)
-    pairs = _lowest(pd.concat([part.pairs for part in parts], ignore_index=True), quotas)
-    # The order gives the reviewer no hint.
-    pairs = pairs.iloc[np.argsort(mix(pairs["lot"].to_numpy().astype(np.uint64)))]
-    ends, strata = pairs[["left", "right"]].to_numpy().T, pairs["stratum"].to_numpy()
-    if judge.schema.pairing.files == 1:
-        ids = [engine.fetch(0, side, []).iloc[:, 0].to_numpy() for side in ends]
-        ends = np.where(ids[0] < ids[1], ends, ends[::-1])
-    ends = np.array(in_order(engine, *ends))
-    shown = (_by_field if judge.schema.has_file_names else _side_by_side)(engine, *ends)
-    sample = {"match": [None] * len(pairs), **shown, **pair_ids(engine, *ends)}
-    codes = [
-        f"s{s}n{sizes[s]}t{sizes.sum()}k{a:016x}{b:016x}"
-        for s, a, b in zip(strata, *ends.tolist(), strict=True)
-    ]
-    return pd.DataFrame(sample).assign(weight=sizes[strata] / quotas[strata], code=codes)
-
-
-def _by_field(engine: Engine, left: Array, right: Array) -> dict[str, Any]:
-    """The values as text, since the records on one side can be of several files."""
-    sides = dict(zip(SIDES, (written_values(engine, keys) for keys in (left, right)), strict=True))
-    return {f"{side}_{name}": sides[side][name] for name in sides["left"] for side in SIDES}
-
-
-def _side_by_side(engine: Engine, *keys: Array) -> dict[str, Any]:
-    """The columns as they were given, field by field. Two that match go by the left one's name."""
-    schema = engine.schema
-    left, right = (
-        engine.fetch(source, side, schema.inputs(source, schema.compared)).iloc[:, 1:]
-        for source, side in zip((0, len(engine.sizes) - 1), keys, strict=True)
+def _as_in_links(engine: Engine, left: Array, right: Array) -> tuple[Array, Array]:
+    """The keys of pairs with the earlier file on the left, or in a lone file the lesser id."""
+    if engine.schema.pairing.files > 1:
+        return in_file_order(engine, left, right)
+    left_ids, right_ids = (
+        engine.fetch(0, keys, []).iloc[:, 0].to_numpy() for keys in (left, right)
     )
-    shown: dict[str, Any] = {}
-    seen: set[tuple[int, str]] = set()
+    is_in_order = left_ids < right_ids
+    return np.where(is_in_order, left, right), np.where(is_in_order, right, left)
+
+
+def _columns_as_text(engine: Engine, left: Array, right: Array) -> dict[str, Any]:
+    """Both records' values by field, as text, since one side can hold records of several files."""
+    values = {"left": written_values(engine, left), "right": written_values(engine, right)}
+    return {f"{side}_{name}": values[side][name] for name in values["left"] for side in SIDES}
+
+
+def _columns_as_given(engine: Engine, left: Array, right: Array) -> dict[str, Any]:
+    """Both records' columns, field by field. Two that correspond go by the left one's header."""
+    schema = engine.schema
+    sources = {"left": 0, "right": len(engine.sizes) - 1}
+    records = {}
+    for side, keys in zip(SIDES, (left, right), strict=True):
+        inputs = schema.inputs(sources[side], schema.compared)
+        records[side] = engine.fetch(sources[side], keys, inputs).iloc[:, 1:]
+
+    columns: dict[str, Any] = {}
+    shown: dict[str, set[str]] = {side: set() for side in SIDES}
     for name in schema.compared:
-        readings = schema.columns[name].readings
-        sides = [[h for h in readings[side].headers if (side, h) not in seen] for side in (0, -1)]
-        is_matched = len(sides[0]) == len(sides[1]) == 1 and readings[0].form == readings[-1].form
-        for side, prefix, frame in ((0, "left", left), (-1, "right", right)):
-            for header in sides[side]:
-                label = f"{prefix}_{sides[0][0] if is_matched else header}"
-                shown[f"{label} (column)" if label in (*shown, f"{prefix}_id") else label] = frame[
-                    header
-                ].array
-                seen.add((side, header))
-    return shown
+        readings = {side: schema.columns[name].readings[sources[side]] for side in SIDES}
+        headers = {
+            side: [header for header in readings[side].headers if header not in shown[side]]
+            for side in SIDES
+        }
+        are_single = len(headers["left"]) == len(headers["right"]) == 1
+        correspond = are_single and readings["left"].form == readings["right"].form
+        for side in SIDES:
+            for header in headers[side]:
+                label = f"{side}_{headers['left'][0] if correspond else header}"
+                if label in (*columns, f"{side}_id"):
+                    label += " (column)"
+                columns[label] = records[side][header].array
+                shown[side].add(header)
+    return columns
 
 
-def read_codes(review: pd.DataFrame) -> pd.DataFrame:
-    """Each row's ``stratum``, its ``size``, the ``total`` of all sizes, and its records' keys."""
-    text = column_of(review, "code").astype("string[python]").str.strip().str.lower()
+def read_codes(sample: pd.DataFrame) -> pd.DataFrame:
+    """Read the design of a sample back from its ``code`` column.
+
+    Returns each row's ``stratum``, the ``size`` of that stratum and the ``total`` of all sizes. If
+    every code has them, the keys of the ``left`` and ``right`` records follow.
+    """
+    text = column_of(sample, "code").astype("string[python]").str.strip().str.lower()
     codes = text.str.extract(_CODE)
     if codes["stratum"].isna().any():
-        raise DataError(f"The code in row {review.index[codes['stratum'].isna()][0]} is changed.")
-    found = codes[["stratum", "size", "total"]].fillna("0").astype(np.int64)
+        row = sample.index[codes["stratum"].isna()][0]
+        raise DataError(f"The code in row {row} is not as review_sample() wrote it.")
+    design = codes[["stratum", "size", "total"]].fillna("0").astype(np.int64)
     if codes["left"].notna().all():
-        for side in ("left", "right"):
-            found[side] = np.array([int(key, 16) for key in codes[side]], np.uint64)
-    return found
+        for side in SIDES:
+            design[side] = np.array([int(key, 16) for key in codes[side]], np.uint64)
+    return design
