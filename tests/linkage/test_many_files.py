@@ -27,23 +27,26 @@ def resolved(files):
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(-1, 3))), st.tuples(*[st.booleans()] * 3))
 def test_blocks_pair_what_the_policy_allows(records, within):
-    sources, keys = np.array(sorted(records, key=lambda r: r[0]), dtype=int).reshape(-1, 2).T
+    by_file = sorted(records, key=lambda record: record[0])
+    sources, keys = np.array(by_file, dtype=int).reshape(-1, 2).T
     blocks = Blocks(keys, Pairing(within).sides(sources))
-    built = [
-        pair for p in map(blocks.build, blocks.chunks) for pair in zip(*p.ends(p.rows), strict=True)
-    ]
+    pairs = []
+    for chunk in map(blocks.build, blocks.chunks):
+        pairs += zip(*chunk.ends(chunk.rows), strict=True)
     expected = [
         (a, b)
         for a, b in itertools.combinations(range(len(keys)), 2)
         if keys[a] == keys[b] >= 0 and (sources[a] != sources[b] or within[sources[a]])
     ]
-    assert sorted(built) == expected
+    assert sorted(pairs) == expected
 
 
 def test_three_files_do_as_well_as_two_at_a_time(files, resolved):
-    pairs = itertools.combinations(files.values(), 2)
-    apart = pd.concat(lcf.link(*two, id="id", one_to_one=True).links for two in pairs)
-    assert f1_of(resolved.links, files) >= max(f1_of(apart, files), 0.997)
+    pairwise_links = pd.concat(
+        lcf.link(left, right, id="id", one_to_one=True).links
+        for left, right in itertools.combinations(files.values(), 2)
+    )
+    assert f1_of(resolved.links, files) >= max(f1_of(pairwise_links, files), 0.997)
     assert not resolved.clusters.duplicated(["file", "cluster"]).any()
     truth = resolved.evaluate({name: entities(file) for name, file in files.items()})
     assert truth.f1 == pytest.approx(f1_of(resolved.links, files))
@@ -54,25 +57,25 @@ def test_three_files_do_as_well_as_two_at_a_time(files, resolved):
 
 
 def test_dedupe_and_link_are_special_cases(people, deduped, two_files):
-    alone = lcf.resolve({"only": people}, id="id")
-    pd.testing.assert_frame_equal(alone.links[deduped.links.columns], deduped.links)
-    two = lcf.resolve(dict(zip("ab", two_files, strict=True)), id="id", unique=["a", "b"])
+    one_file = lcf.resolve({"only": people}, id="id")
+    pd.testing.assert_frame_equal(one_file.links[deduped.links.columns], deduped.links)
+    both_files = lcf.resolve(dict(zip("ab", two_files, strict=True)), id="id", unique=["a", "b"])
     linked = lcf.link(*two_files, id="id", one_to_one=True)
-    pd.testing.assert_frame_equal(two.links[linked.links.columns], linked.links)
+    pd.testing.assert_frame_equal(both_files.links[linked.links.columns], linked.links)
 
 
 def test_the_order_of_files_hardly_matters(files, resolved):
-    turned = lcf.resolve(dict(reversed(files.items())), id="id", unique=True)
-    assert len({(b, a) for a, b in link_set(turned)} ^ link_set(resolved)) <= 2
+    backward = lcf.resolve(dict(reversed(files.items())), id="id", unique=True)
+    assert len({(b, a) for a, b in link_set(backward)} ^ link_set(resolved)) <= 2
 
 
 def test_duplicates_are_learned_for_each_file(files):
-    twice = pd.concat([files["b"], files["b"][::3].assign(id=lambda f: -f["id"])])
-    out = lcf.resolve(files | {"b": twice}, id="id")
-    within = out.files["links"]
-    assert within["b", "b"] >= 0.98 * len(files["b"]) / 3
-    assert within["a", "a"] + within["c", "c"] < 15
-    assert f1_of(out.links, files | {"b": twice}) > 0.99
+    with_duplicates = pd.concat([files["b"], files["b"][::3].assign(id=lambda table: -table["id"])])
+    out = lcf.resolve(files | {"b": with_duplicates}, id="id")
+    links = out.files["links"]
+    assert links["b", "b"] >= 0.98 * len(files["b"]) / 3
+    assert links["a", "a"] + links["c", "c"] < 15
+    assert f1_of(out.links, files | {"b": with_duplicates}) > 0.99
 
 
 def test_each_pair_of_files_has_its_own_m(files):
@@ -122,9 +125,8 @@ def test_day_numbers_in_one_of_three_files(files, resolved):
 
 
 def test_columns_by_file_and_ids_of_several_types(files):
-    renamed = (
-        files["b"].rename(columns={"last": "nom"}).assign(id=lambda f: "b" + f["id"].astype(str))
-    )
+    renamed = files["b"].rename(columns={"last": "nom"})
+    renamed["id"] = "b" + renamed["id"].astype(str)
     compare = {
         "first": "given_name",
         ("last", "nom", "last"): "surname",
@@ -147,18 +149,18 @@ def test_a_sample_of_many_files_is_judged(files, resolved):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda f: f, {"unique": ["d"]}, "unique='d' is not known"),
-        (lambda f: f, {"id": {"a": "id"}}, "a name for each file"),
-        (lambda f: list(f.values()), {}, "files by name"),
-        (lambda f: f["a"], {}, "files by name"),
-        (lambda f: {"a": f["a"]}, {"unique": True}, "nothing to resolve"),
+        (lambda files: files, {"unique": ["d"]}, "unique='d' is not known"),
+        (lambda files: files, {"id": {"a": "id"}}, "a name for each file"),
+        (lambda files: list(files.values()), {}, "files by name"),
+        (lambda files: files["a"], {}, "files by name"),
+        (lambda files: {"a": files["a"]}, {"unique": True}, "nothing to resolve"),
         (
-            lambda f: f | {"c": f["c"][["id", "person"]]},
+            lambda files: files | {"c": files["c"][["id", "person"]]},
             {},
             "No compared column is in the file 'c'",
         ),
-        (lambda f: f | {"c": f["c"][:0]}, {}, "the file 'c' has 0 records"),
-        (lambda f: dict.fromkeys(range(33), f["a"]), {}, "limit of 32"),
+        (lambda files: files | {"c": files["c"][:0]}, {}, "the file 'c' has 0 records"),
+        (lambda files: dict.fromkeys(range(33), files["a"]), {}, "limit of 32"),
     ],
 )
 def test_bad_input(files, change, options, message):

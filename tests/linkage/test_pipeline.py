@@ -1,3 +1,5 @@
+"""``dedupe``, ``link`` and ``Linker``, from records to links."""
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -22,9 +24,18 @@ def test_the_learned_formula_can_be_given_back(people, deduped):
 
 
 def test_links_are_the_pairs_within_clusters(deduped):
-    within = deduped.clusters.merge(deduped.clusters, on="cluster").query("id_x < id_y")
-    assert link_set(deduped) == set(zip(within["id_x"], within["id_y"], strict=True))
+    pairs = deduped.clusters.merge(deduped.clusters, on="cluster").query("id_x < id_y")
+    assert link_set(deduped) == set(zip(pairs["id_x"], pairs["id_y"], strict=True))
     assert deduped.errors["false_links"] == pytest.approx((1 - deduped.links["probability"]).sum())
+
+
+def test_saving_does_not_gather_all_likely_pairs(people, tmp_path):
+    """On Spark the judge would bring them all to the driver."""
+    out = lcf.dedupe(people[:500], id="id")
+    out.save(tmp_path)
+    assert "judge" not in vars(out._linkage)
+    out.doubtful()
+    assert "judge" in vars(out._linkage)
 
 
 def test_the_formulas_coefficients_give_the_scores(people):
@@ -54,11 +65,8 @@ def test_row_order_threads_and_input_type_do_not_matter(people, deduped, tmp_pat
     shuffled.to_csv(tmp_path / "people.csv", index=False)
     from_file = lcf.dedupe(tmp_path / "people.csv", id="id")
     assert {tuple(sorted(map(int, pair))) for pair in link_set(from_file)} == link_set(deduped)
-    assert (
-        lcf.dedupe(shuffled, id="id")
-        .clusters.sort_values("id", ignore_index=True)
-        .equals(deduped.clusters)
-    )
+    clusters = lcf.dedupe(shuffled, id="id").clusters
+    assert clusters.sort_values("id", ignore_index=True).equals(deduped.clusters)
 
 
 def test_column_order_and_names_do_not_matter(people, deduped):
@@ -78,9 +86,8 @@ def test_two_files_either_way_round(two_files):
     )
     assert out.evaluate([entities(left), entities(right)]).f1 > 0.97
     assert out.links["left_id"].is_unique and out.links["right_id"].is_unique
-    assert {
-        (b, a) for a, b in link_set(lcf.link(right, left, id="id", one_to_one=True))
-    } == link_set(out)
+    swapped = lcf.link(right, left, id="id", one_to_one=True)
+    assert {pair[::-1] for pair in link_set(swapped)} == link_set(out)
     assert len(out.clusters) - out.clusters["cluster"].nunique() == len(out.links)
     assert "last / family_name" in str(out) and "not compared: 'person'" in str(out)
 
@@ -91,10 +98,8 @@ def test_a_one_to_one_tie_goes_to_review(two_files):
     twin = right[right["id"] == first["right_id"]].assign(id=99_999)
     out = lcf.link(left, pd.concat([right, twin]), id="id", one_to_one=True)
     assert first["left_id"] not in set(out.links["left_id"])
-    assert set(out.review.query(f"left_id == {first['left_id']}")["right_id"]) == {
-        first["right_id"],
-        99_999,
-    }
+    rivals = out.review.query(f"left_id == {first['left_id']}")["right_id"]
+    assert set(rivals) == {first["right_id"], 99_999}
 
 
 def test_of_two_rivals_the_one_written_alike_wins(two_files):
@@ -144,7 +149,7 @@ def test_a_single_duplicate_is_found(n):
 
 
 def test_blank_and_constant_columns(people, deduped):
-    compare = {own.name: own.label for own in deduped._engine.schema.comparisons}
+    compare = {field.name: field.label for field in deduped._engine.schema.comparisons}
     with pytest.warns(lcf.DataWarning, match="'email', 'country'"):
         out = lcf.dedupe(
             people.assign(email=None, country="nz"),
@@ -173,10 +178,8 @@ def test_decision_rules(deduped, people):
     strict = lcf.dedupe(people, id="id", rule={"false_discovery": 0.002, "false_nonmatch": 0.005})
     assert 0.001 < strict.errors["false_links"] / len(strict.links) <= 0.002
     assert link_set(strict) < link_set(deduped)
-    least, linked = strict.review["probability"].min(), strict.links["probability"].min()
-    assert (
-        len(strict.review) == strict.pairs["probability"].between(least, linked, "left").sum() > 0
-    )
+    lower, upper = strict.review["probability"].min(), strict.links["probability"].min()
+    assert len(strict.review) == strict.pairs["probability"].between(lower, upper, "left").sum() > 0
     likely = lcf.dedupe(people, id="id", rule={"probability": 0.9})
     assert link_set(likely) == set(
         map(tuple, deduped.links.query("probability > 0.9").values[:, :2])
@@ -188,9 +191,8 @@ def test_decision_rules(deduped, people):
 def test_the_fit_has_every_diagnostic(deduped):
     fit = deduped.fit
     assert fit.prevalence == pytest.approx(fit.predict(deduped.pairs).mean(), rel=0.01)
-    assert fit.decision_rule(false_discovery=0.01).rates().loc[
-        "review", "denominator"
-    ] == pytest.approx(len(deduped.pairs))
+    rates = fit.decision_rule(false_discovery=0.01).rates()
+    assert rates.loc["review", "denominator"] == pytest.approx(len(deduped.pairs))
     assert fit.dependence()["residual"].abs().max() < 0.1
     assert len(fit.simulate(100)) == 100
     wald = fit.probabilities().iloc[1]
@@ -212,17 +214,16 @@ def test_recall_is_labelled(two_files):
     out = lcf.link(left, right, id="id", block=[["dob"]])
     ids = ["left_id", "right_id"]
     unlinked = out.pairs.query("probability < 0.5")[ids][:4]
-    beyond = pd.DataFrame(
+    non_candidates = pd.DataFrame(
         {
             "left_id": left["id"].iloc[0],
             "right_id": right["id"][right["dob"] != left["dob"].iloc[0]][:20],
         }
     )
-    found = out.evaluate(pd.concat([out.links[ids][:76], unlinked, beyond]))
-    assert (found.recall_among_candidates, found.recall) == (0.95, 0.76)
-    assert "Recall among candidates  0.9500" in str(
-        found
-    ) and "Recall overall           0.7600" in str(found)
+    evaluation = out.evaluate(pd.concat([out.links[ids][:76], unlinked, non_candidates]))
+    assert (evaluation.recall_among_candidates, evaluation.recall) == (0.95, 0.76)
+    assert "Recall among candidates  0.9500" in str(evaluation)
+    assert "Recall overall           0.7600" in str(evaluation)
 
 
 @pytest.mark.parametrize(
@@ -235,16 +236,15 @@ def test_other_kinds_of_file(options):
     assert out.evaluate(entities(records)).f1 > 0.95
 
 
-@pytest.mark.parametrize("lacking", [["dob", "sex"], ["first"], ["street", "phone"]])
-def test_fewer_fields(people, lacking):
-    assert lcf.dedupe(people.drop(columns=lacking), id="id").evaluate(entities(people)).f1 > 0.85
+@pytest.mark.parametrize("dropped_fields", [["dob", "sex"], ["first"], ["street", "phone"]])
+def test_fewer_fields(people, dropped_fields):
+    out = lcf.dedupe(people.drop(columns=dropped_fields), id="id")
+    assert out.evaluate(entities(people)).f1 > 0.85
 
 
 def test_a_placeholder_is_compared_as_a_blank(people):
-    unknown, options = (
-        people.index % 5 < 2,
-        {"id": "id", "block": [["last"], ["street"], ["phone"]]},
-    )
+    unknown = people.index % 5 < 2
+    options = {"id": "id", "block": [["last"], ["street"], ["phone"]]}
     with pytest.warns(lcf.DataWarning, match="1,600 records share a placeholder in 'dob'"):
         out = lcf.dedupe(people.assign(dob=people["dob"].mask(unknown, "1900-01-01")), **options)
     blank = lcf.dedupe(people.assign(dob=people["dob"].mask(unknown)), **options)

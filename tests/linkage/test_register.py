@@ -14,21 +14,23 @@ from tests.benchmarks.registers import f1_of, three_files
 from tests.support import entities, link_set
 
 
-def ruled(*rows):
+def ruling_table(*rows):
     return pd.DataFrame(rows, columns=["left_id", "right_id", "match"])
 
 
-def names(out):
+def cluster_names(out):
     return out.clusters.set_index("id")["cluster"]
 
 
 @pytest.fixture(scope="module")
-def old(people):
+def earlier(people):
+    """A run on all but the last 400 records."""
     return lcf.dedupe(people[:3600], id="id")
 
 
 @pytest.fixture(scope="module")
 def triple(deduped):
+    """The ids of three records that are surely one person."""
     sure = deduped.clusters.query("probability > 0.9999")
     return next(ids.tolist() for _, ids in sure.groupby("cluster")["id"] if len(ids) == 3)
 
@@ -53,29 +55,27 @@ def test_no_odds_overturn_a_ruling(graph, rulings):
         apart,
     )
     blanks = FieldPresence(np.zeros(9, dtype=int), np.zeros(0))
-    found = cluster(
-        known.keys, *np.array(list(graph)).T, np.array(list(graph.values())), blanks, known=known
-    )[0]
-    assert (found.log_odds(*ends[:, is_match]) > 100).all()
-    assert np.equal(*found.cluster[ends[:, is_match]]).all()
-    assert np.not_equal(*found.cluster[apart]).all()
+    left, right = np.array(list(graph)).T
+    log_odds = np.array(list(graph.values()))
+    clustering = cluster(known.keys, left, right, log_odds, blanks, known=known)[0]
+    assert (clustering.log_odds(*ends[:, is_match]) > 100).all()
+    assert np.equal(*clustering.cluster[ends[:, is_match]]).all()
+    assert np.not_equal(*clustering.cluster[apart]).all()
 
 
 @pytest.mark.parametrize("rule", [None, {"probability": 0.999999}, {"probability": 0.0001}])
 def test_rulings_are_obeyed_at_any_threshold(people, deduped, triple, rule):
     strangers = deduped.clusters.drop_duplicates("cluster", keep=False)["id"][:3].tolist()
-    rulings = ruled(
+    rulings = ruling_table(
         (*triple[:2], "no"), (*strangers[:2], "Yes"), (*strangers[1:], "yes"), (1, 2, None)
     )
     out = lcf.dedupe(people, id="id", rulings=rulings, rule=rule)
     for clusters in [out.clusters, *out.draws(5)]:
-        found = clusters.set_index("id")["cluster"]
-        assert found[triple[0]] != found[triple[1]]
-        assert found[strangers].nunique() == 1
-    assert (out.explain(*triple[:2]).probability, out.explain(*strangers[::2]).probability) == (
-        0,
-        1,
-    )
+        cluster_of = clusters.set_index("id")["cluster"]
+        assert cluster_of[triple[0]] != cluster_of[triple[1]]
+        assert cluster_of[strangers].nunique() == 1
+    assert out.explain(*triple[:2]).probability == 0
+    assert out.explain(*strangers[::2]).probability == 1
     assert len(out.rulings) == 3
     assert not out.review.merge(out.rulings).size
 
@@ -83,22 +83,23 @@ def test_rulings_are_obeyed_at_any_threshold(people, deduped, triple, rule):
 def test_rulings_hold_among_identical_records_and_without_matches(people):
     lone = people.drop_duplicates("person").dropna()[:600]
     copies = pd.concat([lone, lone[:1].sample(9, replace=True).assign(id=range(9000, 9009))])
-    found = names(
-        lcf.dedupe(copies, id="id", rulings=ruled(*((9000, 9000 + n, 0) for n in range(1, 9))))
-    )
-    assert found[9000] not in set(found[range(9001, 9009)])
+    rulings = ruling_table(*((9000, other_id, 0) for other_id in range(9001, 9009)))
+    cluster_of = cluster_names(lcf.dedupe(copies, id="id", rulings=rulings))
+    assert cluster_of[9000] not in set(cluster_of[range(9001, 9009)])
     pair = lone["id"][:2].tolist()
-    assert tuple(pair) in link_set(lcf.dedupe(lone, id="id", rulings=ruled((*pair, 1))))
+    assert tuple(pair) in link_set(lcf.dedupe(lone, id="id", rulings=ruling_table((*pair, 1))))
 
 
 def test_a_ruled_partner_frees_the_rival(two_files):
     left, right = two_files
-    a, b = lcf.link(left, right, id="id", one_to_one=True).links.iloc[0][:2].astype(int)
-    out = lcf.link(left, right, id="id", one_to_one=True, rulings=ruled((a, b + 1, "yes")))
-    assert (a, b + 1) in link_set(out)
+    links = lcf.link(left, right, id="id", one_to_one=True).links
+    left_id, right_id = links.iloc[0][:2].astype(int)
+    rulings = ruling_table((left_id, right_id + 1, "yes"))
+    out = lcf.link(left, right, id="id", one_to_one=True, rulings=rulings)
+    assert (left_id, right_id + 1) in link_set(out)
     assert not out.clusters.duplicated(["file", "cluster"]).any()
     with pytest.raises(lcf.DataError, match="right . is left 1, left 1 is right .*declared free"):
-        lcf.link(left, right, id="id", one_to_one=True, rulings=ruled((1, 1, 1), (1, 2, 1)))
+        lcf.link(left, right, id="id", one_to_one=True, rulings=ruling_table((1, 1, 1), (1, 2, 1)))
 
 
 def test_rulings_inform_the_fit_and_do_not_flatter_an_evaluation(people, deduped):
@@ -107,22 +108,22 @@ def test_rulings_inform_the_fit_and_do_not_flatter_an_evaluation(people, deduped
     out = lcf.dedupe(people, id="id", rulings=sample)
     assert not np.allclose(out.fit.m, deduped.fit.m, atol=1e-4)
     assert out.evaluate(truth).f1 > deduped.evaluate(truth).f1
-    judged = out.evaluate(sample)
-    assert judged.precision < 1
-    assert "are rulings" in str(judged)
+    evaluation = out.evaluate(sample)
+    assert evaluation.precision < 1
+    assert "are rulings" in str(evaluation)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (
-            {"rulings": ruled((1, 2, 1), (3, 2, 1), (3, 4, 1), (1, 4, 0))},
+            {"rulings": ruling_table((1, 2, 1), (3, 2, 1), (3, 4, 1), (1, 4, 0))},
             "1 is 2, 2 is 3, 3 is 4, but 1 is not 4",
         ),
-        ({"rulings": [ruled((1, 2, 1)), ruled((2, 1, 0))]}, "2 is 1, but 2 is not 1"),
-        ({"rulings": ruled((1, 99999, 1))}, "The id 99999 in row 0 of rulings="),
-        ({"rulings": ruled((1, 1, 1))}, "with itself"),
-        ({"rulings": ruled((1, 2, 1)).drop(columns="match")}, "left_id, right_id and match"),
+        ({"rulings": [ruling_table((1, 2, 1)), ruling_table((2, 1, 0))]}, "2 is 1, but 2 is not 1"),
+        ({"rulings": ruling_table((1, 99999, 1))}, "The id 99999 in row 0 of rulings="),
+        ({"rulings": ruling_table((1, 1, 1))}, "with itself"),
+        ({"rulings": ruling_table((1, 2, 1)).drop(columns="match")}, "left_id, right_id and match"),
         (
             {"previous": pd.DataFrame({"id": [99999], "cluster": [1]})},
             "The id 99999 in row 0 of previous=",
@@ -137,12 +138,12 @@ def test_bad_input(people, options, message):
         lcf.dedupe(people, id="id", **options)
 
 
-@pytest.mark.parametrize("whole", [True, False], ids=["register", "names alone"])
-def test_names_are_stable(people, whole):
+@pytest.mark.parametrize("is_register", [True, False], ids=["register", "names alone"])
+def test_names_are_stable(people, is_register):
     """The new records have the least ids, after which clusters would be named."""
-    old = lcf.dedupe(people[400:], id="id")
-    out = lcf.dedupe(people, id="id", previous=old if whole else old.clusters)
-    before, after = names(old), names(out)
+    earlier = lcf.dedupe(people[400:], id="id")
+    out = lcf.dedupe(people, id="id", previous=earlier if is_register else earlier.clusters)
+    before, after = cluster_names(earlier), cluster_names(out)
     changed = before.index[before != after[before.index]]
     assert sorted(changed) == sorted(out.changes["id"])
     assert len(changed) < 0.003 * len(before)
@@ -151,23 +152,30 @@ def test_names_are_stable(people, whole):
     assert len(link_set(out)) == (after.value_counts() * (after.value_counts() - 1) // 2).sum()
 
 
-def test_a_batch_compares_no_two_old_records(people, old, deduped):
-    out = lcf.dedupe(people, id="id", previous=old)
+def test_a_batch_compares_no_two_old_records(people, earlier, deduped):
+    out = lcf.dedupe(people, id="id", previous=earlier)
     assert (out.pairs["right_id"] > 3600).all()
-    assert link_set(old) <= link_set(out)
+    assert link_set(earlier) <= link_set(out)
     assert len(link_set(out) ^ link_set(deduped)) < 0.02 * len(deduped.links)
     assert out.errors["false_links"] == pytest.approx((1 - out.links["probability"]).sum())
-    kept = old.links.merge(out.links, on=["left_id", "right_id"])
+    kept = earlier.links.merge(out.links, on=["left_id", "right_id"])
     assert ((kept["probability_x"] - kept["probability_y"]).abs() < 1e-6).mean() > 0.9
 
 
+def test_a_batch_says_why_it_is_not_refitted(people, earlier):
+    out = lcf.dedupe(people, id="id", previous=earlier)
+    with pytest.raises(lcf.DataError, match="give previous= only the clusters"):
+        out.refit(out.links.assign(match="yes"))
+
+
 @pytest.mark.parametrize("added", [0, 1, 5])
-def test_a_tiny_batch(people, old, added):
-    batch = people[:3600].dropna()[:added].assign(id=lambda f: f["id"] + 5000)
-    out = lcf.dedupe(pd.concat([people[:3600], batch]), id="id", previous=old)
-    assert names(out)[batch["id"]].tolist() == names(old)[batch["id"] - 5000].tolist()
+def test_a_tiny_batch(people, earlier, added):
+    batch = people[:3600].dropna()[:added].assign(id=lambda table: table["id"] + 5000)
+    out = lcf.dedupe(pd.concat([people[:3600], batch]), id="id", previous=earlier)
+    names_of_originals = cluster_names(earlier)[batch["id"] - 5000]
+    assert cluster_names(out)[batch["id"]].tolist() == names_of_originals.tolist()
     assert out.changes.empty
-    assert link_set(old) <= link_set(out)
+    assert link_set(earlier) <= link_set(out)
     assert "not compared with each other again" in out.report()
 
 
@@ -180,15 +188,14 @@ def test_a_register_can_outgrow_its_rules():
     assert out.evaluate(entities(people)).f1 > 0.97
 
 
-@pytest.mark.parametrize("name", [lambda c: c, lambda c: c + 1, lambda c: "P" + c.astype(str)])
-def test_merges_and_splits_are_listed(people, deduped, triple, name):
-    lone = (
-        deduped.clusters.query("probability == 1")
-        .drop_duplicates("cluster", keep=False)["id"][:2]
-        .tolist()
-    )
-    previous = deduped.clusters.assign(cluster=name(deduped.clusters["cluster"]))
-    rulings = ruled((*lone, 1), (triple[0], triple[1], 0), (triple[1], triple[2], 1))
+@pytest.mark.parametrize(
+    "rename", [lambda names: names, lambda names: names + 1, lambda names: "P" + names.astype(str)]
+)
+def test_merges_and_splits_are_listed(people, deduped, triple, rename):
+    sure = deduped.clusters.query("probability == 1")
+    lone = sure.drop_duplicates("cluster", keep=False)["id"][:2].tolist()
+    previous = deduped.clusters.assign(cluster=rename(deduped.clusters["cluster"]))
+    rulings = ruling_table((*lone, 1), (triple[0], triple[1], 0), (triple[1], triple[2], 1))
     out = lcf.dedupe(people, id="id", previous=previous, model=deduped.fit, rulings=rulings)
     changes = out.changes.set_index("id")
     assert changes["change"].to_dict() == {lone[1]: "merge", triple[0]: "split"}
@@ -211,13 +218,13 @@ def test_a_file_is_added_to_saved_files(tmp_path):
 def test_rulings_carry_over_from_run_to_run(people, triple, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     people.to_csv("people.csv", index=False)
-    ruled((*triple[:2], "no")).to_csv("decided.csv", index=False, sep=";")
+    ruling_table((*triple[:2], "no")).to_csv("decided.csv", index=False, sep=";")
     command = ["dedupe", "people.csv", "--id", "id", "--out", "register"]
     assert main([*command, "--rulings", "decided.csv"]) == 0
     for _ in range(2):
         assert main([*command, "--previous", "register"]) == 0
-    found = lcf.read_output("register/clusters.csv").set_index("id")["cluster"]
-    assert found[str(triple[0])] != found[str(triple[1])]
+    cluster_of = lcf.read_output("register/clusters.csv").set_index("id")["cluster"]
+    assert cluster_of[str(triple[0])] != cluster_of[str(triple[1])]
     assert lcf.read_output("register/changes.csv").empty
     assert main(command) == 1
     assert "rulings that this run did not obey" in capsys.readouterr().err

@@ -12,7 +12,7 @@ from tests.benchmarks.registers import SLOPES, coarse_files, cohort_and_deaths, 
 
 
 @pytest.fixture(scope="module")
-def sure():
+def sure_linkage():
     """A linkage without errors, and its two files."""
     rng = np.random.default_rng(0)
     people = lcf.datasets.people(1500, duplicates=0, noise=0, twins=0).drop(columns="person")
@@ -36,10 +36,11 @@ def sure():
         ("visits ~ x", sm.families.Poisson(), "years"),
     ],
 )
-def test_sure_links_give_the_ordinary_fit(sure, formula, family, exposure):
-    res = lcf.linked_glm(formula, *sure, family, exposure=exposure)
-    joined = sure[1].merge(sure[2][["id", "x"]]).assign(ill=lambda f: (f["ill"] == "yes") * 1)
-    joined = joined.astype({"sex": object})
+def test_sure_links_give_the_ordinary_fit(sure_linkage, formula, family, exposure):
+    res = lcf.linked_glm(formula, *sure_linkage, family, exposure=exposure)
+    _, left, right = sure_linkage
+    joined = left.merge(right[["id", "x"]]).astype({"sex": object})
+    joined["ill"] = (joined["ill"] == "yes") * 1
     plain = smf.glm(
         formula.replace("left.", ""), joined, family=family, exposure=exposure and joined[exposure]
     ).fit(cov_type="HC0")
@@ -54,8 +55,8 @@ def test_sure_links_give_the_ordinary_fit(sure, formula, family, exposure):
 def test_the_bias_of_false_links_is_removed():
     slopes = []
     for seed in range(30):
-        linked = coarse_files(seed)
-        fits = (lcf.linked_glm(f"{family} ~ x", *linked, family) for family in SLOPES)
+        linkage_and_files = coarse_files(seed)
+        fits = (lcf.linked_glm(f"{family} ~ x", *linkage_and_files, family) for family in SLOPES)
         slopes.append([[fit.naive.params["x"], fit.params["x"]] for fit in fits])
     naive, corrected = np.mean(slopes, axis=0).T / list(SLOPES.values()) - 1
     assert (naive < -0.2).all()
@@ -79,9 +80,9 @@ def test_being_linked_as_the_outcome():
     assert risk.params.iloc[1] == pytest.approx(np.log(ratio), abs=0.1)
 
 
-def test_units_blanks_subsets_and_the_side_of_the_outcome(sure):
-    out, left, right = sure
-    slope = lcf.linked_glm("y ~ x", *sure).params["x"]
+def test_units_blanks_subsets_and_the_side_of_the_outcome(sure_linkage):
+    out, left, right = sure_linkage
+    slope = lcf.linked_glm("y ~ x", *sure_linkage).params["x"]
     scaled = lcf.linked_glm(
         "y ~ x", out, left.assign(y=left["y"] * 1e6), right.assign(x=right["x"] + 2000)
     )
@@ -91,8 +92,9 @@ def test_units_blanks_subsets_and_the_side_of_the_outcome(sure):
     pd.testing.assert_series_equal(
         blank.params, lcf.linked_glm("y ~ x", out, left[500:], right).params
     )
-    turned = np.polyfit(left["y"][300:], right["x"], 1)[0]
-    assert lcf.linked_glm("x ~ y", *sure).params["y"] == pytest.approx(turned, abs=0.005)
+    reverse_slope = np.polyfit(left["y"][300:], right["x"], 1)[0]
+    reverse = lcf.linked_glm("x ~ y", *sure_linkage)
+    assert reverse.params["y"] == pytest.approx(reverse_slope, abs=0.005)
 
 
 @pytest.mark.parametrize(
@@ -110,13 +112,13 @@ def test_units_blanks_subsets_and_the_side_of_the_outcome(sure):
         ("group ~ x", "not a finite number"),
     ],
 )
-def test_bad_formulas(sure, formula, message):
+def test_bad_formulas(sure_linkage, formula, message):
     with pytest.raises(lcf.LcformulaError, match=message):
-        lcf.linked_glm(formula, *sure)
+        lcf.linked_glm(formula, *sure_linkage)
 
 
-def test_bad_files(sure, deduped):
-    out, left, right = sure
+def test_bad_files(sure_linkage, deduped):
+    out, left, right = sure_linkage
     with pytest.raises(lcf.DataError, match="of the right file is not among the records"):
         lcf.linked_glm("y ~ x", out, right, left)
     with pytest.raises(lcf.DataError, match="cannot be told apart"):
@@ -128,10 +130,8 @@ def test_bad_files(sure, deduped):
 def test_the_command_line_resolves_explains_and_regresses(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     files = three_files(3000)
-    files["a"]["x"], files["c"]["y"] = (
-        files["a"]["person"] % 7,
-        files["c"]["person"] % 7 * 2 + files["c"]["id"] % 2,
-    )
+    files["a"]["x"] = files["a"]["person"] % 7
+    files["c"]["y"] = files["c"]["person"] % 7 * 2 + files["c"]["id"] % 2
     for name, file in files.items():
         file.to_csv(f"{name}.csv", index=False)
     first = files["a"]["id"].iloc[0]

@@ -1,3 +1,5 @@
+"""Review samples, and the evaluation of links against labelled pairs."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,13 +8,11 @@ import lcformula as lcf
 from tests.support import entities
 
 
-def filled(sample, people):
+def with_true_labels(sample, people):
+    """The sample as a reviewer who knows the truth would return it."""
     truth = entities(people)
-    same = (
-        truth[sample["left_id"].astype(int)].to_numpy()
-        == truth[sample["right_id"].astype(int)].to_numpy()
-    )
-    return sample.assign(match=np.where(same, "Yes", "no"))
+    left, right = (truth[sample[ids].astype(int)].to_numpy() for ids in ("left_id", "right_id"))
+    return sample.assign(match=np.where(left == right, "Yes", "no"))
 
 
 def test_the_sample_shows_both_records_and_stands_for_all_candidates(people, deduped):
@@ -26,22 +26,26 @@ def test_the_sample_shows_both_records_and_stands_for_all_candidates(people, ded
 
 def test_weighted_estimates_agree_with_the_truth(people, deduped):
     truth = deduped.evaluate(entities(people))
-    found = [
-        deduped.evaluate(filled(deduped.review_sample(200, seed=seed), people))
+    evaluations = [
+        deduped.evaluate(with_true_labels(deduped.review_sample(200, seed=seed), people))
         for seed in range(10)
     ]
-    assert np.mean([own.precision for own in found]) == pytest.approx(truth.precision, abs=0.005)
-    assert np.mean([own.recall for own in found]) == pytest.approx(
-        truth.recall_among_candidates, abs=0.005
-    )
+    precision = np.mean([evaluation.precision for evaluation in evaluations])
+    recall = np.mean([evaluation.recall for evaluation in evaluations])
+    assert precision == pytest.approx(truth.precision, abs=0.005)
+    assert recall == pytest.approx(truth.recall_among_candidates, abs=0.005)
 
 
 def test_a_file_survives_a_spreadsheet_and_refits(people, deduped, tmp_path):
     path = tmp_path / "sample.csv"
-    expected = deduped.evaluate(filled(deduped.review_sample(200, path), people))
+    expected = deduped.evaluate(with_true_labels(deduped.review_sample(200, path), people))
     with pytest.raises(lcf.DataError, match="may hold decisions"):
         deduped.review_sample(200, path)
-    edited = filled(pd.read_csv(path), people).sort_values("left_last").assign(left_id="9.0072E+15")
+    edited = (
+        with_true_labels(pd.read_csv(path), people)
+        .sort_values("left_last")
+        .assign(left_id="9.0072E+15")
+    )
     edited.to_csv(path, sep=";", decimal=",", index=False)
     pd.testing.assert_frame_equal(deduped.evaluate(path).metrics, expected.metrics)
     refitted = deduped.refit(path)
@@ -52,40 +56,42 @@ def test_a_file_survives_a_spreadsheet_and_refits(people, deduped, tmp_path):
 
 def test_decisions_move_the_fit(deduped):
     sample = deduped.review_sample(400)
-    harsh, lenient = (len(deduped.refit(sample.assign(match=m)).links) for m in ("no", "yes"))
-    assert harsh < len(deduped.links) < lenient
+    harsh, lenient = (deduped.refit(sample.assign(match=answer)) for answer in ("no", "yes"))
+    assert len(harsh.links) < len(deduped.links) < len(lenient.links)
 
 
 def test_unfinished_and_damaged_reviews(people, deduped):
     sample = deduped.review_sample(200)
     with pytest.raises(lcf.DataError, match="No pair is decided"):
         deduped.evaluate(sample)
-    done = filled(sample, people)
-    half = deduped.evaluate(done.assign(match=done["match"].where(done.index % 2 == 0)))
+    reviewed = with_true_labels(sample, people)
+    half = deduped.evaluate(reviewed.assign(match=reviewed["match"].where(reviewed.index % 2 == 0)))
     assert half.metrics.loc["auc", "reviewed"] == 100
     with pytest.raises(lcf.DataError, match="'maybe' in row 0"):
-        deduped.evaluate(done.assign(match="maybe"))
+        deduped.evaluate(reviewed.assign(match="maybe"))
     with pytest.raises(lcf.DataError, match="code in row 0"):
-        deduped.evaluate(done.assign(code="x"))
+        deduped.evaluate(reviewed.assign(code="x"))
 
 
 def test_a_match_column_is_honoured(people, deduped):
-    truth, decided = deduped.evaluate(entities(people)), filled(deduped.links, people)
-    found = deduped.evaluate(decided.rename(columns=str.upper))
-    assert found.precision == pytest.approx(truth.precision)
-    assert found.precision < 1
-    assert np.isnan(found.recall)
-    assert "cannot estimate recall" in str(found)
+    truth, decided = deduped.evaluate(entities(people)), with_true_labels(deduped.links, people)
+    evaluation = deduped.evaluate(decided.rename(columns=str.upper))
+    assert evaluation.precision == pytest.approx(truth.precision)
+    assert evaluation.precision < 1
+    assert np.isnan(evaluation.recall)
+    assert "cannot estimate recall" in str(evaluation)
     assert "drawn at random" in str(deduped.evaluate(decided[:100]))
-    candidates = deduped.evaluate(filled(deduped.pairs, people))
+    candidates = deduped.evaluate(with_true_labels(deduped.pairs, people))
     assert candidates.recall == pytest.approx(truth.recall_among_candidates, abs=1e-3)
 
 
 def test_pairs_in_any_order_and_listed_twice(people, deduped):
-    decided = filled(deduped.pairs_above(0.01), people)[["left_id", "right_id", "match"]]
+    decided = with_true_labels(deduped.pairs_above(0.01), people)[["left_id", "right_id", "match"]]
     swapped = decided[:50].rename(columns={"left_id": "right_id", "right_id": "left_id"})
-    both = pd.concat([swapped.assign(match=None), decided, swapped], ignore_index=True)
-    pd.testing.assert_frame_equal(deduped.evaluate(both).metrics, deduped.evaluate(decided).metrics)
+    repeated = pd.concat([swapped.assign(match=None), decided, swapped], ignore_index=True)
+    pd.testing.assert_frame_equal(
+        deduped.evaluate(repeated).metrics, deduped.evaluate(decided).metrics
+    )
     with pytest.raises(lcf.DataError, match="opposite ways"):
         deduped.evaluate(pd.concat([decided, swapped.assign(match="no")], ignore_index=True))
     with pytest.raises(lcf.DataError, match="not among the records"):
@@ -94,14 +100,14 @@ def test_pairs_in_any_order_and_listed_twice(people, deduped):
 
 
 def test_weights_without_a_code(people, deduped):
-    sample = filled(deduped.review_sample(200), people)
+    sample = with_true_labels(deduped.review_sample(200), people)
     plain = deduped.evaluate(sample.drop(columns="code"))
     pd.testing.assert_frame_equal(plain.metrics, deduped.evaluate(sample).metrics)
 
 
 def test_a_list_of_all_true_pairs_may_say_yes(people, deduped):
-    both = people.merge(people, on="person").query("id_x < id_y")
-    pairs = pd.DataFrame({"left_id": both["id_x"], "right_id": both["id_y"], "match": 1})
+    matches = people.merge(people, on="person").query("id_x < id_y")
+    pairs = pd.DataFrame({"left_id": matches["id_x"], "right_id": matches["id_y"], "match": 1})
     assert deduped.evaluate(pairs) == deduped.evaluate(entities(people))
 
 
@@ -117,19 +123,20 @@ def test_a_list_of_all_true_pairs_may_say_yes(people, deduped):
 def test_a_sample_is_judged_against_the_present_links(people, deduped, options):
     other = lcf.dedupe(people, id="id", **options)
     truth = other.evaluate(entities(people))
-    found = other.evaluate(filled(deduped.review_sample(4000), people))
-    assert found.precision == pytest.approx(truth.precision, abs=0.02)
-    assert found.recall == pytest.approx(truth.recall, abs=0.02)
+    evaluation = other.evaluate(with_true_labels(deduped.review_sample(4000), people))
+    assert evaluation.precision == pytest.approx(truth.precision, abs=0.02)
+    assert evaluation.recall == pytest.approx(truth.recall, abs=0.02)
 
 
 def test_a_sample_says_when_links_lie_beyond_it(people, deduped):
     narrow = lcf.dedupe(people, id="id", block=[["dob", "first", "last", "street"]])
-    assert "draw a new one" in str(deduped.evaluate(filled(narrow.review_sample(400), people)))
-    assert not deduped.evaluate(filled(deduped.review_sample(400), people)).notes
+    narrow_sample = with_true_labels(narrow.review_sample(400), people)
+    assert "draw a new one" in str(deduped.evaluate(narrow_sample))
+    assert not deduped.evaluate(with_true_labels(deduped.review_sample(400), people)).notes
 
 
 def test_a_stratum_may_not_be_deleted(people, deduped):
-    sample = filled(deduped.review_sample(200), people)
+    sample = with_true_labels(deduped.review_sample(200), people)
     with pytest.raises(lcf.DataError, match="one stratum are missing"):
         deduped.evaluate(sample[~sample["code"].str.startswith("s7")])
 

@@ -57,8 +57,8 @@ def test_a_cluster_shows_its_weakest_joint(deduped):
     assert "weakest joint" in str(why)
     assert len(why.plot().patches) == size - 1
     plt.close("all")
-    alone = deduped.clusters.drop_duplicates("cluster", keep=False)["cluster"].iloc[0]
-    assert deduped.explain(cluster=alone).weakest is None
+    lone_cluster = deduped.clusters.drop_duplicates("cluster", keep=False)["cluster"].iloc[0]
+    assert deduped.explain(cluster=lone_cluster).weakest is None
 
 
 @pytest.mark.parametrize(
@@ -77,25 +77,26 @@ def test_what_cannot_be_explained(deduped, arguments, options, message):
 
 def test_draws_follow_the_probabilities_and_keep_files_unique(coarse):
     out, pairs = coarse[0], coarse[0].pairs_above(0.02)
-    together = []
-    for drawn in out.draws(200):
-        assert not drawn.duplicated(["file", "cluster"]).any()
-        name = drawn.set_index(["file", "id"])["cluster"]
-        together.append(
-            name["left"][pairs["left_id"]].array == name["right"][pairs["right_id"]].array
+    is_linked = []
+    for draw in out.draws(200):
+        assert not draw.duplicated(["file", "cluster"]).any()
+        cluster = draw.set_index(["file", "id"])["cluster"]
+        is_linked.append(
+            cluster["left"][pairs["left_id"]].array == cluster["right"][pairs["right_id"]].array
         )
-    gaps = np.mean(together, axis=0) - pairs["probability"]
+    gaps = np.mean(is_linked, axis=0) - pairs["probability"]
     assert abs(gaps.mean()) < 0.02
     assert gaps.std() < 0.05
     pd.testing.assert_frame_equal(next(out.draws(1, seed=3)), next(out.draws(1, seed=3)))
 
 
 def test_the_count_of_people_agrees_with_the_draws_and_the_truth(people, deduped):
-    count, drawn = deduped.count_people(), [d["cluster"].nunique() for d in deduped.draws(60)]
+    count = deduped.count_people()
+    drawn_counts = [draw["cluster"].nunique() for draw in deduped.draws(60)]
     assert count["clusters"] == deduped.clusters["cluster"].nunique()
     assert count["lower"] <= people["person"].nunique() <= count["upper"]
-    assert count["estimate"] == pytest.approx(np.mean(drawn), abs=3)
-    assert count["upper"] - count["lower"] == pytest.approx(4 * np.std(drawn), rel=0.3)
+    assert count["estimate"] == pytest.approx(np.mean(drawn_counts), abs=3)
+    assert count["upper"] - count["lower"] == pytest.approx(4 * np.std(drawn_counts), rel=0.3)
 
 
 def test_standard_errors_allow_for_shared_records():
@@ -103,8 +104,8 @@ def test_standard_errors_allow_for_shared_records():
     people = lcf.datasets.people(4000, seed=2, duplicates=0.05)
     fit = lcf.dedupe(people.drop(columns=["street", "zip", "phone"]), id="id").fit
     shares = people["last"].map(people["last"].value_counts(normalize=True)).dropna()
-    found = fit.accuracy().loc[("last", "specificity"), "std_err"]
-    assert found == pytest.approx(2 * shares.std() / np.sqrt(len(shares)), rel=0.25)
+    std_err = fit.accuracy().loc[("last", "specificity"), "std_err"]
+    assert std_err == pytest.approx(2 * shares.std() / np.sqrt(len(shares)), rel=0.25)
     np.testing.assert_allclose(lcf.read_json(fit.to_json()).bse, fit.bse)
 
 
