@@ -12,12 +12,13 @@ from patsy import PatsyError
 
 from lcformula import limits
 from lcformula._typing import Array, FilePath
+from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.search import Optimum
 from lcformula.exceptions import ModelFileError
 from lcformula.files.ownership import MODEL_FORMAT, json_checksum
 from lcformula.formula.covariates import Covariates
-from lcformula.formula.description import describe
+from lcformula.formula.description import Formula, describe
 from lcformula.inference.checks import OptimumChoice
 from lcformula.migrations import MIGRATIONS
 from lcformula.model import LatentClassModel
@@ -25,6 +26,7 @@ from lcformula.model_results import LatentClassResults, LatentClassResultsWrappe
 from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.fields import MISSING, Field
 from lcformula.patterns.table import PatternTable
+from lcformula.portable import PortableResults
 from lcformula.saving import VERSION
 
 # A file with a valid checksum can still hold nonsense, which fails in any of these ways.
@@ -38,7 +40,7 @@ _ERRORS_OF_BAD_CONTENT = (
 )
 
 
-def read_json(source: FilePath) -> LatentClassResults:
+def read_json(source: FilePath) -> Any:
     """Read a fit that :meth:`LatentClassResults.to_json` saved, in this or any earlier release.
 
     Nothing is refitted, and reading the file runs no code.
@@ -50,8 +52,9 @@ def read_json(source: FilePath) -> LatentClassResults:
 
     Returns
     -------
-    LatentClassResults
-        The fit, with its estimates, covariance and counts of patterns.
+    LatentClassResults or PortableResults
+        The fit, with its estimates, covariance and counts of patterns. If the counts were left out
+        because their covariates could single people out, it is the second, which can predict.
 
     Raises
     ------
@@ -86,7 +89,7 @@ def read_json(source: FilePath) -> LatentClassResults:
         with np.errstate(all="raise", under="ignore"):
             for older_version in range(version, VERSION):
                 content = MIGRATIONS[older_version](content)
-            return _read_results(content)
+            return _read_portable(content) if "portable" in content else _read_results(content)
     except _ERRORS_OF_BAD_CONTENT as error:
         raise ModelFileError(f"{name} is damaged: {error!r}.") from error
 
@@ -110,8 +113,7 @@ def _verified_content(document: Any, name: str) -> tuple[int, dict[str, Any]]:
 
 def _read_results(content: Mapping[str, Any]) -> LatentClassResults:
     model = _read_model(content)
-    # Parameters are found by name, so their order is free to change between releases.
-    order = [content["parameters"].index(name) for name in model.exog_names]
+    order = _saved_positions(content, model)
     results = LatentClassResults(model, _read_choice(content, order), content["settings"])
     covariance = content["covariance"]
     matrix = _finite_array(covariance["matrix"])[np.ix_(order, order)]
@@ -121,11 +123,42 @@ def _read_results(content: Mapping[str, Any]) -> LatentClassResults:
     return LatentClassResultsWrapper(results)
 
 
+def _read_portable(content: Mapping[str, Any]) -> PortableResults:
+    """The saved parameters on a table of one made-up row, which serves only to code new rows."""
+    coding, portable = content["table"], content["portable"]
+    covariates = _read_coding(coding["covariates"])
+    table = PatternTable(
+        fields=tuple(_read_field(entry) for entry in coding["fields"]),
+        codes=np.zeros((1, len(coding["fields"])), dtype=np.int8),
+        counts=np.ones(1),
+        missing=coding["missing"],
+        covariates=covariates,
+        covariate_values=pd.DataFrame(0.0, [0], list(covariates.categories)),
+        ignored=tuple(coding["ignored"]),
+    )
+    model = LatentClassModel(table, _read_formula(content, table))
+    params = _finite_array(portable["params"])[_saved_positions(content, model)]
+    estimate = Estimate(model.objective, params)
+    # These would otherwise be computed from the rows.
+    estimate.shares = _finite_array(portable["shares"])
+    estimate.population_shares = _finite_array(portable["population_shares"])
+    estimate.stratum_sizes = _finite_array([portable["population"]])
+    return PortableResults(estimate, portable)
+
+
+def _saved_positions(content: Mapping[str, Any], model: LatentClassModel) -> list[int]:
+    """Parameters are found by name, so their order is free to change between releases."""
+    return [content["parameters"].index(name) for name in model.exog_names]
+
+
+def _read_formula(content: Mapping[str, Any], table: PatternTable) -> Formula:
+    limits.enforce(content["classes"], limits.CLASSES, "Classes")
+    return describe(content["formula"], [*table.names, *table.ignored], content["classes"])
+
+
 def _read_model(content: Mapping[str, Any]) -> LatentClassModel:
     table = replace(_read_table(content["table"]), linkage=content["linkage"])
-    limits.enforce(content["classes"], limits.CLASSES, "Classes")
-    formula = describe(content["formula"], [*table.names, *table.ignored], content["classes"])
-    penalty = Penalty(**content["penalty"])
+    formula, penalty = _read_formula(content, table), Penalty(**content["penalty"])
     return LatentClassModel(table, formula, content["fixed"], penalty, content.get("equal"))
 
 
@@ -180,9 +213,12 @@ def _read_covariates(
     """The coding of the covariates, and their values for each pattern."""
     if not content:
         return None, None
+    return _read_coding(content), pd.DataFrame(content["values"], dtype=float)
+
+
+def _read_coding(content: Mapping[str, Any]) -> Covariates:
     terms = tuple(tuple(term) for term in content["terms"])
-    covariates = Covariates(content["text"], terms, content["categories"])
-    return covariates, pd.DataFrame(content["values"], dtype=float)
+    return Covariates(content["text"], terms, content["categories"])
 
 
 def _read_blocking(content: Mapping[str, Any] | None) -> Blocking | None:

@@ -108,5 +108,10 @@ def _comparison_in_format_2(
     }
 
 
+def _version_2_to_3(content: Content) -> Content:
+    """Version 3 adds only keys that may be absent."""
+    return content
+
+
 # The function under each version turns that version's content into the next version's.
-MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _version_1_to_2}
+MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _version_1_to_2, 2: _version_2_to_3}

@@ -233,8 +233,8 @@ class LatentClassModel(GenericLikelihoodModel):
         about : {"pairs", "tests"}, optional
             Whether summaries speak of m, u and match weights, or of sensitivity and specificity.
             By default a table is of pairs if it is blocked, has 50,000 observations or more, or has
-            fields named like those of personal records; but never with ``groups``, ``weights`` or
-            ``priors``. If a table of pairs shows no second class, all its predictions are 0.
+            two fields named like those of personal records; but never with ``groups``, ``weights``
+            or ``priors``. If a table of pairs shows no second class, all its predictions are 0.
 
         Returns
         -------

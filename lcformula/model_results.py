@@ -267,13 +267,15 @@ class LatentClassResults(FittedResults):
         page = fit_report(self, rule, evaluation, title)
         return write_text(path, page, self.model.table.source_files)
 
-    def to_json(self, path: FilePath | None = None) -> str:
+    def to_json(self, path: FilePath | None = None, *, data: bool = False) -> str:
         """Save the fit as JSON, which :func:`read_json` opens in this and every later release.
 
         Parameters
         ----------
         path : str or path-like, optional
             The file to write. By default the text is only returned.
+        data : bool, default False
+            Whether to write the fitted rows even if their covariates could single people out.
 
         Returns
         -------
@@ -288,8 +290,9 @@ class LatentClassResults(FittedResults):
         Notes
         -----
         The file holds column names, levels, coefficients and the counts of patterns, but no ids.
-        With ``prevalence_formula`` it also holds each pattern's covariates. For a continuous
-        covariate that is a row for each person, so treat such a file as data.
+        With ``prevalence_formula``, each pattern has its covariates. If fewer than five people
+        share any of them, as with an exact age, the patterns are left out unless ``data=True``. The
+        file then opens as a ``PortableResults``, with the estimates, the summary and ``predict``.
 
         Examples
         --------
@@ -300,7 +303,7 @@ class LatentClassResults(FittedResults):
         >>> lcf.read_json("model.json")
         <LatentClassResults of 'zip:tel | M==1': deviance 2,956.77>
         """
-        return write_text(path, to_json(self), self.model.table.source_files)
+        return write_text(path, to_json(self, data), self.model.table.source_files)
 
     def __repr__(self) -> str:
         return f"<LatentClassResults of {self.model.formula!r}: deviance {self.deviance:,.2f}>"

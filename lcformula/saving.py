@@ -4,21 +4,28 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+import pandas as pd
+
 from lcformula.files.ownership import MODEL_FORMAT, json_checksum
 from lcformula.patterns.table import PatternTable
 from lcformula.results.counted import without_row_values
 from lcformula.results.fitted import FittedResults
+from lcformula.results.summary import summarise
 
 # A change of the format takes a new version, and a migration from the one before.
-VERSION = 2
+VERSION = 3
+_STATISTICS = ("llf", "aic", "bic", "deviance", "nobs", "df_model", "df_resid")
 
 
-def to_json(results: FittedResults) -> str:
-    """The text of a model file, with a line for each of its top-level keys."""
+def to_json(results: FittedResults, with_data: bool = False) -> str:
+    """The text of a model file, with a line for each of its top-level keys.
+
+    Rows that single people out are written only ``with_data``.
+    """
+    is_portable = results.model.table.singles_out_people and not with_data
+    content = _portable_content(results) if is_portable else _fit_content(results)
     # The checksum is of the content as a reader will see it, with lists for arrays and tuples.
-    content = json.loads(
-        json.dumps(_fit_content(results), default=lambda array: array.tolist(), allow_nan=False)
-    )
+    content = json.loads(json.dumps(content, default=lambda array: array.tolist(), allow_nan=False))
     document = {
         "format": MODEL_FORMAT,
         "version": VERSION,
@@ -53,6 +60,56 @@ def _fit_content(results: FittedResults) -> dict[str, Any]:
         "linkage": results.linkage,
         "table": _table_content(model.table),
     }
+
+
+def _portable_content(results: FittedResults) -> dict[str, Any]:
+    """What a fit has estimated, and how it reads new rows, with nothing of the rows fitted."""
+    model, estimate, summary = results.model, results.estimate, summarise(results)
+    names, table = model.exog_names, model.table
+    statistics = {name: getattr(results, name) for name in _STATISTICS}
+    if model.classes > 1:
+        statistics["prevalence"] = results.prevalence
+    coefficients = {
+        name: getattr(results, name) for name in ("params", "bse", "tvalues", "pvalues")
+    }
+    tables = {
+        "coefficients": pd.DataFrame(coefficients, names),
+        "covariance": pd.DataFrame(results.cov_params(), names, names),
+        "agreement": pd.DataFrame({"m": results.m, "u": results.u} if model.classes == 2 else {}),
+    }
+    return {
+        "formula": model.formula,
+        "classes": model.classes,
+        "parameters": names,
+        "table": {
+            "fields": [asdict(field) for field in table.fields],
+            "ignored": table.ignored,
+            "missing": table.missing,
+            "covariates": asdict(table.covariates),
+        },
+        "portable": {
+            "params": estimate.params,
+            "shares": estimate.shares,
+            "population_shares": estimate.population_shares,
+            "population": estimate.stratum_sizes.sum(),
+            "is_void": results._is_void,
+            "statistics": statistics,
+            "tables": {name: _frame_content(frame) for name, frame in tables.items()},
+            "summary": {
+                "title": summary.title,
+                "tables": [(name, _frame_content(frame)) for name, frame in summary.tables.items()],
+                "notes": summary.notes,
+            },
+        },
+    }
+
+
+def _frame_content(frame: pd.DataFrame) -> dict[str, Any]:
+    """A table in pandas' "tight" form, with None for NaN, which JSON lacks."""
+    # The columns go by number, since pandas warns of a summary's repeated headings.
+    cells = frame.set_axis(range(frame.shape[1]), axis=1)
+    content = cells.astype(object).where(cells.notna(), None).to_dict("tight")
+    return content | {"columns": list(frame.columns)}
 
 
 def _table_content(table: PatternTable) -> dict[str, Any]:

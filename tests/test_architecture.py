@@ -10,7 +10,7 @@ from tests.support import ROOT
 LAYERS = [
     {"cli", "__main__"},
     {"linkage"},
-    {"selection", "simulation", "loading", "migrations"},
+    {"selection", "simulation", "loading", "migrations", "portable"},
     {"model", "model_results"},
     {"reporting", "saving"},
     {"results"},

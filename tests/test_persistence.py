@@ -56,6 +56,62 @@ def test_every_option_survives_in_a_new_process(unusual_fit, tmp_path):
     assert lcf.read_json(unusual_fit.to_json()).to_json() == unusual_fit.to_json()
 
 
+def patients():
+    rows = lcf.Scenario(0.3, [0.9, 0.8, 0.85, 1.0], [0.1, 0.2, 0.0, 0.1]).simulate(400)
+    rng = np.random.default_rng(0)
+    return rows.assign(
+        income=np.round(rng.normal(40_000, 9000, 400), 2) + 1000 * rows["y1"],
+        site=rng.choice(["east", "west"], 400),
+        w=rng.uniform(1, 3, 400),
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"classes": 3},
+        {"weights": "w"},
+        {"fixed": {"prevalence": 0.3}},
+        {"blocked_on": [["y1"], ["y2"]], "subset": patients().eval("y1 + y2 > 0")},
+    ],
+    ids=lambda options: next(iter(options), "plain"),
+)
+def test_covariates_that_single_people_out_are_neither_saved_nor_reported(options):
+    rows, fields = patients(), ["y1", "y2", "y3", "y4"]
+    res = lcf.lca("1", rows, fields=fields, prevalence_formula="income + site", **options).fit()
+    text = res.to_json()
+    shown = text + res.report()
+    assert not [
+        income for income in rows["income"] if f"{income:g}" in shown or str(income) in shown
+    ]
+    saved = lcf.read_json(text)
+    for which in ["posterior", "class", *["score"] * (res.model.classes == 2)]:
+        np.testing.assert_allclose(saved.predict(rows, which), res.predict(rows, which), atol=1e-12)
+    assert str(saved.summary()) == str(res.summary())
+    pd.testing.assert_series_equal(saved.bse, res.bse, check_names=False)
+    pd.testing.assert_frame_equal(saved.cov_params(), res.cov_params())
+    assert (saved.llf, saved.prevalence, saved.nobs) == (res.llf, res.prevalence, res.nobs)
+
+
+def test_the_rows_are_saved_on_request():
+    res = lcf.lca("y1 + y2 + y3 + y4", patients(), prevalence_formula="income").fit()
+    with pytest.raises(AttributeError, match="data=True"):
+        lcf.read_json(res.to_json()).dependence()
+    with pytest.raises(lcf.DataError, match="Give the rows"):
+        lcf.read_json(res.to_json()).predict()
+    whole = lcf.read_json(res.to_json(data=True))
+    pd.testing.assert_frame_equal(whole.dependence(), res.dependence())
+
+
+def test_version_3_without_rows_still_opens():
+    saved = lcf.read_json(DATA / "portable-v3.json")
+    row = {"y1": 1, "y2": 0, "y3": 0, "y4": 1, "income": 52_000, "site": "west"}
+    assert saved.predict(row).item() == pytest.approx(0.723042, abs=1e-6)
+    assert saved.m["y1"] == pytest.approx(0.892096, abs=1e-6)
+    assert "Accuracy of each test" in str(saved)
+
+
 def test_version_1_still_opens():
     res = lcf.read_json(DATA / "model-v1.json")
     assert (res.deviance, res.prevalence) == pytest.approx((2956.77, 0.8588), abs=0.005)
@@ -68,7 +124,7 @@ def test_version_1_still_opens():
     [
         (lambda text: text[:500], "not whole JSON"),
         (lambda text: text.replace("48981", "48982"), "checksum"),
-        (lambda text: text.replace('"version": 2', '"version": 99'), "newer"),
+        (lambda text: text.replace('"version": 3', '"version": 99'), "newer"),
         (lambda text: "[1]", "not a saved lcformula model"),
     ],
 )

@@ -217,6 +217,11 @@ def _add_fit_output_options(command: ArgumentParser) -> None:
     )
     option("--report", metavar="FILE", help="write an HTML report")
     option("--save", metavar="FILE", help="write the model as JSON")
+    option(
+        "--save-data",
+        action="store_true",
+        help="keep the rows in that file, even if their covariates could single people out",
+    )
 
 
 def _add_dedupe(commands: Any) -> None:

@@ -35,7 +35,7 @@ def run_fit(options: Namespace) -> str:
     if options.report:
         outputs[options.report] = results.report(rule=rule).encode()
     if options.save:
-        outputs[options.save] = results.to_json().encode()
+        outputs[options.save] = results.to_json(data=options.save_data).encode()
     write_files(outputs)
     if options.posterior:
         summaries.append(results.posterior(seed=options.seed).summary())

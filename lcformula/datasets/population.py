@@ -5,6 +5,7 @@ relatives, namesakes and movers all occur often enough to matter. A change to an
 order of the draws, changes every seeded example and benchmark.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ Facts = dict[str, Array]
 _ONSETS = [*"bcdfghjklmnprstvwz", "br", "ch", "cl", "dr", "fr", "gr", "sh", "st", "th", "tr"]
 _VOWELS = ["a", "e", "i", "o", "u", "a", "e", "i", "o", "ia", "ou", "ee"]
 _CODAS = ["", "", "", "n", "l", "r", "s", "m", "t", "ck", "nd"]
+# Syllables can spell these words by chance, and the records appear in teaching and on review pages.
+_OBSCENE_START = re.compile("f(?=uck)|sh(?=it)|c(?=unt|ock)|d(?=ick)|t(?=its)")
 _STREET_KINDS = [" street", " road", " avenue", " lane", " drive"]
 
 # Given names and streets are fixed in number. A larger file has more surnames, as the square root
@@ -92,7 +95,8 @@ class Population:
         syllables = np.char.add(np.char.add(onsets, vowels), codas).tolist()
         lengths = self.rng.integers(2, max_syllables + 1, len(syllables))
         words = ("".join(row[:length]) for row, length in zip(syllables, lengths, strict=True))
-        return list(dict.fromkeys(words))[:count]
+        # No word has a "y", so the words stay distinct.
+        return [_OBSCENE_START.sub("y", word) for word in list(dict.fromkeys(words))[:count]]
 
     def _draw_skewed(self, choices: int, count: int, flatness: float) -> Array:
         """Indices below ``choices``, by Zipf and Mandelbrot's law: few are common, most rare."""

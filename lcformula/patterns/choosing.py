@@ -21,6 +21,8 @@ _ID_NAME = re.compile(r"(?i)(.*[_ ])?id([_ ].*)?|index|row|unnamed.*")
 _RECORD_NAME = re.compile(
     r"(?i)name|birth|dob|ssn|zip|post_?code|addr|street|phone|^tel$|^gamma_|^(first|last)$"
 )
+# One such name is no evidence, since a study too may have a field like "preterm_birth".
+_FEWEST_RECORD_NAMES = 2
 # Few studies of diagnostic tests have this many subjects, and few linkages have fewer pairs. A
 # wrong guess can be put right with about=.
 _MANY_PAIRS = 50_000
@@ -134,5 +136,6 @@ def guess_subject(fields: list[Field], observations: float, is_blocked: bool) ->
 
     A table of pairs is large, or blocked, or has fields that are named as in personal records.
     """
-    has_record_name = any(_RECORD_NAME.search(field.name) for field in fields if not field.is_group)
-    return "pairs" if is_blocked or has_record_name or observations >= _MANY_PAIRS else "tests"
+    record_names = [f.name for f in fields if not f.is_group and _RECORD_NAME.search(f.name)]
+    has_record_names = len(record_names) >= _FEWEST_RECORD_NAMES
+    return "pairs" if is_blocked or has_record_names or observations >= _MANY_PAIRS else "tests"

@@ -23,6 +23,8 @@ from lcformula.patterns.fields import MISSING, FactorizedColumn, Field, decode_p
 _NOBS_DECIMALS = 6
 # The number of cells is capped at this, which fits a 64-bit integer and exceeds any model's size.
 _MAX_CELLS = 1e18
+# A group of this many people hides each of them. It is the usual least count in published tables.
+_FEWEST_ANONYMOUS = 5
 
 
 class Rows(NamedTuple):
@@ -165,6 +167,18 @@ class PatternTable:
         if self.covariate_values is None:
             return np.zeros(len(self.counts), dtype=int)
         return distinct_rows(covariate_codes(self.covariate_values), len(self.counts))[1]
+
+    @property
+    def singles_out_people(self) -> bool:
+        """Whether some covariates belong to so few people that a row could be recognised."""
+        if self.covariate_values is None:
+            return False
+        people = np.bincount(self.profiles, self.counts)
+        if self.squared_weights is not None:
+            # Weighted counts do not tell how many people there are, so effective sizes stand in.
+            squares = np.bincount(self.profiles, self.squared_weights)
+            people = np.divide(people**2, squares, out=np.zeros_like(people), where=squares > 0)
+        return bool(((people > 0) & (people < _FEWEST_ANONYMOUS)).any())
 
     @cached_property
     def strata(self) -> Strata:
@@ -344,5 +358,5 @@ def refuse_blank_covariates(values: pd.DataFrame) -> None:
         if column.isna().any():
             raise DataError(
                 f"The covariate {name!r} is blank in row {column.index[column.isna()][0]}. "
-                'Fill it in, or leave such rows out of a fit with missing="drop".'
+                "Fill it in, or leave that row out."
             )

@@ -64,10 +64,9 @@ def diagnosis(fit: FittedResults) -> list[PagePart]:
     if len(fit.model.table.fields) < 2:
         return []
     dependence = fit.dependence()
-    tables = {
-        "The largest correlation residuals": _largest_residuals(dependence),
-        "The worst fitted patterns": _worst_patterns(fit.residuals()),
-    }
+    tables = {"The largest correlation residuals": _largest_residuals(dependence)}
+    if not fit.model.table.singles_out_people:
+        tables["The worst fitted patterns"] = _worst_patterns(fit.residuals())
     if len(fit.modes) > 1:
         tables["Optima"] = _with_decimals(fit.modes, ["deviance"], 2)
     if fit.path is not None:

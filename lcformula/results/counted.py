@@ -117,6 +117,13 @@ class CountedResults(GenericLikelihoodModelResults):
         """Whether the counts are not multinomial, so that no likelihood ratio is chi-square."""
         return self.model.table.is_weighted or self.cov_type == "cluster"
 
+    def _refuse_clusters(self, method: str) -> None:
+        if self.cov_type == "cluster":
+            raise DataError(
+                f"{method} draws independent rows, so it would be wrong for clustered ones. "
+                "The fit's standard errors and wald_test() allow for the clusters."
+            )
+
     @property
     def llf(self) -> float:
         """The log-likelihood at the estimate.
@@ -490,8 +497,7 @@ class CountedResults(GenericLikelihoodModelResults):
     ) -> tuple[Array, Array, Array]:
         """Resample the observations, and refit the coefficients from the estimate.
 
-        Observations are drawn one by one, so clusters are not allowed for. The fit's standard
-        errors do not change; for that, use ``fit(cov_type="bootstrap")``.
+        The fit's standard errors do not change; for that, use ``fit(cov_type="bootstrap")``.
 
         Parameters
         ----------
@@ -516,7 +522,7 @@ class CountedResults(GenericLikelihoodModelResults):
         Raises
         ------
         DataError
-            If the model has survey weights.
+            If the fit has survey weights or clusters.
 
         Examples
         --------
@@ -529,6 +535,7 @@ class CountedResults(GenericLikelihoodModelResults):
         >>> print(std[0].round(2), res.bse.iloc[0].round(2))
         0.02 0.02
         """
+        self._refuse_clusters("bootstrap()")
         generator = np.random.default_rng(seed if rng is None else rng)
         replicates = bootstrap_params(self.estimate, self._observed_covariance, nrep, generator)
         if store:

@@ -92,7 +92,7 @@ class GoodnessOfFitResults(EstimatedResults):
         """Test the fit by the parametric bootstrap, which holds in sparse tables too.
 
         Tables are simulated from the fit, and each is refitted. Their rows are independent, so
-        the test does not allow for clusters.
+        a fit with clusters is refused.
 
         Parameters
         ----------
@@ -126,6 +126,7 @@ class GoodnessOfFitResults(EstimatedResults):
         deviance          77.96     0.1
         pearson_chi2      72.58     0.1
         """
+        self._refuse_clusters("gof_test()")
         return bootstrap_fit_test(self.estimate, nrep, np.random.default_rng(seed))
 
     @property

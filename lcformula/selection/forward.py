@@ -148,17 +148,18 @@ def select(
 def _design_effect(larger: LatentClassResults, smaller: LatentClassResults) -> float:
     """How many times the weights and clusters inflate the variance of the added coefficients.
 
-    It is never taken to be below 1, since it is itself an estimate, and a noisy one in few clusters.
+    It is never taken to be below 1, since it is itself an estimate, and noisy in few clusters.
     """
     if larger.cov_type == "nonrobust":
         return 1.0
     is_added = ~np.isin(larger.model.exog_names, smaller.model.exog_names)
     actual, independent = (
-        np.diag(covariance.matrix)[is_added] for covariance in (larger.covariance, larger._observed)
+        np.diag(covariance.matrix)[is_added]
+        for covariance in (larger.covariance, larger._observed_covariance)
     )
     # A coefficient on a boundary has no variance, and takes the effect of the whole model.
     if not (independent > 0).all() or larger.covariance.on_boundary[is_added].any():
-        return max(larger.covariance.design_effect(larger._observed), 1.0)
+        return max(larger.covariance.design_effect(larger._observed_covariance), 1.0)
     return max(float(np.mean(actual / independent)), 1.0)
 
 

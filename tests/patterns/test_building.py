@@ -172,3 +172,10 @@ def test_sampling_weights_undo_selection_by_status():
     assert lcf.lca("y1 + y2", rows, labels="M").fit().prevalence > 0.4
     weighted = lcf.lca("1", rows, labels="M", label_weights="w").fit()
     assert weighted.prevalence == pytest.approx(0.3, abs=0.015)
+
+
+def test_one_name_like_that_of_a_record_does_not_make_a_study_one_of_pairs():
+    study = lcf.Scenario(0.3, [0.45] * 4, [0.3] * 4).simulate(1500)
+    renamed = study.rename(columns={"y1": "preterm_birth"})
+    np.testing.assert_allclose(*(lcf.lca("1", rows).fit().predict() for rows in (study, renamed)))
+    assert lcf.lca("1", renamed.rename(columns={"y2": "surname"})).table.about == "pairs"

@@ -195,3 +195,11 @@ def test_the_patterns_parts_add_up_to_the_likelihood_under_groups():
     table = pd.concat([table_t().assign(site=site) for site in ("east", "west", "west", None)])
     res = fit("1", table, groups="site")
     assert res.model.loglikeobs(res.params).sum() == pytest.approx(res.llf)
+
+
+@pytest.mark.parametrize("method", ["gof_test", "bootstrap"])
+def test_clustered_rows_are_not_resampled_one_by_one(method):
+    rows = lcf.Scenario(0.3, [0.9] * 4, [0.1] * 4).simulate(400)
+    res = lcf.lca("1", rows).fit(cov_type="cluster", cov_kwds={"groups": rows.index // 10})
+    with pytest.raises(lcf.DataError, match="clustered"):
+        getattr(res, method)()
