@@ -16,29 +16,67 @@ from lcformula.patterns.table import PatternTable
 
 
 class Derivatives(NamedTuple):
-    """A function at a batch of points. ``metric`` is a positive matrix on the Hessian's scale."""
+    """A function and its derivatives at a batch of points.
+
+    Attributes
+    ----------
+    value : (batch,) array
+    gradient : (batch, parameters) array
+    hessian : (batch, parameters, parameters) array
+    metric : (batch, parameters, parameters) array
+        A positive matrix on the Hessian's scale, by which the optimiser damps its steps.
+    """
 
     value: Array
     gradient: Array
     hessian: Array
     metric: Array
 
+    def plus(self, other: "Derivatives") -> "Derivatives":
+        """The derivatives of the sum of two functions."""
+        return Derivatives(*map(np.add, self, other))
 
-class _At(NamedTuple):
-    """The value, and what its derivatives are made from. The last three are for blocking."""
+    def take(self, members: Array) -> "Derivatives":
+        """Some members of the batch."""
+        return Derivatives(*[part.take(members, 0) for part in self])
 
-    value: Array
-    rows: MixtureAt
-    included: TotalsAt | None = None
-    first: Array = np.zeros(0)
-    second: Array = np.zeros(0)
+
+class _Normaliser(NamedTuple):
+    """What blocking adds to the log-likelihood, given the strata's probabilities ``inclusion``.
+
+    Each stratum's term, and its two derivatives in that probability's log, are (batch, strata).
+    """
+
+    inclusion: TotalsAt
+    terms: Array
+    slope: Array
+    curvature: Array
+
+    @property
+    def gradient(self) -> Array:
+        return np.vecdot(self.inclusion.gradient, self.slope[:, None])
+
+    @property
+    def hessian(self) -> Array:
+        return self.inclusion.hessian(self.slope, self.curvature)
 
 
 class Likelihood:
     """The log-likelihood at batches of parameter vectors.
 
-    Its rows are the patterns' unlabelled pairs, then their labelled non-matches and matches.
-    ``counts`` is (replicates, rows): one replicate, unless made by :meth:`with_counts`.
+    Its rows are the patterns' unlabelled pairs, then their labelled non-matches and matches. Rows
+    with a count of 0 are left out, unless ``keep_empty`` keeps them for replicates to fill.
+    Methods take (batch, parameters) ``params``, and ``replicates`` says which row of ``counts``
+    each member of the batch belongs to.
+
+    Attributes
+    ----------
+    counts : (replicates, rows) array
+        There is one replicate, unless the likelihood comes from :meth:`with_counts`.
+    pattern, stratum : (rows,) arrays
+        Each row's pattern in the table, and that pattern's stratum.
+    inclusion : Totals or None
+        Under blocking, each stratum's probability of entering the table.
 
     Notes
     -----
@@ -57,111 +95,124 @@ class Likelihood:
     ):
         self.structure, self.table, self.accuracy = structure, table, accuracy
         self.keep_empty = keep_empty
-        split = table.counts[None]
+        by_label = table.counts[None]
         if table.labelled is not None:
-            split = np.vstack([table.counts - table.labelled.sum(axis=1), table.labelled.T])
-        wanted = (split != 0) | (keep_empty & (table.inclusion > 0))
-        label, self.pattern = np.nonzero(wanted)
+            by_label = np.vstack([table.counts - table.labelled.sum(axis=1), table.labelled.T])
+        has_row = (by_label != 0) | (keep_empty & (table.inclusion > 0))
+        label, self.pattern = np.nonzero(has_row)
         rows = table.rows.take(self.pattern)._replace(known=label - 1 if label.any() else None)
         self.mixture = Mixture(structure, rows, accuracy)
-        self.counts = split[wanted][None]
+        self.counts = by_label[has_row][None]
         self.stratum = table.strata.of_pattern[self.pattern]
-        self.included = None
+        self.inclusion = None
         if table.blocking is not None:
             events = inclusion_events(table, table.blocking.fraction)
-            self.included = Totals(structure, *events, accuracy)
+            self.inclusion = Totals(structure, *events, accuracy)
             shape = (len(self.pattern), len(table.strata.first))
-            self._by_stratum = incidence(np.arange(shape[0]), self.stratum, shape)
+            self._stratum_incidence = incidence(np.arange(shape[0]), self.stratum, shape)
+
+    @property
+    def has_labels(self) -> bool:
+        return self.mixture.rows.known is not None
 
     def with_counts(self, counts: Array) -> "Likelihood":
-        """The same rows with (replicates, rows) counts."""
+        """The likelihood of the same rows with (replicates, rows) counts."""
         replicated = copy(self)
         replicated.counts = counts
         return replicated
 
-    def _counts(self, replicates: Array | None) -> Array:
-        return (
-            self.counts if replicates is None or len(self.counts) == 1 else self.counts[replicates]
-        )
+    def _replicate_counts(self, replicates: Array | None) -> Array:
+        if replicates is None or len(self.counts) == 1:
+            return self.counts
+        return self.counts[replicates]
 
-    def _normaliser(self, log_included: Array, counts: Array) -> tuple[Array, Array, Array]:
-        """Each stratum's term, and its first and second derivatives in log Z."""
-        sizes, population = counts @ self._by_stratum, self.table.population
+    def _normaliser(self, params: Array, counts: Array) -> _Normaliser | None:
+        """The terms that the class's Notes describe, or None without blocking."""
+        if self.inclusion is None:
+            return None
+        inclusion = self.inclusion.evaluate(params)
+        sizes, population = counts @ self._stratum_incidence, self.table.population
         if population is None:
-            first = np.broadcast_to(-sizes, log_included.shape)
-            return first * log_included, first, np.zeros_like(log_included)
-        expected = population * np.exp(log_included)
+            slope = np.broadcast_to(-sizes, inclusion.log.shape)
+            terms = slope * inclusion.log
+            return _Normaliser(inclusion, terms, slope, np.zeros_like(inclusion.log))
+        expected = population * np.exp(inclusion.log)
         constant = xlogy(sizes, population) - xlogy(sizes, sizes) + sizes
-        return constant - expected, -expected, -expected
+        return _Normaliser(inclusion, constant - expected, -expected, -expected)
 
-    def _log_inclusion(self) -> Array:
+    def _log_row_inclusion(self) -> Array:
+        """The log probability that a pair with each row's pattern enters the table."""
         return np.log(self.table.inclusion[self.pattern])
 
-    def _evaluate(self, params: Array, counts: Array) -> _At:
+    def _evaluate(
+        self, params: Array, counts: Array
+    ) -> tuple[Array, MixtureAt, _Normaliser | None]:
+        """The log-likelihood, and the two parts that its derivatives are made from."""
         rows = self.mixture.evaluate(params)
         # A dot product would round more than this pairwise sum, and the optimiser would notice.
         value = np.add.reduce(rows.log_prob * counts, 1)
-        if self.included is None:
-            return _At(value, rows)
-        included = self.included.evaluate(params)
-        terms, first, second = self._normaliser(included.log, counts)
-        value += terms.sum(axis=1) + counts @ self._log_inclusion()
-        return _At(value, rows, included, first, second)
+        normaliser = self._normaliser(params, counts)
+        if normaliser is not None:
+            value += normaliser.terms.sum(axis=1) + counts @ self._log_row_inclusion()
+        return value, rows, normaliser
 
     def value(self, params: Array, replicates: Array | None = None) -> Array:
-        return self._evaluate(params, self._counts(replicates)).value
+        """The log-likelihood: (batch,)."""
+        return self._evaluate(params, self._replicate_counts(replicates))[0]
 
     def derivatives(self, params: Array, replicates: Array | None = None) -> Derivatives:
-        counts = self._counts(replicates)
-        at = self._evaluate(params, counts)
-        gradient, hessian, metric = at.rows.curvature(counts)
-        if at.included is not None:
-            gradient += np.vecdot(at.included.gradient, at.first[:, None])
-            hessian += at.included.hessian(at.first, at.second)
-        return Derivatives(at.value, gradient, hessian, metric)
+        """The log-likelihood and its derivatives. The metric is the complete-data information."""
+        counts = self._replicate_counts(replicates)
+        value, rows, normaliser = self._evaluate(params, counts)
+        gradient, hessian, metric = rows.curvature(counts)
+        if normaliser is not None:
+            gradient += normaliser.gradient
+            hessian += normaliser.hessian
+        return Derivatives(value, gradient, hessian, metric)
 
-    def slope(self, params: Array, replicates: Array | None = None) -> tuple[Array, Array]:
-        """The value and the gradient, at far less cost than a Hessian."""
-        counts = self._counts(replicates)
-        at = self._evaluate(params, counts)
-        gradient = at.rows.gradient(at.rows.posterior * counts[:, None])
-        if at.included is not None:
-            gradient += np.vecdot(at.included.gradient, at.first[:, None])
-        return at.value, gradient
+    def value_and_gradient(
+        self, params: Array, replicates: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The log-likelihood and its gradient, at far less cost than with a Hessian."""
+        counts = self._replicate_counts(replicates)
+        value, rows, normaliser = self._evaluate(params, counts)
+        gradient = rows.gradient(rows.posterior * counts[:, None])
+        if normaliser is not None:
+            gradient += normaliser.gradient
+        return value, gradient
 
     @property
     def of_groups(self) -> float:
-        """The log-likelihood of the groups' own sizes, which a study takes as given."""
+        """The log-likelihood of the sizes of the groups, which a study takes as given."""
         if self.structure.group is None:
             return 0.0
-        sizes = np.bincount(self.table.codes[:, self.structure.group] + 1, self.table.counts)[1:]
-        return float(xlogy(sizes, sizes / sizes.sum()).sum())
+        return margin_llf(self.table.codes[:, self.structure.group], self.table.counts)
 
     def per_pair(self, params: Array) -> tuple[Array, Array]:
-        """For one pair of each row, the log-likelihood and the (rows, parameters) score.
+        """The (rows,) log-likelihood and the (rows, parameters) score of one pair of each row.
 
-        A stratum's normaliser is shared equally among its pairs.
+        ``params`` is a single vector. A stratum's normaliser is shared equally among its pairs.
         """
         rows = self.mixture.evaluate(params[None])
         value, scores = rows.log_prob[0], rows.scores[0].T
-        if self.included is not None:
-            included = self.included.evaluate(params[None])
-            terms, first, _ = self._normaliser(included.log, self.counts)
+        normaliser = self._normaliser(params[None], self.counts)
+        if normaliser is not None:
             sizes = self.table.stratum_counts[self.stratum]
-            value = value + self._log_inclusion() + terms[0, self.stratum] / sizes
-            scores = scores + (included.gradient[0] * first).T[self.stratum] / sizes[:, None]
+            value = value + self._log_row_inclusion() + normaliser.terms[0, self.stratum] / sizes
+            stratum_scores = (normaliser.inclusion.gradient[0] * normaliser.slope).T
+            scores = scores + stratum_scores[self.stratum] / sizes[:, None]
         return value, scores
 
     def stratum_sizes(self, params: Array) -> Array:
-        """For each stratum, the number of pairs before blocking: known, or else estimated."""
+        """Each stratum's number of pairs before blocking: known, or estimated at one vector."""
         if self.table.population is not None:
             return self.table.population
-        if self.included is None:
+        if self.inclusion is None:
             return self.table.stratum_counts
-        return self.table.stratum_counts / self.included.evaluate(params[None]).value[0]
+        return self.table.stratum_counts / self.inclusion.evaluate(params[None]).value[0]
 
     @property
-    def saturated(self) -> float:
+    def saturated_llf(self) -> float:
         """The log-likelihood of a model that reproduces every count."""
         table = self.table
         value = xlogy(table.counts, table.counts).sum()
@@ -170,3 +221,10 @@ class Likelihood:
             sizes = table.labelled.sum(axis=1)
             value += xlogy(table.labelled, table.labelled).sum() - xlogy(sizes, sizes).sum()
         return float(value)
+
+
+def margin_llf(codes: Array, counts: Array) -> float:
+    """The greatest log-likelihood of one field by itself, from each pattern's code and count."""
+    # The first bin takes the blanks, whose code is -1.
+    level_counts = np.bincount(codes + 1, counts)[1:]
+    return float(xlogy(level_counts, level_counts / level_counts.sum()).sum())

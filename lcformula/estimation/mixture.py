@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.components.cells import weighted_gram
+from lcformula.components.cells import TINY, weighted_gram
 from lcformula.components.point_mass import point_mass_log_prob
 from lcformula.components.probit import EXACT
 from lcformula.estimation.layout import layout_of
@@ -19,39 +19,49 @@ from lcformula.estimation.summands import (
     CovariateSummand,
     Floors,
     GroupSummand,
-    groups_of,
+    group_summands,
 )
 from lcformula.patterns.table import Rows
 
+# A row that no component can produce gets about this log probability. It must be finite, so that
+# a count of 0 cancels it and a difference with it is not NaN.
 _IMPOSSIBLE = -1e4
-# Gradients are formed for a block of rows at a time, of which a few copies fit in a core's cache.
-# With fewer rows than the least, the products of large models would fall short of full speed.
-_BLOCK_NUMBERS, _LEAST_BLOCK = 100_000, 128
+# Gradients are formed for a block of rows at a time. A few copies of a block with this many
+# numbers fit in a core's cache.
+_BLOCK_NUMBERS = 100_000
+# With fewer rows in a block than this, the products of large models would fall short of full speed.
+_LEAST_BLOCK = 128
 
 
 class Mixture:
-    """A structure laid over fixed rows, ready to be evaluated at any parameters."""
+    """A structure together with fixed rows, ready to be evaluated at any parameters.
+
+    ``accuracy`` chooses the quadrature of random effects: ROUGH, EXACT or DOUBLED.
+    """
 
     def __init__(self, structure: Structure, rows: Rows, accuracy: int = EXACT):
         self.structure, self.rows, self.layout = structure, rows, layout_of(structure)
-        self.length = len(rows.codes)
-        self._groups = groups_of(self.layout, rows.codes, accuracy)
-        self.terms: list[CategoricalSummand | GroupSummand | CovariateSummand] = [
-            CategoricalSummand(self.layout, rows)
+        self.n_rows = len(rows.codes)
+        self._groups = group_summands(self.layout, rows.codes, accuracy)
+        self.summands: list[CategoricalSummand | GroupSummand | CovariateSummand] = [
+            CategoricalSummand(self.layout, rows),
+            *self._groups,
         ]
-        self.terms += self._groups
         if self.layout.has_covariates and rows.design is not None:
-            self.terms.append(CovariateSummand(self.layout, rows.design))
+            self.summands.append(CovariateSummand(self.layout, rows.design))
         self.offset = self._offset()
 
     def _offset(self) -> Array | None:
-        """(components, rows): 0 where a component can produce a row. None if all always can."""
+        """A (components, rows) summand that rules out the rows that a component cannot produce.
+
+        Only point masses and labels rule out rows, so without them this is None.
+        """
         components, known = self.structure.components, self.rows.known
-        if known is None and all(component.pattern is None for component in components):
+        if known is None and not any(component.is_point_mass for component in components):
             return None
-        offset = np.zeros((len(components), self.length))
+        offset = np.zeros((len(components), self.n_rows))
         for by_row, component in zip(offset, components, strict=True):
-            if component.pattern is not None:
+            if component.is_point_mass:
                 by_row += point_mass_log_prob(np.array(component.pattern), self.rows.codes)
             if known is not None:
                 by_row[(known >= 0) & (known != component.klass)] = -np.inf
@@ -59,28 +69,30 @@ class Mixture:
 
     @cached_property
     def work(self) -> int:
-        """Roughly how many numbers the derivatives take for one parameter vector."""
+        """Roughly how many numbers the gradient and the Hessian take for one parameter vector."""
         size = self.layout.size
-        return self._group_work + size * (size + 2 * self.length)
+        return self._group_work + size * (size + 2 * self.n_rows)
 
     @property
-    def slope_work(self) -> int:
-        """The same for the gradient alone."""
-        return self._group_work + len(self.structure.components) * self.length
+    def gradient_work(self) -> int:
+        """Roughly how many numbers the gradient alone takes for one parameter vector."""
+        return self._group_work + len(self.structure.components) * self.n_rows
 
     @property
     def _group_work(self) -> int:
         return sum(len(group.factors) * group.distribution.work for group in self._groups)
 
     def evaluate(self, params: Array, floors: Floors | None = None) -> "MixtureAt":
-        """At (batch, parameters). Derivatives take no account of ``floors``."""
+        """The mixture at (batch, parameters). Its derivatives take no account of ``floors``."""
         return MixtureAt(self, params, floors)
 
 
 class Curvature(NamedTuple):
+    """The derivatives of a weighted sum of log probabilities, for each member of a batch."""
+
     gradient: Array
     hessian: Array
-    complete: Array
+    complete_information: Array
     """The information that the rows would hold if their components were seen."""
 
 
@@ -90,88 +102,110 @@ class MixtureAt:
     Attributes
     ----------
     log_joint : (batch, components, rows) array
+        log P(row, component). For rows without a design it is conditional on the class.
     """
 
     def __init__(self, mixture: Mixture, params: Array, floors: Floors | None):
         self.mixture, self._shape = mixture, params.shape
-        self._parts = [term.evaluate(params, floors) for term in mixture.terms]
-        self.log_joint = self._parts[0].log_prob
-        for part in self._parts[1:]:
-            self.log_joint += part.log_prob
+        self._summands = [summand.evaluate(params, floors) for summand in mixture.summands]
+        self.log_joint = self._summands[0].log_prob
+        for summand in self._summands[1:]:
+            self.log_joint += summand.log_prob
         if mixture.offset is not None:
             self.log_joint += mixture.offset
 
     @cached_property
-    def _normalised(self) -> tuple[Array, Array]:
-        peak = self.log_joint.max(axis=1, keepdims=True, initial=_IMPOSSIBLE)
-        powers = self.log_joint - peak
-        total = np.exp(powers, out=powers).sum(axis=1, keepdims=True, initial=1e-300)
-        powers /= total
-        peak += np.log(total, out=total)
-        return peak[:, 0], powers
+    def _log_prob_and_posterior(self) -> tuple[Array, Array]:
+        """A log-sum-exp and a softmax over the components, in one pass and in place."""
+        log_prob = self.log_joint.max(axis=1, keepdims=True, initial=_IMPOSSIBLE)
+        posterior = self.log_joint - log_prob
+        total = np.exp(posterior, out=posterior).sum(axis=1, keepdims=True, initial=TINY)
+        posterior /= total
+        log_prob += np.log(total, out=total)
+        return log_prob[:, 0], posterior
 
     @property
     def log_prob(self) -> Array:
-        """(batch, rows)"""
-        return self._normalised[0]
+        """log P(row): (batch, rows)."""
+        return self._log_prob_and_posterior[0]
 
     @property
     def posterior(self) -> Array:
-        """(batch, components, rows)"""
-        return self._normalised[1]
+        """P(component | row): (batch, components, rows)."""
+        return self._log_prob_and_posterior[1]
 
     def _slot_gradients(self, rows: slice) -> Array:
-        """(batch, slots, rows)"""
-        batch, _, length = self.log_joint[:, :, rows].shape
-        gradients = np.empty((batch, len(self.mixture.layout.slots.params), length))
-        for part in self._parts:
-            part.write_slots(rows, gradients)
+        """The gradients of ``log_joint`` for some rows: (batch, slots, rows)."""
+        batch, _, n_rows = self.log_joint[:, :, rows].shape
+        gradients = np.empty((batch, len(self.mixture.layout.slots.params), n_rows))
+        for summand in self._summands:
+            summand.write_slots(rows, gradients)
         return gradients
 
     @cached_property
     def scores(self) -> Array:
         """The gradient of each row's log probability: (batch, parameters, rows)."""
         slots, gradients = self.mixture.layout.slots, self._slot_gradients(slice(None))
-        for component, span in enumerate(slots.spans):
+        for component, span in enumerate(slots.component_spans):
             gradients[:, span] *= self.posterior[:, component, None]
-        return slots.placement.T @ gradients
+        return slots.param_incidence.T @ gradients
 
     def gradient(self, component_weights: Array) -> Array:
-        """Of the weighted sum of ``log_joint``, without a gradient for each row."""
+        """The (batch, parameters) gradient of the weighted sum of ``log_joint``.
+
+        It forms no gradient for each row, and so costs far less than ``scores``.
+        """
         gradient = np.zeros(self._shape)
-        for part in self._parts:
-            part.add_gradient(component_weights, gradient)
+        for summand in self._summands:
+            summand.add_gradient(component_weights, gradient)
         return gradient
 
     def curvature(self, weights: Array) -> Curvature:
-        """Of the sum of ``log_prob`` with (batch, rows) weights, by Louis's identity.
+        """The derivatives of the sum of ``log_prob`` with (batch, rows) weights.
 
-        Gradients are scaled by the roots of their weights, which halves the work of each product.
+        By Louis's identity, a row's Hessian is the posterior mean of its components' Hessians,
+        plus the posterior variance of their gradients.
         """
-        slots, batch, posterior = self.mixture.layout.slots, self._shape[0], self.posterior
-        width, shared = len(slots.params), slots.shared
+        slots = self.mixture.layout.slots
+        gradient, products = self._slot_sums(weights)
+        score_products, complete_information = slots.sum_by_parameter(products)
+        hessian = complete_information - score_products
+        component_weights = self.posterior * weights[:, None]
+        for summand in self._summands:
+            summand.add_hessian(component_weights, hessian)
+        return Curvature(gradient @ slots.param_incidence, hessian, complete_information)
+
+    def _slot_sums(self, weights: Array) -> tuple[Array, Array]:
+        """Weighted sums over the rows: of the scores, and of two kinds of outer product.
+
+        The first result is (batch, slots). The second is (2, batch, slots, slots): the products
+        of the scores, and the posterior means of the products of the components' gradients.
+        """
+        slots, batch = self.mixture.layout.slots, self._shape[0]
+        n_slots, shared = len(slots.params), slots.shared_span
+        # Scaling the gradients by the roots of their weights makes each product symmetric, which
+        # halves its work. Weighted labels and blocking can make weights negative.
         signs = np.sign(weights) if np.count_nonzero(weights < 0) else None
-        roots, posterior_roots = np.sqrt(np.abs(weights))[:, None], np.sqrt(posterior)
+        roots, posterior_roots = np.sqrt(np.abs(weights))[:, None], np.sqrt(self.posterior)
         joint_roots, signed_roots = posterior_roots * roots, np.copysign(roots[:, 0], weights)
-        gradient, products = np.zeros((batch, width)), np.zeros((2, batch, width, width))
-        of_scores, complete = products
-        block = max(_BLOCK_NUMBERS // (batch * width), _LEAST_BLOCK)
-        for first in range(0, self.mixture.length, block):
+
+        gradient, products = np.zeros((batch, n_slots)), np.zeros((2, batch, n_slots, n_slots))
+        score_products, component_products = products
+        block = max(_BLOCK_NUMBERS // (batch * n_slots), _LEAST_BLOCK)
+        for first in range(0, self.mixture.n_rows, block):
             rows = slice(first, first + block)
             gradients = self._slot_gradients(rows)
             block_signs = None if signs is None else signs[:, rows]
-            for component, span in enumerate(slots.spans):
+            for component, span in enumerate(slots.component_spans):
                 scaled = gradients[:, span]
                 scaled *= joint_roots[:, component, None, rows]
-                complete[:, span, span] += weighted_gram(scaled, block_signs)
+                component_products[:, span, span] += weighted_gram(scaled, block_signs)
+                # The second root of the posterior turns the gradient into its part of the score.
                 scaled *= posterior_roots[:, component, None, rows]
             gradients[:, shared] *= roots[:, :, rows]
-            of_scores += weighted_gram(gradients, block_signs)
+            score_products += weighted_gram(gradients, block_signs)
             gradient += np.vecdot(gradients, signed_roots[:, None, rows])
         # What all components share is the same whether or not they are seen.
-        complete[:, shared], complete[:, :, shared] = of_scores[:, shared], of_scores[:, :, shared]
-        of_scores, complete = slots.by_parameters(products)
-        hessian, component_weights = complete - of_scores, posterior * weights[:, None]
-        for part in self._parts:
-            part.add_hessian(component_weights, hessian)
-        return Curvature(gradient @ slots.placement, hessian, complete)
+        component_products[:, shared] = score_products[:, shared]
+        component_products[:, :, shared] = score_products[:, :, shared]
+        return gradient, products

@@ -3,30 +3,67 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, log_expit
 
 from lcformula._typing import Array
-from lcformula.components.cells import weighted_gram
 from lcformula.components.probit import ROUGH
 from lcformula.estimation.blas import one_blas_thread
 from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Derivatives, Likelihood
 from lcformula.estimation.odds import LevelOdds
-from lcformula.estimation.optimiser import TOLERANCE, Ascent, Function, ascend
+from lcformula.estimation.optimiser import (
+    FAR_DAMPING,
+    MAXITER,
+    TOLERANCE,
+    Ascent,
+    BatchFunction,
+    ascend,
+)
 from lcformula.estimation.penalty import Penalty
-from lcformula.estimation.priors import read_priors
+from lcformula.estimation.priors import BetaDensity, prior_cases, read_priors
 
-# A loading can run to infinity. It stops here, where its correlation with the effect is 0.9999.
-LARGEST_LOADING = 70.0
+# A loading can run to infinity. It meets a wall here, where its correlation with the effect is
+# 0.9999.
+_LARGEST_LOADING = 70.0
+# The search's small grid of nodes cannot integrate larger loadings than this.
 _LARGEST_ROUGH_LOADING = 5.0
-_BATCH_NUMBERS = 1_500_000
+# Past the wall, the penalty is the cube of this many times a loading's relative excess. A cube
+# keeps the Hessian continuous, and a fifth too much costs one unit of log-likelihood.
+_WALL_STEEPNESS = 5
+# A batch is differentiated in chunks of about this many numbers, which bounds the memory.
+_CHUNK_NUMBERS = 1_500_000
+
+# The Lagrangian's penalty has this curvature for each observation. That is 8 times the most that
+# one observation can tell of a log odds, so each round removes most of what violation is left.
+_CONSTRAINT_STIFFNESS = 2
+# Constraints that are still unmet after this many rounds are taken to be impossible.
+_MOST_LAGRANGIAN_ROUNDS = 30
+# The rounds end once the violation is this many times smaller than the climb's tolerance.
+_VIOLATION_MARGIN = 10
+# A climb that misses its constraints by less than this, in log odds, may count as converged.
+_HARMLESS_VIOLATION = 1e-6
+# Each further round begins beside its optimum, and so needs almost no damping.
+_ROUND_DAMPING = 1e-6
+# Moving a start onto the constraints minimises half a squared violation, so this tolerance leaves
+# about 1e-7 in log odds. The iterations are capped in case the constraints cannot be met.
+_FEASIBLE_TOLERANCE, _FEASIBLE_MAXITER = 1e-14, 100
+# A smaller singular value of the constraints' gradients means that some constraints repeat others.
+_LEAST_SINGULAR_VALUE = 1e-7
 
 
 class Objective:
     """A likelihood to maximise subject to ``fixed``, less any penalty.
 
     Fixed parameters are left out of the directions of search. Fixed probabilities are not linear
-    in the parameters, and are met by an augmented Lagrangian.
+    in the parameters. They and the ties are constraints, which an augmented Lagrangian meets.
+
+    Attributes
+    ----------
+    size : int
+        The number of parameters.
+    centres, precisions : (parameters,) arrays
+        The normal priors.
+    beta : dict
+        The two shapes of each Beta prior, by its probability's ``ClassLevel``.
     """
 
     def __init__(self, likelihood: Likelihood, fixed: FixedValues, penalty: Penalty | None = None):
@@ -34,194 +71,205 @@ class Objective:
         self.penalty = Penalty() if penalty is None else penalty
         self.structure = likelihood.structure
         self.size = len(self.structure.parameters)
-        self.centres, self.precisions = self.penalty.arrays(self.structure)
+        self.centres, self.precisions = self.penalty.centres_and_precisions(self.structure)
         self.beta = read_priors(self.penalty.beta, self.structure)
         self._loadings = self.structure.with_role("loading")
 
     def on(self, likelihood: Likelihood) -> "Objective":
+        """The objective of another likelihood, with the same fixed values and penalty."""
         return Objective(likelihood, self.fixed, self.penalty)
 
     def height(self, params: Array) -> float:
-        """The penalised log-likelihood at one point."""
-        return float(self.heights(params[None])[0])
+        """The penalised log-likelihood at one parameter vector."""
+        return float(self.values(params[None])[0])
 
-    def heights(self, params: Array) -> Array:
+    def values(self, params: Array) -> Array:
+        """The penalised log-likelihood at (batch, parameters), without the wall on loadings."""
         penalty = (params - self.centres) ** 2 @ self.precisions / 2
-        prior = self._beta_prior(params).value if self.beta else 0
-        return self.likelihood.value(params) - penalty + prior
+        log_prior = self._beta_density.value_and_gradient(params)[0] if self.beta else 0
+        return self.likelihood.value(params) - penalty + log_prior
 
     def information(self, params: Array) -> Array:
-        """The negative Hessian at one point."""
+        """The negative Hessian at one parameter vector."""
         return -self._penalised(params[None], self.likelihood.derivatives(params[None])).hessian[0]
 
     def beta_information(self, params: Array) -> Array | float:
-        return -self._beta_prior(params[None]).hessian[0] if self.beta else 0.0
+        """The part of :meth:`information` that comes from the Beta priors."""
+        return -self._beta_density.derivatives(params[None]).hessian[0] if self.beta else 0.0
 
     @cached_property
-    def _beta_odds(self) -> LevelOdds:
-        return LevelOdds(self.likelihood, np.zeros(self.size), list(self.beta))
+    def _beta_density(self) -> BetaDensity:
+        odds = LevelOdds(self.likelihood, np.zeros(self.size), list(self.beta))
+        # With a shape below 1 the density is infinite at an edge, so such a shape counts as 1.
+        return BetaDensity(odds, np.maximum(prior_cases(self.beta), 0))
 
-    def _beta_prior(self, params: Array) -> Derivatives:
-        """As so many further cases. A shape below 1 has no mode, and counts as 1."""
-        cases = np.maximum(np.array(list(self.beta.values())).T - 1, 0)
-        log_odds, slopes = self._beta_odds.log_odds(params)
-        chances, total = expit(log_odds), cases.sum(axis=0)
-        value = log_expit(log_odds) @ cases[0] + log_expit(-log_odds) @ cases[1]
-        gradient = (slopes @ (cases[0] - total * chances)[:, :, None])[:, :, 0]
-        information = weighted_gram(slopes, total * chances * (1 - chances))
-        return Derivatives(value, gradient, -information, information)
+    def _penalised(self, params: Array, derivatives: Derivatives) -> Derivatives:
+        """Add the priors and the wall on loadings to the likelihood's derivatives."""
+        if self.beta:
+            derivatives = derivatives.plus(self._beta_density.derivatives(params))
+        if not self.penalty and not len(self._loadings):
+            return derivatives
+        wall = _LARGEST_ROUGH_LOADING if self.likelihood.accuracy == ROUGH else _LARGEST_LOADING
+        loadings, excess = params[:, self._loadings], np.zeros_like(params)
+        beyond_wall = loadings - np.clip(loadings, -wall, wall)
+        excess[:, self._loadings] = beyond_wall * _WALL_STEEPNESS / wall
+        wall_slope = 3 * excess * np.abs(excess) * _WALL_STEEPNESS / wall
+        wall_curvature = 3 * np.abs(excess) * (_WALL_STEEPNESS / wall) ** 2 * 2
+
+        deviation = params - self.centres
+        penalty = (self.precisions * deviation**2 / 2 + np.abs(excess) ** 3).sum(axis=1)
+        hessian_diagonal = np.einsum("bii->bi", derivatives.hessian)
+        hessian_diagonal -= self.precisions + wall_curvature
+        return derivatives._replace(
+            value=derivatives.value - penalty,
+            gradient=derivatives.gradient - (self.precisions * deviation + wall_slope),
+        )
+
+    def _likelihood_derivatives(self, params: Array, replicates: Array) -> Derivatives:
+        size = max(1, _CHUNK_NUMBERS // self.likelihood.mixture.work)
+        if len(params) <= size:
+            return self.likelihood.derivatives(params, replicates)
+        chunks = [slice(first, first + size) for first in range(0, len(params), size)]
+        parts = [self.likelihood.derivatives(params[chunk], replicates[chunk]) for chunk in chunks]
+        return Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
-    def basis(self) -> Array | None:
-        """The free directions, with covariates made orthonormal. None stands for the identity."""
-        table, held = self.likelihood.table, list(self.fixed.params)
-        if table.design is None and not held:
+    def _basis(self) -> Array | None:
+        """The (parameters, directions) of search. None stands for the identity.
+
+        Fixed parameters have no direction. Covariates are made orthonormal, so that the size of a
+        step does not depend on their units.
+        """
+        table, fixed_params = self.likelihood.table, list(self.fixed.params)
+        if table.design is None and not fixed_params:
             return None
         basis = np.eye(self.size)
         if table.design is not None:
-            weighted = table.design.to_numpy() * np.sqrt(table.counts / table.nobs)[:, None]
+            design = table.design.to_numpy() * np.sqrt(table.counts / table.nobs)[:, None]
             for params in self.structure.membership:
-                free = ~np.isin(params, held)
-                triangle = np.linalg.qr(weighted[:, free], mode="r")
-                basis[np.ix_(params[free], params[free])] = np.linalg.inv(triangle)
-        return np.delete(basis, held, axis=1)
+                is_free = ~np.isin(params, fixed_params)
+                triangle = np.linalg.qr(design[:, is_free], mode="r")
+                basis[np.ix_(params[is_free], params[is_free])] = np.linalg.inv(triangle)
+        return np.delete(basis, fixed_params, axis=1)
 
-    def _fixed_odds(self, params: Array) -> LevelOdds | None:
-        """None if nothing but parameters is fixed."""
-        return (
-            LevelOdds(self.likelihood, params, self.fixed.involved)
-            if len(self.fixed.log_odds)
-            else None
-        )
-
-    @cached_property
-    def _combinations(self) -> list[Array]:
-        return np.split(self.fixed.combinations(self.size), [len(self.fixed.involved)])
-
-    def _violation(self, odds: LevelOdds, params: Array) -> tuple[Array, Array]:
-        of_odds, of_params = self._combinations
-        violation = params @ of_params - self.fixed.log_odds
-        gradient = np.broadcast_to(of_params, (len(params), *of_params.shape))
-        if not len(of_odds):
-            return violation, gradient
-        values, gradients = odds.log_odds(params)
-        return violation + values @ of_odds, gradient + gradients @ of_odds
+    def _constraints(self, params: Array) -> "_Constraints":
+        return _Constraints(self.likelihood, self.fixed, params)
 
     def violation(self, params: Array) -> float:
-        """How far the worst fixed probability is from its value, in log odds."""
-        odds = self._fixed_odds(params)
-        return float(np.abs(self._violation(odds, params[None])[0]).max()) if odds else 0.0
+        """How far one parameter vector is from meeting its worst constraint, in log odds."""
+        if not self.fixed.has_constraints:
+            return 0.0
+        return float(np.abs(self._constraints(params).violations(params[None])[0]).max())
 
     def free_directions(self, params: Array) -> Array:
-        """The directions at ``params`` that leave everything fixed as it is."""
-        basis = np.eye(self.size) if self.basis is None else self.basis
-        odds = self._fixed_odds(params)
-        if not odds or not basis.size:
+        """The (parameters, directions) at one vector that leave everything fixed as it is."""
+        basis = np.eye(self.size) if self._basis is None else self._basis
+        if not self.fixed.has_constraints or not basis.size:
             return basis
-        _, strengths, directions = np.linalg.svd(
-            self._violation(odds, params[None])[1][0].T @ basis
-        )
-        return basis @ directions[(strengths > 1e-7).sum() :].T
-
-    def _in_chunks(self, params: Array, replicates: Array) -> Derivatives:
-        chunk = max(1, _BATCH_NUMBERS // self.likelihood.mixture.work)
-        if len(params) <= chunk:
-            return self.likelihood.derivatives(params, replicates)
-        parts = [
-            self.likelihood.derivatives(params[at : at + chunk], replicates[at : at + chunk])
-            for at in range(0, len(params), chunk)
-        ]
-        return Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _penalised(self, params: Array, at: Derivatives) -> Derivatives:
-        """From the likelihood's derivatives."""
-        if self.beta:
-            at = Derivatives(*map(np.add, at, self._beta_prior(params)))
-        if not self.penalty and not len(self._loadings):
-            return at
-        wall = _LARGEST_ROUGH_LOADING if self.likelihood.accuracy == ROUGH else LARGEST_LOADING
-        beyond = np.zeros_like(params)
-        loadings = params[:, self._loadings]
-        beyond[:, self._loadings] = (loadings - np.clip(loadings, -wall, wall)) * 5 / wall
-        np.einsum("bii->bi", at.hessian)[:] -= (
-            self.precisions + 3 * np.abs(beyond) * (5 / wall) ** 2 * 2
-        )
-        penalty = (self.precisions * (params - self.centres) ** 2 / 2 + np.abs(beyond) ** 3).sum(
-            axis=1
-        )
-        slope = self.precisions * (params - self.centres) + 3 * beyond * np.abs(beyond) * 5 / wall
-        return at._replace(value=at.value - penalty, gradient=at.gradient - slope)
-
-    def _pull(self, odds: LevelOdds, params: Array, shift: Array, strength: float) -> Derivatives:
-        """The Lagrangian's penalty, with a Gauss-Newton Hessian."""
-        violation, gradient = self._violation(odds, params)
-        violation = violation + shift
-        hessian = -strength * gradient @ gradient.swapaxes(1, 2)
-        slope = -strength * (gradient @ violation[:, :, None])[:, :, 0]
-        return Derivatives(-strength * (violation**2).sum(axis=1) / 2, slope, hessian, 0 * hessian)
+        gradients = self._constraints(params).violations(params[None])[1][0]
+        _, singular_values, directions = np.linalg.svd(gradients.T @ basis)
+        rank = (singular_values > _LEAST_SINGULAR_VALUE).sum()
+        return basis @ directions[rank:].T
 
     def feasible(self, starts: Array) -> Array:
-        """The starts, moved to meet the fixed values as nearly as possible."""
+        """The (batch, parameters) starts, moved to meet the fixed values as nearly as possible."""
         starts = starts.copy()
-        for place, value in self.fixed.params.items():
-            starts[:, place] = value
-        if (odds := self._fixed_odds(starts[0])) is None:
+        for index, value in self.fixed.params.items():
+            starts[:, index] = value
+        if not self.fixed.has_constraints:
             return starts
+        constraints = self._constraints(starts[0])
         return ascend(
-            lambda params, _: self._pull(odds, params, np.zeros(1), 1.0),
+            lambda params, _: constraints.penalty(params, shifts=np.zeros(1), stiffness=1.0),
             starts,
-            basis=self.basis,
-            tolerance=1e-14,
-            maxiter=100,
+            basis=self._basis,
+            tolerance=_FEASIBLE_TOLERANCE,
+            maxiter=_FEASIBLE_MAXITER,
         ).params
 
     @one_blas_thread()
     def maximise(
         self,
         starts: Array,
-        maxiter: int = 500,
+        maxiter: int = MAXITER,
         tolerance: float = TOLERANCE,
-        damping: float = 0.3,
+        damping: float = FAR_DAMPING,
         compete: bool = False,
-        extra: Function | None = None,
-        derivatives: Function | None = None,
+        extra_term: BatchFunction | None = None,
+        likelihood_derivatives: BatchFunction | None = None,
     ) -> Ascent:
         """Climb from feasible starts: all on one set of counts, or each on its own replicate.
 
-        ``extra`` is added to the objective, and ``derivatives`` stands in for the likelihood's.
+        Parameters
+        ----------
+        starts, maxiter, tolerance, damping, compete
+            As for :func:`ascend`. Competing starts climb only one round of the Lagrangian, and so
+            meet the constraints only roughly.
+        extra_term : callable, optional
+            A function that is added to the objective.
+        likelihood_derivatives : callable, optional
+            A cheaper stand-in for the likelihood's derivatives.
         """
-        odds = self._fixed_odds(starts[0])
-        shifts = np.zeros((len(starts), len(self.fixed.log_odds)))
-        strength = 2 * self.likelihood.table.nobs
+        constraints = self._constraints(starts[0]) if self.fixed.has_constraints else None
+        # The shifts are the Lagrange multipliers divided by the stiffness.
+        shifts = np.zeros((len(starts), len(self.fixed.targets)))
+        stiffness = _CONSTRAINT_STIFFNESS * self.likelihood.table.nobs
+        differentiate = likelihood_derivatives or self._likelihood_derivatives
 
-        def function(params: Array, numbers: Array) -> Derivatives:
-            at = self._penalised(params, (derivatives or self._in_chunks)(params, numbers))
-            if extra is not None:
-                at = Derivatives(*map(np.add, at, extra(params, numbers)))
-            if not odds:
-                return at
-            pull = self._pull(odds, params, shifts[numbers], strength)
-            return Derivatives(*map(np.add, at, pull))
+        def lagrangian(params: Array, members: Array) -> Derivatives:
+            total = self._penalised(params, differentiate(params, members))
+            if extra_term is not None:
+                total = total.plus(extra_term(params, members))
+            if constraints is not None:
+                total = total.plus(constraints.penalty(params, shifts[members], stiffness))
+            return total
 
-        for _ in range(30):
+        for _ in range(_MOST_LAGRANGIAN_ROUNDS):
             ascent = ascend(
-                function,
+                lagrangian,
                 starts,
-                basis=self.basis,
+                basis=self._basis,
                 maxiter=maxiter,
                 tolerance=tolerance,
                 damping=damping,
                 compete=compete,
             )
-            if not odds or compete:
+            if constraints is None or compete:
                 return ascent
-            odds = self._fixed_odds(ascent.params[0])
-            assert odds is not None
-            violation = self._violation(odds, ascent.params)[0]
-            if np.abs(violation).max() < tolerance / 10:
+            # A prevalence depends on the sizes of the strata, which have moved with the climb.
+            constraints = self._constraints(ascent.params[0])
+            violations = constraints.violations(ascent.params)[0]
+            if np.abs(violations).max() < tolerance / _VIOLATION_MARGIN:
                 break
-            shifts += violation
-            starts, damping = ascent.params, 1e-6
-        return ascent._replace(
-            converged=ascent.converged & (np.abs(violation).max(axis=1) < max(tolerance, 1e-6))
-        )
+            shifts += violations
+            starts, damping = ascent.params, _ROUND_DAMPING
+        is_feasible = np.abs(violations).max(axis=1) < max(tolerance, _HARMLESS_VIOLATION)
+        return ascent._replace(converged=ascent.converged & is_feasible)
+
+
+class _Constraints:
+    """The fixed probabilities and the ties. Strata are weighted by their sizes at ``params``."""
+
+    def __init__(self, likelihood: Likelihood, fixed: FixedValues, params: Array):
+        self._odds = LevelOdds(likelihood, params, fixed.constrained_levels)
+        self._odds_coefficients, self._param_coefficients = fixed.coefficients(len(params))
+        self._targets = fixed.targets
+
+    def violations(self, params: Array) -> tuple[Array, Array]:
+        """The (batch, constraints) violations, and (batch, parameters, constraints) gradients."""
+        by_odds, by_params = self._odds_coefficients, self._param_coefficients
+        violations = params @ by_params - self._targets
+        gradients = np.broadcast_to(by_params, (len(params), *by_params.shape))
+        if not len(by_odds):
+            return violations, gradients
+        log_odds, slopes = self._odds.log_odds(params)
+        return violations + log_odds @ by_odds, gradients + slopes @ by_odds
+
+    def penalty(self, params: Array, shifts: Array, stiffness: float) -> Derivatives:
+        """The Lagrangian's term -stiffness * (violation + shift)^2 / 2, by Gauss-Newton."""
+        violations, gradients = self.violations(params)
+        shifted = violations + shifts
+        value = -stiffness * (shifted**2).sum(axis=1) / 2
+        gradient = -stiffness * (gradients @ shifted[:, :, None])[:, :, 0]
+        hessian = -stiffness * gradients @ gradients.swapaxes(1, 2)
+        return Derivatives(value, gradient, hessian, 0 * hessian)

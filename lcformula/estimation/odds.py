@@ -16,56 +16,33 @@ from lcformula.patterns.table import Rows
 
 # In place of a field, this stands for the class itself.
 SHARE = -1
+# In place of a group, this stands for all groups together.
+ALL_GROUPS = -1
 
 
 class ClassLevel(NamedTuple):
-    """P(field == level | class), or the class's ``SHARE``; in one group, or with -1 in all."""
+    """The key of P(field == level | class), or of the class's share if ``field`` is SHARE.
+
+    All four are indices. With a ``group``, the probability is the one within that group.
+    """
 
     klass: int
     field: int
     level: int
-    group: int = -1
+    group: int = ALL_GROUPS
+
+    @property
+    def is_overall_share(self) -> bool:
+        return self.field == SHARE and self.group == ALL_GROUPS
 
 
-class TotalRatios:
-    """Ratios of totals: the first half of the totals over the second half."""
-
-    def __init__(self, totals: Totals):
-        self.totals = totals
-
-    def log_odds(self, params: Array) -> tuple[Array, Array]:
-        """Values (batch, ratios) and gradients (batch, parameters, ratios)."""
-        at = self.totals.evaluate(params)
-        return np.subtract(*np.split(at.log, 2, -1)), np.subtract(*np.split(at.gradient, 2, -1))
-
-    def values(self, params: Array) -> Array:
-        return np.subtract(*np.split(self.totals.evaluate(params).log, 2, -1))
-
-
-class LevelOdds:
-    """The odds of any levels and shares. Strata are weighted by their sizes at ``params``."""
-
-    def __init__(self, likelihood: Likelihood, params: Array, levels: Sequence[ClassLevel]):
-        is_overall = [level.field == SHARE and level.group < 0 for level in levels]
-        others, shares = (
-            [lv for lv, o in zip(levels, is_overall, strict=True) if o == kind]
-            for kind in (False, True)
-        )
-        self._parts = [level_odds(likelihood.structure, others)] if others else []
-        if shares:
-            self._parts.append(share_odds(likelihood, params, [level.klass for level in shares]))
-        self._order = np.argsort(np.argsort(is_overall, kind="stable"))
-
-    def log_odds(self, params: Array) -> tuple[Array, Array]:
-        found = zip(*(part.log_odds(params) for part in self._parts), strict=True)
-        values, gradients = (np.concatenate(parts, axis=-1)[..., self._order] for parts in found)
-        return values, gradients
-
-    def values(self, params: Array) -> Array:
-        return np.hstack([part.values(params) for part in self._parts])[:, self._order]
+def class_share(klass: int) -> ClassLevel:
+    """The key of a class's share in all groups together."""
+    return ClassLevel(klass, SHARE, 0)
 
 
 def all_levels(structure: Structure) -> list[ClassLevel]:
+    """The key of every level of every field, class by class."""
     return [
         ClassLevel(klass, j, level)
         for klass in range(structure.classes)
@@ -74,50 +51,109 @@ def all_levels(structure: Structure) -> list[ClassLevel]:
     ]
 
 
+class TotalRatios:
+    """Odds as ratios of totals: the first half of the totals over the second half."""
+
+    def __init__(self, totals: Totals):
+        self._totals = totals
+
+    def log_odds(self, params: Array) -> tuple[Array, Array]:
+        """The (batch, ratios) log odds, and their (batch, parameters, ratios) gradients."""
+        totals = self._totals.evaluate(params)
+        return _difference_of_halves(totals.log), _difference_of_halves(totals.gradient)
+
+    def values(self, params: Array) -> Array:
+        """The log odds alone."""
+        return _difference_of_halves(self._totals.evaluate(params).log)
+
+
+def _difference_of_halves(values: Array) -> Array:
+    first_half, second_half = np.split(values, 2, axis=-1)
+    return first_half - second_half
+
+
+class LevelOdds:
+    """The odds of any levels and shares. Strata are weighted by their sizes at ``params``."""
+
+    def __init__(self, likelihood: Likelihood, params: Array, levels: Sequence[ClassLevel]):
+        # Overall shares depend on blocking and covariates, and so need totals of another kind.
+        is_share = [level.is_overall_share for level in levels]
+        share_classes = [level.klass for level in levels if level.is_overall_share]
+        other_levels = [level for level in levels if not level.is_overall_share]
+        self._ratios = [level_odds(likelihood.structure, other_levels)] if other_levels else []
+        if share_classes:
+            self._ratios.append(share_odds(likelihood, params, share_classes))
+        self._given_order = np.argsort(np.argsort(is_share, kind="stable"))
+
+    def log_odds(self, params: Array) -> tuple[Array, Array]:
+        """The (batch, levels) log odds, and their (batch, parameters, levels) gradients."""
+        values, gradients = zip(*(ratios.log_odds(params) for ratios in self._ratios), strict=True)
+        return self._in_given_order(values), self._in_given_order(gradients)
+
+    def values(self, params: Array) -> Array:
+        """The log odds alone."""
+        return self._in_given_order([ratios.values(params) for ratios in self._ratios])
+
+    def _in_given_order(self, parts: Sequence[Array]) -> Array:
+        return np.concatenate(parts, axis=-1)[..., self._given_order]
+
+
 def level_odds(structure: Structure, levels: Sequence[ClassLevel]) -> TotalRatios:
-    """The odds of each level against the field's others, or of a class against a group's others."""
-    events: dict[ClassLevel, int] = {}
+    """The odds of each level against its field's others, or of each class within a group."""
+    event_rows: dict[ClassLevel, int] = {}
     rows, columns = [], []
-    for place, level in enumerate(levels):
-        if level.field == SHARE:
-            outcomes = [level._replace(klass=klass) for klass in range(structure.classes)]
-        else:
-            outcomes = [level._replace(level=n) for n in range(structure.fields[level.field].size)]
-        rows += [events.setdefault(outcome, len(events)) for outcome in outcomes]
-        columns += [place + len(levels) * (outcome != level) for outcome in outcomes]
-    klass, field, code, group = np.array(list(events)).T
+    for i, level in enumerate(levels):
+        for outcome in _outcomes(structure, level):
+            rows.append(event_rows.setdefault(outcome, len(event_rows)))
+            # The level itself is the numerator, and the other outcomes sum to the denominator.
+            columns.append(i if outcome == level else len(levels) + i)
+    weights = incidence(np.array(rows), np.array(columns), (len(event_rows), 2 * len(levels)))
+    return TotalRatios(Totals(structure, _event_rows(structure, list(event_rows)), weights))
+
+
+def _outcomes(structure: Structure, level: ClassLevel) -> list[ClassLevel]:
+    """A level and its alternatives, whose probabilities sum to 1."""
+    if level.field == SHARE:
+        return [level._replace(klass=klass) for klass in range(structure.classes)]
+    return [level._replace(level=code) for code in range(structure.fields[level.field].size)]
+
+
+def _event_rows(structure: Structure, events: list[ClassLevel]) -> Rows:
+    """A row for each event, with its class, its level and its group, and all else left open."""
+    classes, fields, levels, groups = np.array(events).T
+    has_field, has_group = fields != SHARE, groups != ALL_GROUPS
     codes = np.full((len(events), len(structure.fields)), MISSING)
-    codes[np.flatnonzero(field != SHARE), field[field != SHARE]] = code[field != SHARE]
+    codes[np.flatnonzero(has_field), fields[has_field]] = levels[has_field]
     if structure.group is not None:
-        codes[group >= 0, structure.group] = group[group >= 0]
-    # A group's shares need the classes' own, and a model with groups has no covariates.
-    design = np.ones((len(events), 1)) if SHARE in field else None
-    weights = incidence(np.array(rows), np.array(columns), (len(events), 2 * len(levels)))
-    return TotalRatios(Totals(structure, Rows(codes, design, klass), weights))
+        codes[has_group, structure.group] = groups[has_group]
+    # Shares within a group need joint probabilities, and so a design. It is only an intercept,
+    # because a model with groups has no covariates.
+    design = None if has_field.all() else np.ones((len(events), 1))
+    return Rows(codes, design, classes)
 
 
 def candidate_rows(likelihood: Likelihood, params: Array) -> tuple[Rows, Array]:
     """A linkage's candidate patterns, and weights that turn their probabilities into counts."""
     table = likelihood.table
-    present = np.flatnonzero(table.candidates)
-    rows = table.rows.take(present)
+    patterns = np.flatnonzero(table.candidates)
+    rows = table.rows.take(patterns)
     log_prob = Mixture(likelihood.structure, rows).evaluate(params[None]).log_prob[0]
-    return rows, table.candidates[present] * np.exp(-log_prob)
+    return rows, table.candidates[patterns] * np.exp(-log_prob)
 
 
 def share_odds(
     likelihood: Likelihood, params: Array, classes: Sequence[int], all_pairs: bool = False
 ) -> TotalRatios:
-    """The odds of each class among the candidate pairs, or among all pairs.
+    """The odds of each of ``classes`` among the candidate pairs, or among all pairs.
 
     Strata are weighted by their sizes at ``params``.
     """
     structure = likelihood.structure
     if likelihood.table.population is None or all_pairs:
-        rows, weights = inclusion_events(likelihood.table, fraction=float(all_pairs))
-        pooled = weights @ likelihood.stratum_sizes(params)
+        rows, by_stratum = inclusion_events(likelihood.table, fraction=float(all_pairs))
+        row_weights = by_stratum @ likelihood.stratum_sizes(params)
     else:
-        rows, pooled = candidate_rows(likelihood, params)
-    chosen = np.eye(structure.classes)[:, classes]
-    both = np.kron(np.hstack([chosen, 1 - chosen]), pooled[:, None])
-    return TotalRatios(Totals(structure, in_each_class(rows, structure.classes), both))
+        rows, row_weights = candidate_rows(likelihood, params)
+    in_numerator = np.eye(structure.classes)[:, classes]
+    weights = np.kron(np.hstack([in_numerator, 1 - in_numerator]), row_weights[:, None])
+    return TotalRatios(Totals(structure, in_each_class(rows, structure.classes), weights))

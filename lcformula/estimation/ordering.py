@@ -10,120 +10,158 @@ from lcformula.components.cells import TINY
 from lcformula.estimation.mixture import Mixture
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.odds import share_odds
-from lcformula.estimation.structure import Parameter
+from lcformula.estimation.parts import Component, Parameter
 from lcformula.estimation.totals import level_rows
 
+# A field tells two classes apart by itself if their distributions of it overlap by less than this.
+# The overlap is never quite 0, because a climb stops short of a boundary.
 _LEAST_OVERLAP = 1e-4
+# Two classes have changed places only if the swap fits better by more than rounding error.
+_SWAP_MARGIN = 1e-9
 
 
 class Ordering:
-    """Classes run from least to most agreement or, if no field is ordered, from largest down."""
+    """Orders classes from least to most agreement or, if no field is ordered, from largest down.
+
+    All methods take (batch, parameters) ``params``.
+    """
 
     def __init__(self, objective: Objective):
         self.objective, self.structure = objective, objective.structure
-        self._levels = Mixture(self.structure, level_rows(self.structure))
-        self._firsts = (self.structure.levels[1] == 0).nonzero()[0]
-        self._is_ranked = ~np.isnan(self.structure.agreement)
-        self._is_nominal = not any(field.ordered for field in self.structure.fields)
-        self._anchored = objective.fixed.anchored_classes(self.structure)
+        structure = self.structure
+        self._level_mixture = Mixture(structure, level_rows(structure))
+        self._first_levels = (structure.levels[1] == 0).nonzero()[0]
+        self._is_ranked = ~np.isnan(structure.agreement)
+        self._is_nominal = not any(field.ordered for field in structure.fields)
+        self._anchored_classes = objective.fixed.anchored_classes(structure)
         # A prior belongs to its class, as a fixed value does.
         priors = objective.penalty.priors
-        self._anchored |= {p.klass for p in self.structure.parameters if p.name in priors}
-        self._anchored |= {level.klass for level in objective.beta}
+        self._anchored_classes |= {
+            parameter.klass for parameter in structure.parameters if parameter.name in priors
+        }
+        self._anchored_classes |= {level.klass for level in objective.beta}
 
     @cached_property
-    def _index(self) -> dict[Parameter, int]:
+    def _parameter_index(self) -> dict[Parameter, int]:
         return {parameter: i for i, parameter in enumerate(self.structure.parameters)}
 
-    def margins(self, params: Array, masses: bool = True) -> Array:
+    @property
+    def _can_swap_classes(self) -> bool:
+        """Labels say which class is which, and one class has no other to swap with."""
+        return self.structure.classes > 1 and not self.objective.likelihood.has_labels
+
+    def margins(self, params: Array, point_masses: bool = True) -> Array:
         """P(level | class) as (batch, classes, levels), with or without the point masses."""
-        members = self.structure.class_indicator
-        if not masses:
-            members = members * [c.pattern is None for c in self.structure.components]
-        joint = members @ np.exp(self._levels.evaluate(params).log_joint)
-        return joint / np.add.reduce(joint[:, :, : self.structure.fields[0].size], 2)[:, :, None]
+        structure, indicator = self.structure, self.structure.class_indicator
+        if not point_masses:
+            indicator = indicator * [not part.is_point_mass for part in structure.components]
+        margins = indicator @ np.exp(self._level_mixture.evaluate(params).log_joint)
+        # The levels of any one field sum to the share of the components that were counted.
+        totals = np.add.reduce(margins[:, :, : structure.fields[0].size], 2)
+        return margins / totals[:, :, None]
 
     def splits(self, params: Array) -> Array:
         """Whether each field by itself tells the two classes apart: (batch, fields)."""
-        overlap = np.add.reduceat(self.margins(params).min(axis=1), self._firsts, axis=1)
+        overlap = np.add.reduceat(self.margins(params).min(axis=1), self._first_levels, axis=1)
         return (overlap < _LEAST_OVERLAP) & (self.structure.classes == 2)
 
     def arrange(self, params: Array) -> tuple[Array, Array]:
-        """The batch with its classes in order, and which of its members could be put so."""
-        params, valid = params.copy(), np.ones(len(params), dtype=bool)
-        classes = np.arange(self.structure.classes)
-        is_named = self.objective.likelihood.mixture.rows.known is not None
-        if len(classes) > 1 and not is_named:
-            orders = self._ranks(params).argsort(axis=1, kind="stable")
-            for i in set((orders != classes).nonzero()[0].tolist()):
+        """The batch with its classes in order, and whether each member could be put in order.
+
+        Subclasses are also made the smaller part of their class, and loadings positive in sum.
+        """
+        params, in_order = params.copy(), np.ones(len(params), dtype=bool)
+        if self._can_swap_classes:
+            orders = self._sort_keys(params).argsort(axis=1, kind="stable")
+            is_misplaced = orders != np.arange(self.structure.classes)
+            for i in np.flatnonzero(is_misplaced.any(axis=1)):
                 renumbered = self._renumbered(params[i], orders[i].tolist())
-                valid[i] = renumbered is not None
-                params[i] = params[i] if renumbered is None else renumbered
+                if renumbered is None:
+                    in_order[i] = False
+                else:
+                    params[i] = renumbered
         if not self.objective.fixed.params and not self.objective.fixed.ties:
             self._make_subclasses_smaller(params)
             self._make_loadings_positive(params)
-        return params, valid
+        return params, in_order
 
-    def keeps_classes(self, params: Array, before: Array) -> Array:
-        """Whether each member of a batch still means by its classes what it meant ``before``."""
-        if self.structure.classes == 1 or self.objective.likelihood.mixture.rows.known is not None:
+    def keeps_classes(self, params: Array, earlier_params: Array) -> Array:
+        """Whether each member's classes still mean what they meant at ``earlier_params``."""
+        if not self._can_swap_classes:
             return np.ones(len(params), dtype=bool)
         if self.structure.classes == 2 and not self._is_nominal:
-            return np.diff(self._ranks(params))[:, 0] >= 0
-        # Ranks can cross while each class keeps its character, so here likeness decides.
-        now, then = self.margins(params), self.margins(before)
-        distances = ((now[:, :, None] - then[:, None]) ** 2).sum(axis=3)
-        staying = np.einsum("bii->bi", distances)
-        return (
-            distances + distances.swapaxes(1, 2) >= staying[:, None] + staying[:, :, None] - 1e-9
-        ).all(axis=(1, 2))
+            return np.diff(self._sort_keys(params))[:, 0] >= 0
+        # Ranks can cross while each class keeps its character. So here the classes count as kept
+        # unless swapping two would bring them nearer to their earlier margins.
+        margins, earlier_margins = self.margins(params), self.margins(earlier_params)
+        distances = ((margins[:, :, None] - earlier_margins[:, None]) ** 2).sum(axis=3)
+        drift = np.einsum("bii->bi", distances)
+        swapped_distance = distances + distances.swapaxes(1, 2)
+        kept_distance = drift[:, None] + drift[:, :, None]
+        return (swapped_distance >= kept_distance - _SWAP_MARGIN).all(axis=(1, 2))
 
-    def _ranks(self, params: Array) -> Array:
+    def _sort_keys(self, params: Array) -> Array:
+        """Numbers that rise from class to class if the classes are in order: (batch, classes)."""
         if self._is_nominal:
             classes = range(self.structure.classes)
-            return -share_odds(self.objective.likelihood, params[0], classes).log_odds(params)[0]
-        margins = self.margins(params, masses=False)
+            return -share_odds(self.objective.likelihood, params[0], classes).values(params)
+        margins = self.margins(params, point_masses=False)
         # A level for blanks has no rank, so each field's mean is taken over its other levels.
-        sums = np.add.reduceat(margins * np.fmax(self.structure.agreement, 0), self._firsts, 2)
-        ranked = np.add.reduceat(margins * self._is_ranked, self._firsts, 2)
-        return np.add.reduce(sums / np.maximum(ranked, TINY), 2)
+        agreement = np.fmax(self.structure.agreement, 0)
+        field_agreement = np.add.reduceat(margins * agreement, self._first_levels, 2)
+        ranked_mass = np.add.reduceat(margins * self._is_ranked, self._first_levels, 2)
+        return np.add.reduce(field_agreement / np.maximum(ranked_mass, TINY), 2)
 
     def _renumbered(self, params: Array, order: list[int]) -> Array | None:
-        """Class k takes the values of class ``order[k]``, if the formula treats the two alike."""
-        moved = {k for k, source in enumerate(order) if k != source}
-        masses = {c.klass for c in self.structure.components if c.pattern is not None}
-        if moved & (self._anchored | masses):
+        """One vector in which class k has the values of class ``order[k]``.
+
+        It is None if the formula, a fixed value or a prior treats the two classes differently.
+        """
+        structure = self.structure
+        moved_classes = {klass for klass, source in enumerate(order) if klass != source}
+        mass_classes = {part.klass for part in structure.components if part.is_point_mass}
+        if moved_classes & (self._anchored_classes | mass_classes):
             return None
         renumbered = params.copy()
-        for i, parameter in enumerate(self.structure.parameters):
+        for i, parameter in enumerate(structure.parameters):
             if parameter.klass is not None and parameter.role != "class":
-                source = self._index.get(replace(parameter, klass=order[parameter.klass]))
+                source = self._parameter_index.get(replace(parameter, klass=order[parameter.klass]))
                 if source is None:
                     return None
                 renumbered[i] = params[source]
-        membership = self.structure.membership
+        membership = structure.membership
         logits = np.vstack([np.zeros(membership.shape[1]), params[membership]])[order]
         renumbered[membership] = logits[1:] - logits[0]
         return renumbered
 
     def _make_subclasses_smaller(self, params: Array) -> None:
         """A lone subclass can change places with the rest of its class. Make it the smaller."""
-        for klass in range(self.structure.classes):
-            main, *others = [c for c in self.structure.components if c.klass == klass and c.factors]
-            if len(others) != 1 or others[0].share is None:
+        structure = self.structure
+        for klass in range(structure.classes):
+            main, *subclasses = [part for part in structure.class_components(klass) if part.factors]
+            if len(subclasses) != 1 or (share := subclasses[0].share) is None:
                 continue
-            own, theirs = ([p for f in c.factors for p in f.params] for c in (main, others[0]))
-            pairs = [(p, q) for p, q in zip(own, theirs, strict=False) if p != q]
-            if any(self.structure.parameters[p].klass is None for p, _ in pairs):
+            main_params, subclass_params = _differing_params(main, subclasses[0])
+            if any(structure.parameters[i].klass is None for i in main_params):
+                # Swapping a parameter that the classes share would change the other classes.
                 continue
-            share, (left, right) = others[0].share, map(list, zip(*pairs, strict=True))
+            before, after = main_params + subclass_params, subclass_params + main_params
             for row in np.flatnonzero(params[:, share] > 0):
                 log_odds = params[row, share]
-                params[row, left + right] = params[row, right + left]
-                params[row, self.structure.shares(klass)] -= log_odds
+                params[row, before] = params[row, after]
+                params[row, structure.shares(klass)] -= log_odds
                 params[row, share] = -log_odds
 
     def _make_loadings_positive(self, params: Array) -> None:
         """The random effect is symmetric, so its loadings may all change sign."""
-        for loadings in {f.dependence_params for f in self.structure.factors if f.is_probit}:
+        factors = self.structure.factors
+        for loadings in {factor.dependence_params for factor in factors if factor.is_probit}:
             params[:, loadings] *= np.where(params[:, loadings].sum(axis=1) < 0, -1, 1)[:, None]
+
+
+def _differing_params(main: Component, subclass: Component) -> tuple[list[int], list[int]]:
+    """The indices of the parameters that a subclass replaces, and of those that replace them."""
+    main_params = [i for factor in main.factors for i in factor.params]
+    subclass_params = [j for factor in subclass.factors for j in factor.params]
+    pairs = [(i, j) for i, j in zip(main_params, subclass_params, strict=False) if i != j]
+    return [i for i, _ in pairs], [j for _, j in pairs]

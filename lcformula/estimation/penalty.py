@@ -10,16 +10,19 @@ from lcformula.estimation.structure import Structure
 
 @dataclass(frozen=True)
 class Penalty:
-    """Half of precision times squared distance from a centre, summed over the parameters.
+    """The priors of a fit: normal ones on parameters, and Beta ones on probabilities.
+
+    A normal prior takes ``precision * (parameter - centre) ** 2 / 2`` from the log-likelihood.
 
     Attributes
     ----------
     ridge : float
-        The precision about 0 of every coefficient. Shares have none: they are rightly tiny.
+        The precision of a prior with centre 0 on every parameter. The log odds of classes and
+        components are exempt, because their shares can rightly be tiny.
     priors : dict
-        By parameter name, a centre and a precision in place of those.
+        By parameter name, a centre and a precision that replace the ridge's.
     beta : dict
-        By the name of a probability, the two shapes of a Beta prior. These come on top.
+        By the name of a probability, the two shapes of a Beta prior. These add to the others.
     """
 
     ridge: float = 0.0
@@ -27,16 +30,16 @@ class Penalty:
     beta: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
+        """Whether there is any normal prior."""
         return bool(self.ridge or self.priors)
 
-    def arrays(self, structure: Structure) -> Array:
-        """Each parameter's centre, and its precision."""
-        arrays = np.zeros((2, len(structure.parameters)))
+    def centres_and_precisions(self, structure: Structure) -> tuple[Array, Array]:
+        """The normal prior of each parameter. A precision of 0 stands for none."""
+        centres, precisions = np.zeros((2, len(structure.parameters)))
         if self.ridge:
-            arrays[1] = [
-                self.ridge * (p.role not in ("class", "share")) for p in structure.parameters
-            ]
-        for place, name in enumerate(structure.names):
+            precisions[:] = self.ridge
+            precisions[structure.with_role("class", "share")] = 0
+        for i, name in enumerate(structure.names):
             if name in self.priors:
-                arrays[:, place] = self.priors[name]
-        return arrays
+                centres[i], precisions[i] = self.priors[name]
+        return centres, precisions

@@ -1,57 +1,76 @@
-"""The names by which users mean probabilities, as in ``fixed=`` and ``priors=``."""
+"""The names by which users refer to probabilities, as in ``fixed=`` and ``priors=``."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, TypeVar
 
-from lcformula.estimation.odds import SHARE, ClassLevel, all_levels
+from lcformula.estimation.odds import ClassLevel, all_levels, class_share
 from lcformula.estimation.structure import Structure
 from lcformula.exceptions import DataError, suggestion
 
-PREVALENCE = ClassLevel(1, SHARE, 0)
+PREVALENCE = class_share(1)
+
+_Meaning = TypeVar("_Meaning")
 
 
 class NamedProbability(NamedTuple):
-    """The probability of a level, or else its complement."""
+    """The probability of a level, or its complement, as a specificity is the complement of u."""
 
     level: ClassLevel
     is_complement: bool = False
 
     @property
     def sign(self) -> int:
-        """Of its log odds against the level's."""
+        """The factor that turns the level's log odds into this probability's."""
         return -1 if self.is_complement else 1
 
 
 def probability_names(structure: Structure) -> dict[str, NamedProbability]:
-    """Every name. With groups, each also has a form such as ``prevalence[site=a]``."""
-    names = {"prevalence": NamedProbability(PREVALENCE)} if structure.classes > 1 else {}
-    for klass in range(structure.classes * (structure.classes > 1)):
-        names[f"P(M=={klass})"] = NamedProbability(ClassLevel(klass, SHARE, 0))
+    """Every probability by name. With groups, each also has names like ``prevalence[site=a]``."""
+    names = _overall_names(structure)
+    if structure.group is None:
+        return names
+    group_field = structure.fields[structure.group]
+    for name, (level, is_complement) in list(names.items()):
+        for group, label in enumerate(group_field.levels):
+            in_group = NamedProbability(level._replace(group=group), is_complement)
+            names[f"{name}[{group_field.name}={label}]"] = in_group
+    return names
+
+
+def _overall_names(structure: Structure) -> dict[str, NamedProbability]:
+    names = {}
+    if structure.classes > 1:
+        names["prevalence"] = NamedProbability(PREVALENCE)
+        for klass in range(structure.classes):
+            names[f"P(M=={klass})"] = NamedProbability(class_share(klass))
     for level in all_levels(structure):
-        field = structure.fields[level.field]
+        field, probability = structure.fields[level.field], NamedProbability(level)
         if field.is_group:
             continue
         if structure.classes == 2 and field.ordered and level.level == field.top:
-            linkage, medical = ("m", "sensitivity") if level.klass else ("u", "specificity")
-            names[f"{linkage}({field.name})"] = NamedProbability(level)
-            names[f"{medical}({field.name})"] = NamedProbability(level, not level.klass)
-        names[f"P({field.name}=={field.levels[level.level]} | M=={level.klass})"] = (
-            NamedProbability(level)
+            if level.klass == 1:
+                names[f"m({field.name})"] = names[f"sensitivity({field.name})"] = probability
+            else:
+                names[f"u({field.name})"] = probability
+                names[f"specificity({field.name})"] = NamedProbability(level, is_complement=True)
+        names[f"P({field.name}=={field.levels[level.level]} | M=={level.klass})"] = probability
+    return names
+
+
+def look_up(name: str, meanings: Mapping[str, _Meaning], option: str) -> _Meaning:
+    """What a name means. If it is unknown, the error blames ``option`` and suggests others."""
+    if name not in meanings:
+        raise DataError(
+            f"{option} names {name!r}, which is not known. {suggestion(name, meanings)}"
         )
-    if structure.group is None:
-        return names
-    groups = structure.fields[structure.group]
-    return names | {
-        f"{name}[{groups.name}={label}]": named._replace(level=named.level._replace(group=number))
-        for name, named in names.items()
-        for number, label in enumerate(groups.levels)
-    }
+    return meanings[name]
 
 
 def find_probabilities(
-    wanted: Collection[str], structure: Structure, option: str
+    names: Collection[str], structure: Structure, option: str
 ) -> list[NamedProbability]:
-    names = probability_names(structure) if wanted else {}
-    for name in (name for name in wanted if name not in names):
-        raise DataError(f"{option} names {name!r}, which is not known. {suggestion(name, names)}")
-    return [names[name] for name in wanted]
+    """The probability of each name that the user gave to ``option``, such as ``"priors="``."""
+    if not names:
+        return []
+    meanings = probability_names(structure)
+    return [look_up(name, meanings, option) for name in names]

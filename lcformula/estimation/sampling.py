@@ -11,7 +11,7 @@ from lcformula.components.cells import softmax
 from lcformula.components.probit import Probit
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.odds import candidate_rows
-from lcformula.estimation.structure import Factor
+from lcformula.estimation.parts import Factor
 from lcformula.estimation.summands import factor_distribution
 from lcformula.estimation.totals import level_rows
 from lcformula.formula.design import grid
@@ -19,13 +19,23 @@ from lcformula.patterns.distinct import distinct_rows
 from lcformula.patterns.fields import MISSING
 from lcformula.patterns.table import PatternTable, Rows
 
+# Up to this many possible patterns are listed, which gives exact error rates. More would cost far
+# more time and memory than the sample that replaces them.
 MOST_LISTED = 250_000
+# The size of that sample trades its time against the Monte Carlo error of the rates.
 SAMPLED = 100_000
-_TILTS = (0.25, 0.5, 0.75)
+# Thresholds fall between the classes, where neither has many draws. So some draws come from
+# geometric blends of the first and the last class, with these weights on the last.
+_BLEND_WEIGHTS = (0.25, 0.5, 0.75)
+# A pattern with a count of 0 is divided by this instead, and so has a labelling rate of 0.
+_LEAST_COUNT = 1e-9
 
 
 class PatternSpace(NamedTuple):
-    """Patterns with weights: a row stands for ``weight`` times P(row, class) pairs of a class."""
+    """Patterns with weights: a row stands for ``weight`` times P(row, class) pairs of a class.
+
+    ``stratum`` has each row's stratum in the table. ``is_exact`` is false for a sample.
+    """
 
     rows: Rows
     stratum: Array
@@ -33,10 +43,16 @@ class PatternSpace(NamedTuple):
     is_exact: bool
 
 
+def _observed_fields(table: PatternTable) -> Array:
+    """Whether each stratum has each field: (strata, fields)."""
+    return table.codes[table.strata.first] != MISSING
+
+
 def can_list(table: PatternTable) -> bool:
-    observed = table.codes[table.strata.first] != MISSING
-    sizes = np.where(observed, [float(field.size) for field in table.fields], 1)
-    return bool(sizes.prod(axis=1).sum() <= MOST_LISTED)
+    """Whether the possible patterns of all strata are few enough to be listed."""
+    # The sizes are floats, because their product can overflow an integer.
+    shapes = np.where(_observed_fields(table), [float(field.size) for field in table.fields], 1)
+    return bool(shapes.prod(axis=1).sum() <= MOST_LISTED)
 
 
 def pattern_space(
@@ -52,82 +68,97 @@ def pattern_space(
         rows, weight = candidate_rows(estimate.likelihood, estimate.params)
         return PatternSpace(rows, table.strata.of_pattern[table.candidates > 0], weight, True)
     if is_exact:
-        codes, stratum = _listed(table)
+        codes, stratum = _list_patterns(table)
         weight = estimate.stratum_sizes[stratum]
     else:
         codes, stratum, weight = _importance_sample(estimate, rng)
     if table.blocking is not None:
         weight = weight * table.blocking.inclusion(table.fields, codes)
-    kept = weight > 0
-    rows = Rows(codes, np.asarray(table.rows.design)[table.strata.first[stratum]]).take(kept)
-    return PatternSpace(rows, stratum[kept], weight[kept], is_exact)
+    has_weight = weight > 0
+    rows = Rows(codes, np.asarray(table.rows.design)[table.strata.first[stratum]])
+    return PatternSpace(rows.take(has_weight), stratum[has_weight], weight[has_weight], is_exact)
 
 
-def _listed(table: PatternTable) -> tuple[Array, Array]:
-    observed = table.codes[table.strata.first] != MISSING
-    sizes = np.where(observed, [field.size for field in table.fields], 1)
-    grids = {shape: grid(shape) for shape in set(map(tuple, sizes.tolist()))}
-    codes = np.vstack([grids[tuple(shape)] for shape in sizes.tolist()])
-    stratum = np.repeat(np.arange(len(sizes)), sizes.prod(axis=1))
-    return np.where(observed[stratum], codes, MISSING).astype(np.int8), stratum
+def _list_patterns(table: PatternTable) -> tuple[Array, Array]:
+    """The codes of every possible pattern of every stratum, and the stratum of each."""
+    is_observed = _observed_fields(table)
+    shapes = np.where(is_observed, [field.size for field in table.fields], 1)
+    grids = {shape: grid(shape) for shape in set(map(tuple, shapes.tolist()))}
+    codes = np.vstack([grids[tuple(shape)] for shape in shapes.tolist()])
+    stratum = np.repeat(np.arange(len(shapes)), shapes.prod(axis=1))
+    return np.where(is_observed[stratum], codes, MISSING).astype(np.int8), stratum
 
 
 def _importance_sample(estimate: Estimate, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Draw from each class, and from between the outer two, where the thresholds fall.
+    """The codes, strata and weights of draws from each class and each blend in turn.
 
     This is exhibit 22 of Fellegi's tutorial: each draw counts with the inverse of its chance.
     """
     table, classes = estimate.table, estimate.structure.classes
-    chance = table.stratum_counts / table.nobs
-    stratum = rng.choice(len(chance), SAMPLED, p=chance)
-    sources = classes + len(_TILTS)
-    codes = draw_patterns(estimate, np.minimum(np.arange(SAMPLED) % sources, classes - 1), rng)
-    observed = (table.codes[table.strata.first] != MISSING)[stratum]
-    margins = estimate.log_joint(level_rows(estimate.structure), floored=True)
-    by_field = np.split(margins, np.cumsum([field.size for field in table.fields])[:-1], axis=1)
-    tilted = [softmax(np.outer(_TILTS, own[-1] - own[0]) + own[0]) for own in by_field]
-    between = np.zeros((len(_TILTS), SAMPLED))
-    for j, probabilities in enumerate(tilted):
-        for place, own in enumerate(probabilities):
-            drawn = codes[classes + place :: sources, j]
-            drawn[:] = rng.choice(len(own), len(drawn), p=own)
-    codes[~observed] = MISSING
-    for probabilities, column in zip(tilted, codes.T, strict=True):
-        # A blank's code picks the last entry, which adds nothing.
-        between += np.pad(np.log(probabilities), ((0, 0), (0, 1))).take(column, 1)
-    proposal = np.exp(np.vstack([estimate.log_joint(Rows(codes)), between])).mean(axis=0)
-    return codes, stratum, estimate.stratum_sizes[stratum] / (SAMPLED * chance[stratum] * proposal)
+    stratum_prob = table.stratum_counts / table.nobs
+    stratum = rng.choice(len(stratum_prob), SAMPLED, p=stratum_prob)
+    n_sources = classes + len(_BLEND_WEIGHTS)
+    # The turns of the blends are first filled from the last class, and then drawn again.
+    codes = _draw_patterns(estimate, np.minimum(np.arange(SAMPLED) % n_sources, classes - 1), rng)
+    field_blends = _blended_margins(estimate)
+    for j, blends in enumerate(field_blends):
+        for source, level_prob in enumerate(blends, classes):
+            column = codes[source::n_sources, j]
+            column[:] = rng.choice(len(level_prob), len(column), p=level_prob)
+    codes[~_observed_fields(table)[stratum]] = MISSING
+
+    blend_log_prob = np.zeros((len(_BLEND_WEIGHTS), SAMPLED))
+    for blends, column in zip(field_blends, codes.T, strict=True):
+        # A blank's code of -1 picks the padding, which adds nothing.
+        blend_log_prob += np.pad(np.log(blends), ((0, 0), (0, 1))).take(column, 1)
+    proposal = np.exp(np.vstack([estimate.log_joint(Rows(codes)), blend_log_prob])).mean(axis=0)
+    weight = estimate.stratum_sizes[stratum] / (SAMPLED * stratum_prob[stratum] * proposal)
+    return codes, stratum, weight
 
 
-def draw_patterns(estimate: Estimate, classes: Array, rng: np.random.Generator) -> Array:
-    """A complete pattern for a pair of each of ``classes``."""
+def _blended_margins(estimate: Estimate) -> list[Array]:
+    """For each field, the (blends, levels) probabilities between the first and the last class."""
+    log_margins = estimate.log_joint(level_rows(estimate.structure), floored=True)
+    field_ends = np.cumsum([field.size for field in estimate.table.fields])
+    return [
+        softmax(np.outer(_BLEND_WEIGHTS, by_class[-1] - by_class[0]) + by_class[0])
+        for by_class in np.split(log_margins, field_ends[:-1], axis=1)
+    ]
+
+
+def _draw_patterns(estimate: Estimate, classes: Array, rng: np.random.Generator) -> Array:
+    """The (pairs, fields) codes of complete patterns, given the class of each pair."""
     structure, params = estimate.structure, estimate.params
     codes = np.zeros((len(classes), len(structure.fields)), dtype=np.int8)
     for klass in range(structure.classes):
         members = np.flatnonzero(classes == klass)
         shares = softmax(np.append(0, params[structure.shares(klass)]))
-        chosen = rng.choice(len(shares), len(members), p=shares)
-        for place, component in enumerate(c for c in structure.components if c.klass == klass):
-            rows = members[chosen == place]
+        member_components = rng.choice(len(shares), len(members), p=shares)
+        for i, component in enumerate(structure.class_components(klass)):
+            rows = members[member_components == i]
             if component.pattern is not None:
                 codes[rows] = component.pattern
             for factor in component.factors:
-                own = params[list(factor.params)]
-                codes[np.ix_(rows, factor.fields)] = _draw_factor(factor, own, len(rows), rng)
+                factor_codes = _draw_factor(factor, params[list(factor.params)], len(rows), rng)
+                codes[np.ix_(rows, factor.fields)] = factor_codes
     return codes
 
 
-def _draw_factor(factor: Factor, params: Array, number: int, rng: np.random.Generator) -> Array:
+def _draw_factor(factor: Factor, params: Array, n_pairs: int, rng: np.random.Generator) -> Array:
+    """The (pairs, fields) codes of a factor's fields, given the values of its parameters."""
     if factor.design is not None:
-        points = rng.choice(math.prod(factor.shape), number, p=softmax(factor.design @ params))
-        return grid(factor.shape)[points]
-    probit = factor_distribution(factor, np.zeros((1, len(factor.shape)), dtype=int))
+        cells = rng.choice(math.prod(factor.shape), n_pairs, p=softmax(factor.design @ params))
+        return grid(factor.shape)[cells]
+    n_fields = len(factor.shape)
+    probit = factor_distribution(factor, np.zeros((1, n_fields), dtype=int))
     assert isinstance(probit, Probit)
     thresholds, loadings = probit.thresholds(params[None])
-    field = np.repeat(np.arange(len(factor.shape)), np.array(factor.shape) - 1)
-    noise = rng.normal(size=(number, len(factor.shape)))[:, field]
-    passed = thresholds + loadings * rng.normal(size=(number, 1)) > noise
-    return passed @ np.eye(len(factor.shape), dtype=int)[field]
+    threshold_fields = np.repeat(np.arange(n_fields), np.array(factor.shape) - 1)
+    noise = rng.normal(size=(n_pairs, n_fields))[:, threshold_fields]
+    random_effect = rng.normal(size=(n_pairs, 1))
+    # A field's level is the number of its thresholds that are passed.
+    is_passed = thresholds + loadings * random_effect > noise
+    return is_passed @ np.eye(n_fields, dtype=int)[threshold_fields]
 
 
 class SimulatedPairs(NamedTuple):
@@ -139,55 +170,71 @@ class SimulatedPairs(NamedTuple):
 
 
 class PairSampler:
-    """Simulates pairs with the table's covariates, missing fields and blocking."""
+    """Simulates pairs with the table's covariates, missing fields and blocking.
+
+    ``whole_table`` is as for :func:`pattern_space`.
+    """
 
     def __init__(self, estimate: Estimate, rng: np.random.Generator, whole_table: bool = False):
-        self.estimate, self.rng = estimate, rng
-        self.space = None
+        self._estimate, self._rng = estimate, rng
+        # One multinomial over a space of patterns costs the same for any number of pairs. Under
+        # blocking it is also spared the many pairs that would meet no rule.
+        self._space = None
         if can_list(estimate.table) or estimate.table.blocking is not None:
-            self.space = pattern_space(estimate, rng, whole_table)
-            expected = self.space.weight * np.exp(estimate.log_joint(self.space.rows))
-            self.chances = expected / expected.sum()
+            self._space = pattern_space(estimate, rng, whole_table)
+            expected = self._space.weight * np.exp(estimate.log_joint(self._space.rows))
+            self._joint_prob = expected / expected.sum()
 
-    def draw(self, number: int) -> SimulatedPairs:
-        if self.space is None:
-            return self._draw_each(number)
-        counts = self.rng.multinomial(number, self.chances.ravel()).reshape(self.chances.shape)
-        drawn = counts.any(axis=0)
-        return _collapsed(self.space.rows.codes[drawn], self.space.stratum[drawn], counts[:, drawn])
+    def draw(self, n_pairs: int) -> SimulatedPairs:
+        """So many pairs, counted by pattern and class."""
+        if self._space is None:
+            return self._draw_pair_by_pair(n_pairs)
+        counts = self._rng.multinomial(n_pairs, self._joint_prob.ravel())
+        counts = counts.reshape(self._joint_prob.shape)
+        is_drawn = counts.any(axis=0)
+        codes, stratum = self._space.rows.codes[is_drawn], self._space.stratum[is_drawn]
+        return _collapse(codes, stratum, counts[:, is_drawn])
 
-    def _draw_each(self, number: int) -> SimulatedPairs:
-        table = self.estimate.table
-        first = table.strata.first
-        stratum = self.rng.choice(len(first), number, p=table.stratum_counts / table.nobs)
-        examples = table.rows.take(first)
-        priors = np.exp(
-            self.estimate.log_joint(examples._replace(codes=0 * examples.codes + MISSING))
-        )
-        classes = (priors.cumsum(axis=0)[:-1, stratum] < self.rng.random(number)).sum(axis=0)
-        codes = draw_patterns(self.estimate, classes, self.rng)
-        codes[(examples.codes == MISSING)[stratum]] = MISSING
-        return _collapsed(codes, stratum, classes == np.arange(len(priors))[:, None])
+    def _draw_pair_by_pair(self, n_pairs: int) -> SimulatedPairs:
+        estimate, table, rng = self._estimate, self._estimate.table, self._rng
+        stratum_rows = table.rows.take(table.strata.first)
+        stratum = rng.choice(len(stratum_rows.codes), n_pairs, p=table.stratum_counts / table.nobs)
+        # With every field left open, a row's joint probabilities are its stratum's class shares.
+        open_rows = stratum_rows._replace(codes=np.full_like(stratum_rows.codes, MISSING))
+        shares = np.exp(estimate.log_joint(open_rows))
+        classes = (shares.cumsum(axis=0)[:-1, stratum] < rng.random(n_pairs)).sum(axis=0)
+        codes = _draw_patterns(estimate, classes, rng)
+        codes[~_observed_fields(table)[stratum]] = MISSING
+        return _collapse(codes, stratum, classes == np.arange(len(shares))[:, None])
 
     def draw_table(self) -> PatternTable:
         """A table of the same size. Each pattern is labelled as often as in the real one."""
-        table = self.estimate.table
-        draw = self.draw(round(table.nobs))
-        source = table.strata.first[draw.stratum]
+        table = self._estimate.table
+        pairs = self.draw(round(table.nobs))
+        # Each new pattern takes its covariates from the first pattern of its stratum.
+        templates = table.strata.first[pairs.stratum]
         labelled = None
         if table.labelled is not None:
-            codes = np.vstack([table.codes, draw.codes])
-            profiles = np.concatenate([table.profiles, table.profiles[source]])
-            kind = distinct_rows([*codes.T, profiles], len(codes))[1]
-            rate = np.zeros(len(codes))
-            rate[: len(table.codes)] = table.labelled.sum(axis=1) / np.maximum(table.counts, 1e-9)
-            rate = np.minimum(rate[kind[len(table.codes) :]], 1)
-            labelled = self.rng.binomial(draw.counts, rate).T.astype(float)
-        counts = draw.counts.sum(axis=0).astype(float)
-        return replace(table.take(source), codes=draw.codes, counts=counts, labelled=labelled)
+            rates = _labelling_rates(table, pairs.codes, table.profiles[templates])
+            labelled = self._rng.binomial(pairs.counts, rates).T.astype(float)
+        counts = pairs.counts.sum(axis=0).astype(float)
+        return replace(table.take(templates), codes=pairs.codes, counts=counts, labelled=labelled)
 
 
-def _collapsed(codes: Array, stratum: Array, counts: Array) -> SimulatedPairs:
-    first, inverse = distinct_rows([stratum, *codes.T], len(stratum))
-    summed = np.array([np.bincount(inverse, own, len(first)) for own in counts], dtype=np.int64)
-    return SimulatedPairs(codes[first], stratum[first], summed)
+def _labelling_rates(table: PatternTable, codes: Array, profiles: Array) -> Array:
+    """The share of each of these patterns that the table labels, or 0 if it lacks the pattern."""
+    assert table.labelled is not None
+    n_patterns, all_codes = len(table.codes), np.vstack([table.codes, codes])
+    all_profiles = np.concatenate([table.profiles, profiles])
+    # The table's patterns are distinct and come first, so each keeps its index.
+    pattern_index = distinct_rows([*all_codes.T, all_profiles], len(all_codes))[1]
+    rates = np.zeros(len(all_codes))
+    rates[:n_patterns] = table.labelled.sum(axis=1) / np.maximum(table.counts, _LEAST_COUNT)
+    return np.minimum(rates[pattern_index[n_patterns:]], 1)
+
+
+def _collapse(codes: Array, stratum: Array, counts: Array) -> SimulatedPairs:
+    """Merge the rows with the same pattern and stratum, and sum their (classes, rows) counts."""
+    first_rows, pattern_index = distinct_rows([stratum, *codes.T], len(stratum))
+    sums = [np.bincount(pattern_index, class_counts, len(first_rows)) for class_counts in counts]
+    return SimulatedPairs(codes[first_rows], stratum[first_rows], np.array(sums, dtype=np.int64))

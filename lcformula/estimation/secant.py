@@ -10,33 +10,43 @@ from lcformula.estimation.likelihood import Derivatives, Likelihood
 _LEAST_COSINE = 1e-8
 
 
-class Secant:
-    """Stands in for ``likelihood.derivatives``, where replicates lie near one point.
+class SecantDerivatives:
+    """Stands in for ``likelihood.derivatives``, where all replicates lie near one point.
 
-    Each replicate begins with the Hessian in ``nearby``, and corrects it by the BFGS formula from
-    the change in its gradient between calls. Values and gradients are exact.
+    Each replicate begins with the Hessian in ``initial``, a batch of one, and corrects it by the
+    BFGS formula from the change in its gradient between calls. Values and gradients are exact.
     """
 
-    def __init__(self, likelihood: Likelihood, nearby: Derivatives):
-        self._likelihood, self._metric = likelihood, nearby.metric
-        count, size = len(likelihood.counts), nearby.gradient.shape[1]
-        self._hessians = nearby.hessian.repeat(count, axis=0)
-        self._params, self._gradients = np.full((2, count, size), np.nan)
+    def __init__(self, likelihood: Likelihood, initial: Derivatives):
+        self._likelihood, self._metric = likelihood, initial.metric
+        n_replicates, n_params = len(likelihood.counts), initial.gradient.shape[1]
+        self._hessians = initial.hessian.repeat(n_replicates, axis=0)
+        self._last_params, self._last_gradients = np.full((2, n_replicates, n_params), np.nan)
 
     def __call__(self, params: Array, replicates: Array) -> Derivatives:
-        value, gradient = self._likelihood.slope(params, replicates)
-        steps, changes = params - self._params[replicates], gradient - self._gradients[replicates]
-        hessians = self._hessians[replicates]
-        foreseen = np.vecdot(hessians, steps[:, None])
-        bends = [np.vecdot(steps, change) for change in (changes, foreseen)]
-        scale = np.linalg.norm(steps, axis=1) * np.linalg.norm(changes, axis=1)
-        # On a first call the steps are NaN, and so nothing is corrected.
-        is_concave = np.maximum(*bends) < -_LEAST_COSINE * scale
-        seen, assumed = (
-            change[is_concave, :, None] * change[is_concave, None] / bend[is_concave, None, None]
-            for change, bend in zip((changes, foreseen), bends, strict=True)
+        value, gradient = self._likelihood.value_and_gradient(params, replicates)
+        hessians = _bfgs_update(
+            self._hessians[replicates],
+            steps=params - self._last_params[replicates],
+            changes=gradient - self._last_gradients[replicates],
         )
-        hessians[is_concave] += seen - assumed
         self._hessians[replicates] = hessians
-        self._params[replicates], self._gradients[replicates] = params, gradient
+        self._last_params[replicates], self._last_gradients[replicates] = params, gradient
         return Derivatives(value, gradient, hessians, self._metric.repeat(len(params), axis=0))
+
+
+def _bfgs_update(hessians: Array, steps: Array, changes: Array) -> Array:
+    """Correct the Hessians in place, so that they predict these changes in the gradients."""
+    predicted_changes = np.vecdot(hessians, steps[:, None])
+    curvature, predicted_curvature = np.vecdot(steps, changes), np.vecdot(steps, predicted_changes)
+    scale = np.linalg.norm(steps, axis=1) * np.linalg.norm(changes, axis=1)
+    # On a replicate's first call its step is NaN, and so nothing is corrected.
+    is_concave = np.maximum(curvature, predicted_curvature) < -_LEAST_COSINE * scale
+
+    def rank_one(vectors: Array, divisors: Array) -> Array:
+        vectors = vectors[is_concave]
+        return vectors[:, :, None] * vectors[:, None] / divisors[is_concave, None, None]
+
+    correction = rank_one(changes, curvature) - rank_one(predicted_changes, predicted_curvature)
+    hessians[is_concave] += correction
+    return hessians

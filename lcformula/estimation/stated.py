@@ -7,15 +7,22 @@ import numpy as np
 from scipy.special import logit
 
 from lcformula._typing import Array
+from lcformula.estimation.fixed import EDGE, ROUNDING
 from lcformula.estimation.starts import set_margins
 from lcformula.estimation.structure import Structure
 from lcformula.exceptions import DataError, listing
 
 ByField = float | Sequence[float] | Mapping[str, float]
 
+# A component whose share is not stated gets at most a small part of its class. Where an m of 0 or
+# a u of 1 leaves it no room, it gets a share that has finite log odds and vanishes in rounding.
+_LEAST_SHARE, _MOST_SHARE = 1e-14, 0.05
+# A loading that is not stated is moderate. At 0 its gradient would vanish, and a fit stay there.
+_DEFAULT_LOADING = 0.5
+
 
 def by_field(values: Any, names: Sequence[str], option: str) -> Array:
-    """One number for each field, from a number, a list or a mapping."""
+    """One number for each field, from a number, a list or a mapping. Errors blame ``option``."""
     if hasattr(values, "keys"):
         if set(values.keys()) != set(names):
             raise DataError(f"{option} needs a value for each of {listing(names)}, and no other.")
@@ -30,36 +37,47 @@ def stated_params(
     prevalence: float,
     m: ByField,
     u: ByField,
-    others: Mapping[str, float] | None = None,
+    named_params: Mapping[str, float] | None = None,
 ) -> Array:
-    """Two classes with these marginal chances of full agreement, point masses included.
+    """The parameter vector of two classes with this prevalence, m and u.
 
-    ``others`` gives parameters by name. Lower levels share the remaining probability equally.
+    ``m`` and ``u`` are marginal probabilities of the top level, point masses included. The lower
+    levels share the rest equally. ``named_params`` gives loadings, shares and interactions.
     """
     if structure.classes != 2 or not 0 < prevalence < 1:
         raise DataError("Stated values need two classes and a prevalence between 0 and 1.")
     names = [field.name for field in structure.fields]
+    m_values, u_values = by_field(m, names, "m"), by_field(u, names, "u")
     params = np.zeros((1, len(structure.parameters)))
-    # Unstated shares start small enough to leave room for every m and u.
-    room = min(by_field(m, names, "m").min(), 1 - by_field(u, names, "u").max())
-    params[:, structure.with_role("share")] = logit(np.clip(room / 2, 1e-14, 0.05))
-    params[:, structure.with_role("loading")] = 0.5
-    for name, value in (others or {}).items():
+    # A point mass can be no larger than any m, or than any 1 - u.
+    largest_mass = min(m_values.min(), 1 - u_values.max())
+    share = np.clip(largest_mass / 2, _LEAST_SHARE, _MOST_SHARE)
+    params[:, structure.with_role("share")] = logit(share)
+    params[:, structure.with_role("loading")] = _DEFAULT_LOADING
+    for name, value in (named_params or {}).items():
         params[0, structure.names.index(name)] = value
     params[0, structure.membership[0, 0]] = logit(prevalence)
-    for klass, option in enumerate("um"):
-        tops = by_field((u, m)[klass], names, option)
-        components = [c for c in structure.components if c.klass == klass]
-        odds = np.exp([0 if c.share is None else params[0, c.share] for c in components])
-        mass = odds[[c.pattern is not None for c in components]].sum() / odds.sum()
-        tops = (tops - klass * mass) / (1 - mass)
-        if not ((tops > -1e-12) & (tops < 1 + 1e-12)).all():
-            low, high = klass * mass, 1 - (1 - klass) * mass
-            raise DataError(f"Each {option} must lie between {low:g} and {high:g}.")
-        margins = []
-        for field, top in zip(structure.fields, np.clip(tops, 1e-13, 1 - 1e-13), strict=True):
-            margins.append(np.full((1, field.size), (1 - top) / (field.size - 1)))
-            margins[-1][0, field.top] = top
-        for factor in {factor for component in components for factor in component.factors}:
-            set_margins(params, factor, [margins[j] for j in factor.fields])
+    _set_class_margins(params, structure, 0, u_values, "u")
+    _set_class_margins(params, structure, 1, m_values, "m")
     return params[0]
+
+
+def _set_class_margins(
+    params: Array, structure: Structure, klass: int, top_prob: Array, option: str
+) -> None:
+    """Set a class's factors in (1, parameters), so that its top levels have these probabilities."""
+    components = structure.class_components(klass)
+    odds = np.exp([0 if part.share is None else params[0, part.share] for part in components])
+    mass = odds[[part.is_point_mass for part in components]].sum() / odds.sum()
+    # The point mass lies on the top levels in class 1, and on the bottom levels in class 0.
+    top_mass, bottom_mass = (mass, 0) if klass == 1 else (0, mass)
+    factor_top_prob = (top_prob - top_mass) / (1 - mass)
+    if not ((factor_top_prob > -ROUNDING) & (factor_top_prob < 1 + ROUNDING)).all():
+        raise DataError(f"Each {option} must lie between {top_mass:g} and {1 - bottom_mass:g}.")
+    margins = []
+    for field, top in zip(structure.fields, np.clip(factor_top_prob, EDGE, 1 - EDGE), strict=True):
+        margin = np.full((1, field.size), (1 - top) / (field.size - 1))
+        margin[0, field.top] = top
+        margins.append(margin)
+    for factor in {factor for component in components for factor in component.factors}:
+        set_margins(params, factor, [margins[j] for j in factor.fields])

@@ -1,6 +1,7 @@
-"""The three kinds of term in a row's log probability: variables, groups and covariates.
+"""The three kinds of summand in a row's log probability: variables, groups and covariates.
 
-Each is laid over fixed rows. Its ``evaluate`` gives a :class:`Summand` for a batch of parameters.
+Each is made for fixed rows. Its ``evaluate`` gives a :class:`SummandAt` for a batch of parameter
+vectors. :mod:`lcformula.estimation.layout` explains variables, cells, features and slots.
 """
 
 from collections.abc import Mapping
@@ -16,83 +17,94 @@ from lcformula.components.loglinear import LogLinear
 from lcformula.components.membership import Membership
 from lcformula.components.probit import EXACT, Probit
 from lcformula.estimation.layout import ALWAYS, CERTAIN, WITH_CLASS, Layout
-from lcformula.estimation.structure import Factor
+from lcformula.estimation.parts import Factor
 from lcformula.patterns.distinct import distinct_rows
 from lcformula.patterns.table import Rows
 
-# With more levels a field than this, a sparse product with their indicators is the quicker.
+# If the lone fields have more levels than this on average, a sparse product with their indicators
+# is quicker than a dense one.
 _MOST_DENSE_LEVELS = 10
 
 
 class Floors:
-    """For each factor, the least log probability that any of its cells may have."""
+    """The least log probability that any cell of each factor may have, for scoring.
+
+    ``by_cell`` repeats the floors of the lone fields for each cell of the layout.
+    """
 
     def __init__(self, layout: Layout, by_factor: Mapping[Factor, float]):
-        self.by_factor, self.by_cell = by_factor, np.full(len(layout.cell_params), -np.inf)
+        self.by_factor = by_factor
+        self.by_cell = np.full(len(layout.cell_params), -np.inf)
         for factor, cells in layout.factor_cells.items():
             self.by_cell[cells] = by_factor[factor]
 
 
-class Summand(Protocol):
-    """One kind of term at a batch of parameters. Weights are (batch, components, rows)."""
+class SummandAt(Protocol):
+    """A summand at a batch of parameter vectors. All ``weights`` are (batch, components, rows)."""
 
     log_prob: Array
-    """(batch, components, rows)"""
+    """What it adds to the log probabilities: (batch, components, rows)."""
 
     def add_gradient(self, weights: Array, gradient: Array) -> None:
-        """Add that of the weighted sum of ``log_prob`` to (batch, parameters)."""
+        """Add the gradient of the weighted sum of ``log_prob`` to (batch, parameters)."""
 
     def add_hessian(self, weights: Array, hessian: Array) -> None:
-        """Add that of the weighted sum of ``log_prob`` to (batch, parameters, parameters)."""
+        """Add the Hessian of that sum to (batch, parameters, parameters)."""
 
     def write_slots(self, rows: slice, slots: Array) -> None:
-        """Write these rows' gradients into (batch, slots, rows)."""
+        """Write the gradients of these rows into (batch, slots, rows)."""
 
 
 class CategoricalSummand:
-    """All categorical variables at once, as a product with the rows' indicators."""
+    """All categorical variables at once, as a product with the (features, rows) ``features``."""
 
     def __init__(self, layout: Layout, rows: Rows):
         self.layout, self._rows = layout, rows
         is_sparse = len(layout.feature_fields) > _MOST_DENSE_LEVELS * len(layout.first_features)
-        self.features: Any = self._sparse() if is_sparse else self._dense().astype(float)
+        self.features: Any = (
+            self._sparse_features() if is_sparse else self._dense_features().astype(float)
+        )
 
-    def _dense(self) -> Array:
-        """(features, rows)"""
+    def _dense_features(self) -> Array:
         layout, codes = self.layout, self._rows.codes
-        features = np.zeros((layout.table.shape[1], len(codes)), dtype=bool)
+        features = np.zeros((layout.feature_cells.shape[1], len(codes)), dtype=bool)
         levels = layout.feature_levels.astype(codes.dtype)[:, None]
         np.equal(codes.T[layout.feature_fields], levels, out=features[:WITH_CLASS])
-        features[WITH_CLASS], features[ALWAYS] = self._rows.design is not None, True
+        features[WITH_CLASS] = self._rows.design is not None
+        features[ALWAYS] = True
         return features
 
-    def _sparse(self) -> Any:
-        """The same, with an entry for each lone field and each of the two constants."""
-        layout, count = self.layout, self.layout.table.shape[1]
+    def _sparse_features(self) -> Any:
+        """Each row has an entry for every lone field, then one for WITH_CLASS and for ALWAYS."""
+        layout, n_features = self.layout, self.layout.feature_cells.shape[1]
         codes = self._rows.codes[:, list(layout.first_features)]
         values = np.ones((len(codes), codes.shape[1] + 2))
-        values[:, :-2], values[:, -2] = codes >= 0, self._rows.design is not None
-        places: Array = np.empty(values.shape, dtype=int)
-        places[:, :-2] = np.maximum(codes, 0) + np.array([*layout.first_features.values()])
-        places[:, -2:] = count + WITH_CLASS, count + ALWAYS
-        ends = np.arange(len(codes) + 1) * places.shape[1]
-        return sparse.csc_array((values.ravel(), places.ravel(), ends), (count, len(codes)))
+        # A missing field keeps its entry, with a value of 0, so that all rows are equally long.
+        values[:, :-2] = codes >= 0
+        values[:, -2] = self._rows.design is not None
+        indices: Array = np.empty(values.shape, dtype=int)
+        indices[:, :-2] = np.maximum(codes, 0) + np.array([*layout.first_features.values()])
+        indices[:, -2:] = n_features + WITH_CLASS, n_features + ALWAYS
+        bounds = np.arange(len(codes) + 1) * indices.shape[1]
+        return sparse.csc_array((values.ravel(), indices.ravel(), bounds), (n_features, len(codes)))
 
     @cached_property
-    def flags(self) -> tuple[Array, Array]:
-        """Whether each slot's level is chosen, and its variable observed: (slots, rows)."""
-        chosen, slots = self._dense(), self.layout.slots
-        observed = chosen.copy()
-        observed[:WITH_CLASS] = (self._rows.codes.T >= 0)[self.layout.feature_fields]
-        return chosen[slots.chosen], observed[slots.observed]
+    def slot_flags(self) -> tuple[Array, Array]:
+        """Whether a row has each slot's level, and has its variable at all: (slots, rows) each."""
+        has_level, slots = self._dense_features(), self.layout.slots
+        is_observed = has_level.copy()
+        is_observed[:WITH_CLASS] = (self._rows.codes.T >= 0)[self.layout.feature_fields]
+        return has_level[slots.level_features], is_observed[slots.observed_features]
 
-    def evaluate(self, params: Array, floors: Floors | None) -> Summand:
+    def evaluate(self, params: Array, floors: Floors | None) -> SummandAt:
         return _CategoricalAt(self, params, floors)
 
 
 class _CategoricalAt:
-    def __init__(self, variables: CategoricalSummand, params: Array, floors: Floors | None):
-        self._variables, self._layout = variables, (layout := variables.layout)
+    def __init__(self, summand: CategoricalSummand, params: Array, floors: Floors | None):
+        layout = summand.layout
+        self._summand, self._layout = summand, layout
+        # The added column holds the log odds of the reference cells, which are 0.
         padded = np.zeros((len(params), layout.size + 1))
         padded[:, :-1] = params
         logits = padded.take(layout.cell_params, 1)
@@ -100,139 +112,166 @@ class _CategoricalAt:
         self._log_cells = log_cells = logits - normalisers.take(layout.cell_variables, 1)
         if floors is not None:
             log_cells = np.maximum(log_cells, floors.by_cell)
-        table = log_cells.take(layout.table, 1)
-        summed = table.reshape(-1, table.shape[2]) @ variables.features
-        self.log_prob = np.ascontiguousarray(summed).reshape(*table.shape[:2], -1)
+        by_feature = log_cells.take(layout.feature_cells, 1)
+        by_row = by_feature.reshape(-1, by_feature.shape[2]) @ summand.features
+        self.log_prob = np.ascontiguousarray(by_row).reshape(*by_feature.shape[:2], -1)
 
     @cached_property
-    def _chances(self) -> Array:
+    def _cell_prob(self) -> Array:
         return np.exp(self._log_cells)
 
-    def _tallies(self, weights: Array) -> tuple[Array, Array]:
-        """For each parameter's cell, its weight and the weight that the model expects of it."""
+    def _cell_weights(self, weights: Array) -> tuple[Array, Array]:
+        """The observed and the expected weight of each parameter's cell: (batch, parameters)."""
         layout = self._layout
-        by_feature = weights.reshape(-1, weights.shape[2]) @ self._variables.features.T
-        seen = by_feature.reshape(len(weights), -1) @ layout.usage
-        seen[:, CERTAIN] = 0
-        totals = np.add.reduceat(seen, layout.first_cells, 1)
-        expected = totals.take(layout.cell_variables, 1) * self._chances
-        return seen.take(layout.param_cells, 1), expected.take(layout.param_cells, 1)
+        by_feature = weights.reshape(-1, weights.shape[2]) @ self._summand.features.T
+        observed = by_feature.reshape(len(weights), -1) @ layout.cell_incidence
+        observed[:, CERTAIN] = 0
+        by_variable = np.add.reduceat(observed, layout.first_cells, 1)
+        expected = by_variable.take(layout.cell_variables, 1) * self._cell_prob
+        return observed.take(layout.param_cells, 1), expected.take(layout.param_cells, 1)
 
     def add_gradient(self, weights: Array, gradient: Array) -> None:
-        gradient += np.subtract(*self._tallies(weights))
+        observed, expected = self._cell_weights(weights)
+        gradient += observed - expected
 
     def add_hessian(self, weights: Array, hessian: Array) -> None:
-        expected, layout = self._tallies(weights)[1], self._layout
-        slopes = layout.same_variable * self._chances.take(layout.param_cells, 1)[:, None]
-        slopes.reshape(len(slopes), -1)[:, :: layout.size + 1] -= 1
+        # Within a variable of total weight n, the multinomial's Hessian is n p_i (p_j - [i == j]).
+        expected, layout = self._cell_weights(weights)[1], self._layout
+        slopes = layout.same_variable * self._cell_prob.take(layout.param_cells, 1)[:, None]
+        diagonal = slopes.reshape(len(slopes), -1)[:, :: layout.size + 1]
+        diagonal -= 1
         hessian += expected[:, :, None] * slopes
 
     def write_slots(self, rows: slice, slots: Array) -> None:
-        """This sets every slot, and so comes before the other parts."""
-        chosen, observed = self._variables.flags
-        chances = self._chances.take(self._layout.slots.cells, 1)
-        np.multiply(chances[:, :, None], observed[:, rows].astype(float), out=slots)
-        np.subtract(chosen[:, rows].astype(float), slots, out=slots)
+        """This sets every slot, and so must come before the other summands."""
+        has_level, is_observed = self._summand.slot_flags
+        slot_prob = self._cell_prob.take(self._layout.slots.cells, 1)
+        np.multiply(slot_prob[:, :, None], is_observed[:, rows].astype(float), out=slots)
+        np.subtract(has_level[:, rows].astype(float), slots, out=slots)
 
 
 def factor_distribution(factor: Factor, cells: Array, accuracy: int = EXACT) -> LogLinear | Probit:
-    """A factor's distribution over the given patterns of its fields."""
+    """A factor's distribution over ``cells``, which are (cells, fields) patterns of its fields."""
     if factor.design is None:
         return Probit(factor.shape, len(factor.dependence_params) == 1, cells, accuracy)
     return LogLinear(factor.design, factor.shape, cells)
 
 
 class GroupSummand:
-    """Factors on the same fields that differ only in their parameters, evaluated together."""
+    """Factors on the same fields that differ only in their parameters, evaluated as one batch.
+
+    Attributes
+    ----------
+    distribution : LogLinear or Probit
+        Its cells are the distinct patterns that the rows have in these fields.
+    row_cells : (rows,) array
+        The cell of each row.
+    params : (factors, parameters of one factor) array
+        The indices of each factor's parameters.
+    has_factor : (components, factors) array
+        1 where a component has a factor.
+    """
 
     def __init__(self, layout: Layout, factors: list[Factor], codes: Array, accuracy: int):
         self.layout, self.factors = layout, factors
         codes = codes[:, factors[0].fields]
-        first, self.cells = distinct_rows(codes.T, len(codes))
-        self.distribution = factor_distribution(factors[0], codes[first], accuracy)
+        first_rows, self.row_cells = distinct_rows(codes.T, len(codes))
+        self.distribution = factor_distribution(factors[0], codes[first_rows], accuracy)
         self.params = np.array([factor.params for factor in factors])
-        components = layout.structure.components
-        self.users = np.array([[f in c.factors for f in factors] for c in components], dtype=float)
+        has_factor = [
+            [factor in component.factors for factor in factors]
+            for component in layout.structure.components
+        ]
+        self.has_factor = np.array(has_factor, dtype=float)
 
     @cached_property
-    def by_cell(self) -> Any:
-        """(rows, cells)"""
-        shape = (len(self.cells), self.distribution.size)
-        return incidence(np.arange(shape[0]), self.cells, shape)
+    def cell_incidence(self) -> Any:
+        """``row_cells`` as a (rows, cells) matrix, which sums by cell."""
+        shape = (len(self.row_cells), self.distribution.size)
+        return incidence(np.arange(shape[0]), self.row_cells, shape)
 
-    def evaluate(self, params: Array, floors: Floors | None) -> Summand:
+    def evaluate(self, params: Array, floors: Floors | None) -> SummandAt:
         return _GroupAt(self, params, floors)
 
 
-def groups_of(layout: Layout, codes: Array, accuracy: int) -> list[GroupSummand]:
-    alike: dict[object, list[Factor]] = {}
-    for factor in layout.groups:
-        design = factor.is_probit or np.asarray(factor.design).tobytes()
-        alike.setdefault((factor.fields, len(factor.params), design), []).append(factor)
-    return [GroupSummand(layout, factors, codes, accuracy) for factors in alike.values()]
+def group_summands(layout: Layout, codes: Array, accuracy: int) -> list[GroupSummand]:
+    """A summand for each set of factors that have the same fields and the same form."""
+    factors_by_form: dict[object, list[Factor]] = {}
+    for factor in layout.group_factors:
+        design = None if factor.design is None else factor.design.tobytes()
+        factors_by_form.setdefault((factor.fields, len(factor.params), design), []).append(factor)
+    return [GroupSummand(layout, factors, codes, accuracy) for factors in factors_by_form.values()]
 
 
 class _GroupAt:
-    def __init__(self, group: GroupSummand, params: Array, floors: Floors | None):
-        self._group, self._shape = group, (len(params), len(group.factors))
-        stacked = params.take(group.params, 1).reshape(-1, group.params.shape[1])
-        self._cells = group.distribution.evaluate(stacked)
+    """The distribution sees one long batch, with a member for each parameter vector and factor."""
+
+    def __init__(self, summand: GroupSummand, params: Array, floors: Floors | None):
+        self._summand, self._shape = summand, (len(params), len(summand.factors))
+        stacked = params.take(summand.params, 1).reshape(-1, summand.params.shape[1])
+        self._cells = summand.distribution.evaluate(stacked)
         log_cells = self._by_factor(self._cells.log_prob)
         if floors is not None:
-            log_cells = np.maximum(log_cells, [[floors.by_factor[f]] for f in group.factors])
-        self.log_prob = (group.users @ log_cells).take(group.cells, 2)
+            factor_floors = [[floors.by_factor[factor]] for factor in summand.factors]
+            log_cells = np.maximum(log_cells, factor_floors)
+        self.log_prob = (summand.has_factor @ log_cells).take(summand.row_cells, 2)
 
     def _by_factor(self, stacked: Array) -> Array:
+        """Reshape (batch * factors, ...) to (batch, factors, ...)."""
         return stacked.reshape(self._shape + stacked.shape[1:])
 
     def _cell_weights(self, weights: Array) -> Array:
-        return (self._group.users.T @ weights).reshape(-1, weights.shape[2]) @ self._group.by_cell
+        """Sum (batch, components, rows) weights to (batch * factors, cells)."""
+        by_factor = self._summand.has_factor.T @ weights
+        return by_factor.reshape(-1, weights.shape[2]) @ self._summand.cell_incidence
 
     def add_gradient(self, weights: Array, gradient: Array) -> None:
         slopes = self._by_factor(self._cells.gradient @ self._cell_weights(weights)[:, :, None])
-        for place, params in enumerate(self._group.params):
-            gradient[:, params] += slopes[:, place, :, 0]
+        for i, params in enumerate(self._summand.params):
+            gradient[:, params] += slopes[:, i, :, 0]
 
     def add_hessian(self, weights: Array, hessian: Array) -> None:
         blocks = self._by_factor(self._cells.hessian(self._cell_weights(weights)))
-        for place, params in enumerate(self._group.params):
-            hessian[:, params[:, None], params] += blocks[:, place]
+        for i, params in enumerate(self._summand.params):
+            hessian[:, params[:, None], params] += blocks[:, i]
 
     def write_slots(self, rows: slice, slots: Array) -> None:
-        group = self._group
-        gradients = self._by_factor(self._cells.gradient.take(group.cells[rows], 2))
-        for place, factor in enumerate(group.factors):
-            for span in group.layout.slots.of_groups[factor].values():
-                slots[:, span] = gradients[:, place]
+        summand = self._summand
+        gradients = self._by_factor(self._cells.gradient.take(summand.row_cells[rows], 2))
+        for i, factor in enumerate(summand.factors):
+            for span in summand.layout.slots.group_spans[factor]:
+                slots[:, span] = gradients[:, i]
 
 
 class CovariateSummand:
-    """Class shares that depend on each row's covariates."""
+    """Class shares that depend on each row's covariates. ``columns`` is (covariates, rows)."""
 
     def __init__(self, layout: Layout, design: Array):
         self.layout, self.columns = layout, np.ascontiguousarray(design.T, dtype=float)
 
-    def evaluate(self, params: Array, floors: Floors | None) -> Summand:
+    def evaluate(self, params: Array, floors: Floors | None) -> SummandAt:
         return _CovariatesAt(self, params)
 
 
 class _CovariatesAt:
-    def __init__(self, covariates: CovariateSummand, params: Array):
-        self._layout, self._columns = covariates.layout, covariates.columns
+    def __init__(self, summand: CovariateSummand, params: Array):
+        self._layout, self._columns = summand.layout, summand.columns
         structure = self._layout.structure
-        self._params, self._members = structure.membership.ravel(), structure.class_indicator
+        self._params = structure.membership.ravel()
+        self._class_indicator = structure.class_indicator
         self._shares = Membership(params.take(structure.membership, 1), self._columns)
-        self.log_prob = self._members.T @ self._shares.log_prob
+        self.log_prob = self._class_indicator.T @ self._shares.log_prob
 
     def add_gradient(self, weights: Array, gradient: Array) -> None:
-        gradient[:, self._params] += self._shares.gradient(self._members @ weights)
+        gradient[:, self._params] += self._shares.gradient(self._class_indicator @ weights)
 
     def add_hessian(self, weights: Array, hessian: Array) -> None:
         hessian[:, self._params[:, None], self._params] += self._shares.hessian(weights.sum(axis=1))
 
     def write_slots(self, rows: slice, slots: Array) -> None:
         columns = self._columns[:, rows]
-        for span in self._layout.slots.of_classes:
+        for span in self._layout.slots.membership_spans:
+            # Class 0 is the reference, and so the spans of its components are empty.
             slots[:, span] = columns[: span.stop - span.start]
         slopes = self._shares.prob[:, 1:, None, rows] * -columns
-        slots[:, self._layout.slots.shared] = slopes.reshape(len(slots), len(self._params), -1)
+        slots[:, self._layout.slots.shared_span] = slopes.reshape(len(slots), len(self._params), -1)

@@ -19,9 +19,12 @@ from lcformula.patterns.distinct import distinct_rows
 from lcformula.patterns.fields import MISSING
 from lcformula.patterns.table import PatternTable, Rows
 
+# A probability as a weighted sum over events, each of which is a set of fields that all agree.
+_Expansion = dict[frozenset[int], float]
+
 
 class Totals:
-    """Sums of the probabilities of ``rows``, with (rows, totals) ``weights``."""
+    """Sums of the probabilities of ``rows``, with dense or sparse (rows, totals) ``weights``."""
 
     def __init__(self, structure: Structure, rows: Rows, weights: Any, accuracy: int = EXACT):
         self.mixture = Mixture(structure, rows, accuracy)
@@ -32,7 +35,7 @@ class Totals:
 
 
 class TotalsAt:
-    """Totals at a batch of parameter vectors. ``log`` is (batch, totals)."""
+    """Totals at a batch of parameter vectors. ``value`` and its ``log`` are (batch, totals)."""
 
     def __init__(self, totals: Totals, params: Array):
         self._weights = totals.weights
@@ -43,51 +46,70 @@ class TotalsAt:
 
     @cached_property
     def gradient(self) -> Array:
-        """Of ``log``: (batch, parameters, totals)."""
-        slopes = self._rows.scores * self._prob[:, None, :]
-        summed = slopes.reshape(-1, slopes.shape[2]) @ self._weights
-        return summed.reshape(*slopes.shape[:2], -1) / self.value[:, None, :]
+        """The gradient of ``log``: (batch, parameters, totals)."""
+        by_row = self._rows.scores * self._prob[:, None, :]
+        by_total = by_row.reshape(-1, by_row.shape[2]) @ self._weights
+        return by_total.reshape(*by_row.shape[:2], -1) / self.value[:, None, :]
 
-    def hessian(self, first: Array, second: Array | float = 0.0) -> Array:
-        """Of a sum of functions of each ``log``, given their first and second derivatives."""
-        weights = self._prob * ((first / self.value) @ self._weights.T)
-        within = self._rows.curvature(weights).hessian + weighted_gram(self._rows.scores, weights)
-        return within + weighted_gram(self.gradient, second - first)
+    def hessian(self, slope: Array, curvature: Array) -> Array:
+        """The (batch, parameters, parameters) Hessian of a sum of functions, one of each ``log``.
+
+        ``slope`` and ``curvature`` are their first and second derivatives: (batch, totals).
+        """
+        weights = self._prob * ((slope / self.value) @ self._weights.T)
+        by_rows = self._rows.curvature(weights).hessian + weighted_gram(self._rows.scores, weights)
+        return by_rows + weighted_gram(self.gradient, curvature - slope)
 
 
 def inclusion_events(table: PatternTable, fraction: float) -> tuple[Rows, Any]:
-    """Rows and (rows, strata) weights that sum to each stratum's chance of entering the table.
+    """Rows, and (rows, strata) weights that sum them to each stratum's chance of being counted.
 
-    A pair that meets no blocking rule counts with weight ``fraction``.
+    A pair that meets no blocking rule counts with weight ``fraction``. Each row is an event such
+    as "a and b agree", with the other fields left open, at one set of covariates.
     """
-    first = table.strata.first
-    profiles, observed = table.profiles[first], table.codes[first] != MISSING
+    stratum_patterns = table.strata.first
+    expansions, stratum_expansion = _inclusion_expansions(table, fraction)
+    event_index = {event: i for i, event in enumerate(set().union(*expansions))}
+    coefficients = np.zeros((len(expansions), len(event_index)))
+    for i, expansion in enumerate(expansions):
+        coefficients[i, [event_index[event] for event in expansion]] = list(expansion.values())
+    event_codes = np.full((len(event_index), len(table.fields)), MISSING)
+    for event, i in event_index.items():
+        event_codes[i, list(event)] = [table.fields[j].top for j in event]
+
+    entries = sparse.csr_array(coefficients)[stratum_expansion].tocoo()
+    strata, events = entries.row, entries.col
+    # Strata with the same covariates share the row of an event.
+    profiles = table.profiles[stratum_patterns]
+    first_entries, entry_rows = distinct_rows([events, profiles[strata]], entries.nnz)
+    design = np.asarray(table.rows.design)[stratum_patterns[strata[first_entries]]]
+    shape = (len(first_entries), len(stratum_patterns))
+    weights = incidence(entry_rows, strata, shape, entries.data)
+    return Rows(event_codes[events[first_entries]], design), weights
+
+
+def _inclusion_expansions(table: PatternTable, fraction: float) -> tuple[list[_Expansion], Array]:
+    """The distinct expansions of the chance of being counted, and the index of each stratum's.
+
+    They differ because a rule cannot be met where one of its fields is missing.
+    """
+    certain_event = frozenset[int]()
+    is_observed = table.codes[table.strata.first] != MISSING
     if table.blocking is None:
-        kinds, expansions = np.zeros(len(first), dtype=int), [{frozenset[int](): 1.0}]
-    else:
-        ruling = sorted(set().union(*table.blocking.rules))
-        examples, kinds = distinct_rows(observed.T[ruling], len(first))
-        expansions = []
-        for example in examples:
-            signs = table.blocking.expansion(observed[example]).items()
-            expansions.append({event: sign * (1 - fraction) for event, sign in signs})
-            expansions[-1][frozenset()] = expansions[-1].get(frozenset(), 0) + fraction
-    events = {event: i for i, event in enumerate(set().union(*expansions))}
-    by_kind = np.zeros((len(expansions), len(events)))
-    codes = np.full((len(events), len(table.fields)), MISSING)
-    for kind, expansion in enumerate(expansions):
-        by_kind[kind, [events[event] for event in expansion]] = list(expansion.values())
-    for event, place in events.items():
-        codes[place, list(event)] = [table.fields[j].top for j in event]
-    entries = sparse.csr_array(by_kind)[kinds].tocoo()
-    leaders, row = distinct_rows([entries.col, profiles[entries.row]], entries.nnz)
-    design = np.asarray(table.rows.design)[first[entries.row[leaders]]]
-    weights = incidence(row, entries.row, (len(leaders), len(first)), entries.data)
-    return Rows(codes[entries.col[leaders]], design), weights
+        return [{certain_event: 1.0}], np.zeros(len(is_observed), dtype=int)
+    rule_fields = sorted(set().union(*table.blocking.rules))
+    first_strata, stratum_expansion = distinct_rows(is_observed.T[rule_fields], len(is_observed))
+    expansions = []
+    for stratum in first_strata:
+        signs = table.blocking.expansion(is_observed[stratum])
+        expansion = {event: sign * (1 - fraction) for event, sign in signs.items()}
+        expansion[certain_event] = expansion.get(certain_event, 0) + fraction
+        expansions.append(expansion)
+    return expansions, stratum_expansion
 
 
 def level_rows(structure: Structure) -> Rows:
-    """A row for every level of every field, the other fields left open."""
+    """A row for every level of every field, with the other fields left open."""
     fields, levels = structure.levels
     codes = np.full((len(levels), len(structure.fields)), MISSING)
     codes[np.arange(len(levels)), fields] = levels
@@ -95,6 +117,6 @@ def level_rows(structure: Structure) -> Rows:
 
 
 def in_each_class(rows: Rows, classes: int) -> Rows:
-    """The rows once for each class, restricted to it."""
+    """All the rows restricted to class 0, then all restricted to class 1, and so on."""
     repeated = rows.take(np.tile(np.arange(len(rows.codes)), classes))
     return repeated._replace(known=np.repeat(np.arange(classes), len(rows.codes)))

@@ -2,38 +2,51 @@
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
+from lcformula._typing import Array
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.likelihood import Likelihood
+from lcformula.estimation.progress import progress_bar
 from lcformula.estimation.sampling import PairSampler
 from lcformula.estimation.search import Search
 from lcformula.exceptions import DataError, check_count
-from lcformula.inference.profile_likelihood import loosened
+from lcformula.inference.boundary import loosened
 
+# Chi-square needs about this many observations a cell, and this share of the cells to have some.
+_LEAST_PER_CELL, _LEAST_FILLED_SHARE = 5, 0.6
+# A replicate starts from the estimate, which is its truth, and so needs few drawn starts besides.
 _REPLICATE_STARTS = 2
-# Chi-square needs about this many observations a cell, and most cells to have some.
-_PER_CELL, _FILLED = 5, 0.6
+# Its statistics are only compared with the observed ones, so its fit can be rough.
+_REPLICATE_MAXITER, _REPLICATE_TOLERANCE = 60, 1e-3
+# A statistic within this of the observed one is a tie, as far as such a rough fit can tell.
+_TIE_MARGIN = 1e-2
 
 
 def is_sparse(estimate: Estimate, cells: int) -> bool:
     """Whether a table with so many possible cells is too thin for the chi-square."""
     table = estimate.table
-    return bool(table.nobs < _PER_CELL * cells or np.count_nonzero(table.counts) < _FILLED * cells)
+    is_small = table.nobs < _LEAST_PER_CELL * cells
+    return bool(is_small or np.count_nonzero(table.counts) < _LEAST_FILLED_SHARE * cells)
 
 
 def bootstrap_fit_test(
     estimate: Estimate, replicates: int, rng: np.random.Generator
 ) -> pd.DataFrame:
+    """The ``statistic`` and ``pvalue`` of the deviance and Pearson's chi-square, by simulation."""
     check_count("nrep", replicates, least=1)
     if estimate.table.is_weighted:
         raise DataError("These counts are weighted, so no table like theirs can be simulated.")
-    sampler, start = PairSampler(estimate, rng), loosened(estimate.objective, estimate.params[None])
-    observed, exceeding = np.array([estimate.deviance, estimate.pearson_chi2]), np.zeros(2)
-    for _ in tqdm(range(replicates), desc="Bootstrap", delay=3, disable=None, leave=False):
+    sampler = PairSampler(estimate, rng)
+    start = loosened(estimate.objective, estimate.params[None])
+    observed, exceedances = _fit_statistics(estimate), np.zeros(2)
+    for _ in progress_bar("Bootstrap", range(replicates)):
         objective = estimate.objective.on(Likelihood(estimate.structure, sampler.draw_table()))
-        best = Search(objective, maxiter=60, tolerance=1e-3).run(_REPLICATE_STARTS, rng, start)[0]
-        refit = Estimate(objective, best.params)
-        exceeding += np.array([refit.deviance, refit.pearson_chi2]) >= observed - 1e-2
-    columns = {"statistic": observed, "pvalue": (1 + exceeding) / (replicates + 1)}
+        search = Search(objective, _REPLICATE_MAXITER, _REPLICATE_TOLERANCE)
+        refit = Estimate(objective, search.run(_REPLICATE_STARTS, rng, start)[0].params)
+        exceedances += _fit_statistics(refit) >= observed - _TIE_MARGIN
+    columns = {"statistic": observed, "pvalue": (1 + exceedances) / (replicates + 1)}
     return pd.DataFrame(columns, ["deviance", "pearson_chi2"])
+
+
+def _fit_statistics(estimate: Estimate) -> Array:
+    return np.array([estimate.deviance, estimate.pearson_chi2])

@@ -9,241 +9,303 @@ import pandas as pd
 from scipy.special import expit, log_expit
 
 from lcformula._typing import Array
-from lcformula.estimation.odds import SHARE, ClassLevel, LevelOdds, all_levels, share_odds
+from lcformula.estimation.estimate import probability_floor
+from lcformula.estimation.odds import (
+    SHARE,
+    ClassLevel,
+    LevelOdds,
+    all_levels,
+    class_share,
+    share_odds,
+)
 from lcformula.estimation.probability_names import NamedProbability
 from lcformula.inference.covariance import NEGLIGIBLE_COUNT, critical_value
 from lcformula.inference.intervals import Intervals
-from lcformula.inference.profile_likelihood import LogOddsOf
+from lcformula.inference.profile_likelihood import LogOddsFunction
 
-LogOdds = tuple[Array, Array]
-_ENDS = ["estimate", "lower", "upper"]
+# Some (..., quantities) values, and their (..., parameters, quantities) gradients.
+_WithGradients = tuple[Array, Array]
+
+_COLUMNS = ["estimate", "std_err", "lower", "upper", "boundary"]
+# These columns hold values of the quantity itself, and so change scale with it.
+_VALUE_COLUMNS = ["estimate", "lower", "upper"]
+# A weight that moves by more than this rounding error has been changed by a floor.
+_FLOOR_ROUNDING = 1e-9
+# Probabilities are kept above this, so that a product of two can still be divided by.
+_LEAST_PROBABILITY = 1e-100
 
 
-def _log_ratio(top: LogOdds, bottom: LogOdds) -> LogOdds:
-    """Of two probabilities, from their log odds. The gradients have an axis of parameters."""
-    slopes = [gradient * expit(-value)[..., None, :] for value, gradient in (top, bottom)]
-    return log_expit(top[0]) - log_expit(bottom[0]), slopes[0] - slopes[1]
+class Probabilities:
+    """The reported probabilities of a fit. An interval is computed once, and only if asked for.
+
+    Unless a method says otherwise, its table has the columns of :meth:`Intervals.frame`.
+    ``ordered`` has the indices of the ``fields`` whose levels are ordered.
+    """
+
+    def __init__(self, intervals: Intervals):
+        self.intervals = intervals
+        self.estimate, self.covariance = intervals.estimate, intervals.covariance
+        structure = self.estimate.structure
+        self.fields, self.classes = structure.fields, structure.classes
+        self._levels = [level for level in all_levels(structure) if level.field != structure.group]
+        self.ordered = [j for j, field in enumerate(self.fields) if field.ordered]
+        # The rows computed so far, by alpha and method, and then by level.
+        self._cache: dict[tuple[float, str], dict[ClassLevel, tuple[float, ...]]] = {}
+
+    def _log_odds_function(self, levels: Sequence[ClassLevel]) -> LogOddsFunction:
+        return LevelOdds(self.estimate.likelihood, self.estimate.params, levels).log_odds
+
+    def _population_share_function(self) -> LogOddsFunction:
+        """The log odds of each class among all pairs, before blocking."""
+        likelihood, params = self.estimate.likelihood, self.estimate.params
+        return share_odds(likelihood, params, range(self.classes), all_pairs=True).log_odds
+
+    def _estimated_log_odds(self, levels: Sequence[ClassLevel]) -> _WithGradients:
+        values, gradients = self._log_odds_function(levels)(self.estimate.params[None])
+        return values[0], gradients[0]
+
+    def _cases(self, levels: Sequence[ClassLevel]) -> Array:
+        """How many observations each probability is a share of."""
+        # ALL_GROUPS is -1, and so picks the last column.
+        sizes = np.column_stack([self._group_sizes(), self.estimate.class_sizes])
+        cases = [
+            sizes[:, group].sum() if field == SHARE else sizes[klass, group]
+            for klass, field, _, group in levels
+        ]
+        return np.array(cases)
+
+    def _group_sizes(self) -> Array:
+        """The expected (classes, groups) observations. Without groups it has no columns."""
+        group_field = self.estimate.structure.group
+        if group_field is None:
+            return np.zeros((self.classes, 0))
+        levels = [
+            ClassLevel(klass, group_field, group)
+            for klass in range(self.classes)
+            for group in range(self.fields[group_field].size)
+        ]
+        group_prob = expit(self._estimated_log_odds(levels)[0]).reshape(self.classes, -1)
+        return self.estimate.class_sizes[:, None] * group_prob
+
+    def _canonical(self, probability: NamedProbability) -> NamedProbability:
+        """The first of two outcomes as the complement of the second, so that one profile serves."""
+        level, is_complement = probability
+        if level.field == SHARE and self.classes == 2 and level.klass == 0:
+            return NamedProbability(level._replace(klass=1), not is_complement)
+        if level.field != SHARE and self.fields[level.field].size == 2 and level.level == 0:
+            return NamedProbability(level._replace(level=1), not is_complement)
+        return probability
+
+    def of(
+        self, probabilities: Sequence[NamedProbability], alpha: float = 0.05, method: str = "auto"
+    ) -> pd.DataFrame:
+        """A row for each of these probabilities, in their order."""
+        probabilities = list(map(self._canonical, probabilities))
+        levels = [probability.level for probability in probabilities]
+        rows = self._cache.setdefault((alpha, method), {})
+        new_levels = [level for level in dict.fromkeys(levels) if level not in rows]
+        if new_levels:
+            function, cases = self._log_odds_function(new_levels), self._cases(new_levels)
+            new_rows = self.intervals.frame(function, cases, alpha, method)
+            rows.update(zip(new_levels, new_rows.itertuples(index=False, name=None), strict=True))
+        frame = pd.DataFrame([rows[level] for level in levels], columns=_COLUMNS)
+        is_complement = [probability.is_complement for probability in probabilities]
+        return _complement(frame).where(pd.Series(is_complement, dtype=bool), frame, axis=0)
+
+    def _level_frame(self, levels: Sequence[ClassLevel], alpha: float, method: str) -> pd.DataFrame:
+        return self.of(list(map(NamedProbability, levels)), alpha, method)
+
+    @property
+    def _share_levels(self) -> list[ClassLevel]:
+        return [class_share(klass) for klass in range(self.classes)]
+
+    def _top_levels(self, klass: int) -> list[ClassLevel]:
+        return [ClassLevel(klass, j, self.fields[j].top) for j in self.ordered]
+
+    @property
+    def _ordered_names(self) -> list[str]:
+        return [self.fields[j].name for j in self.ordered]
+
+    def _label(self, level: ClassLevel) -> tuple[str, object]:
+        """The name of a level's field, and the level as the user knows it."""
+        field = self.fields[level.field]
+        return field.name, field.levels[level.level]
+
+    def shares(
+        self, alpha: float = 0.05, all_pairs: bool = False, method: str = "auto"
+    ) -> pd.DataFrame:
+        """Each class's share of the candidate pairs or of all pairs, indexed by M."""
+        if all_pairs:
+            cases = self.estimate.stratum_sizes.sum()
+            frame = self.intervals.frame(self._population_share_function(), cases, alpha, method)
+        else:
+            frame = self._level_frame(self._share_levels, alpha, method)
+        return frame.rename_axis("M")
+
+    def agreement(self, klass: int, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
+        """P(top level | class), indexed by the names of the ordered fields."""
+        frame = self._level_frame(self._top_levels(klass), alpha, method)
+        return frame.set_axis(self._ordered_names)
+
+    def table(self, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
+        """Every class's share, and then every level's probability in every class.
+
+        The columns ``M``, ``field`` and ``level`` come first, and say which each row is.
+        """
+        share_labels = [(klass, "(share)", "") for klass in range(self.classes)]
+        level_labels = [(level.klass, *self._label(level)) for level in self._levels]
+        labels = pd.DataFrame([*share_labels, *level_labels], columns=["M", "field", "level"])
+        frame = self._level_frame(self._share_levels + self._levels, alpha, method)
+        return pd.concat([labels, frame], axis=1)
+
+    def undetermined_fields(self) -> list[str]:
+        """The fields with a probability that is off the boundary, and yet not determined."""
+        log_odds, gradients = self._estimated_log_odds(self._levels)
+        is_interior = expit(-np.abs(log_odds)) * self._cases(self._levels) >= NEGLIGIBLE_COUNT
+        indices = np.flatnonzero(self.covariance.is_undetermined(gradients) & is_interior)
+        return list(dict.fromkeys(self.fields[self._levels[i].field].name for i in indices))
+
+    def difference(
+        self, first: NamedProbability, second: NamedProbability, alpha: float, method: str
+    ) -> pd.Series:
+        """The ``estimate``, ``std_err``, ``lower`` and ``upper`` of ``first - second``.
+
+        The mean of ``first`` and ``1 - second`` is a probability, and gets its interval as one.
+        The difference is twice that mean, less 1.
+        """
+        levels, signs = [first.level, second.level], np.array([first.sign, -second.sign])
+        function = self._log_odds_function(levels)
+
+        def log_odds_of_mean(params: Array) -> _WithGradients:
+            log_odds, gradients = function(params)
+            p, q = expit(log_odds * signs), expit(-log_odds * signs)
+            mean_p = np.maximum(p.mean(axis=1, keepdims=True), _LEAST_PROBABILITY)
+            mean_q = np.maximum(q.mean(axis=1, keepdims=True), _LEAST_PROBABILITY)
+            mean_gradient = (gradients * (signs * p * q)[:, None]).mean(axis=2, keepdims=True)
+            return np.log(mean_p / mean_q), mean_gradient / (mean_p * mean_q)[:, None]
+
+        frame = self.intervals.frame(log_odds_of_mean, self._cases(levels).min(), alpha, method)
+        difference = 2 * frame.iloc[0].drop("boundary").astype(float)
+        difference[_VALUE_COLUMNS] -= 1
+        return difference
+
+    def weights(self, alpha: float = 0.05) -> pd.DataFrame:
+        """log2(m / u) of every level, from the marginal probabilities, indexed by field and level.
+
+        Intervals are Wald's, and there is no ``boundary``. Each probability has the floor that a
+        binary field has in scoring, and a weight that a floor changes has only its ``estimate``.
+        """
+        u, m = _halves(self._estimated_log_odds(self._levels))
+        log_ratio, gradients = _log_ratio(m, u)
+        std_err = self.covariance.std_err(gradients)
+        margin = critical_value(alpha) * std_err
+        frame = pd.DataFrame(
+            {
+                "estimate": log_ratio,
+                "std_err": std_err,
+                "lower": log_ratio - margin,
+                "upper": log_ratio + margin,
+            }
+        )
+        u_floor, m_floor = np.log(
+            [probability_floor(2, size) for size in self.estimate.class_sizes]
+        )
+        floored_ratio = np.maximum(log_expit(m[0]), m_floor) - np.maximum(log_expit(u[0]), u_floor)
+        is_floored = pd.Series(np.abs(floored_ratio - log_ratio) > _FLOOR_ROUNDING)
+        frame = frame.mask(is_floored, axis=0).assign(estimate=floored_ratio)
+        labels = [self._label(level) for level in self._levels if level.klass == 1]
+        index = pd.MultiIndex.from_tuples(labels, names=["field", "level"])
+        return frame.set_axis(index) / math.log(2)
+
+    def accuracy(self, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
+        """Six measures of each ordered field, as a test that is positive at its top level.
+
+        The index is test and measure.
+        """
+        n_healthy, n_ill = self.estimate.class_sizes
+        # This profiles all probabilities as one batch, and the next line finds them in the cache.
+        self.table(alpha, method)
+        u, m = (self._level_frame(self._top_levels(klass), alpha, method) for klass in (0, 1))
+        n_tests = len(m)
+        n_positive = (n_ill * m["estimate"] + n_healthy * u["estimate"]).to_numpy()
+        n_negative = n_ill + n_healthy - n_positive
+        cases = np.concatenate([n_positive, n_negative, np.repeat([n_healthy, n_ill], n_tests)])
+        function = partial(
+            _predictive_log_odds,
+            self._log_odds_function(self._top_levels(1) + self._top_levels(0)),
+            self._population_share_function(),
+        )
+        frame = self.intervals.frame(function, cases, alpha, method)
+        ppv, npv, positive_ratio, negative_ratio = (
+            frame[i * n_tests : (i + 1) * n_tests].reset_index(drop=True) for i in range(4)
+        )
+        false_negative, specificity = _complement(m), _complement(u)
+        measures = {
+            "sensitivity": m,
+            "specificity": specificity,
+            "positive predictive value": ppv,
+            "negative predictive value": npv,
+            "positive likelihood ratio": _as_ratio(positive_ratio, m, u),
+            "negative likelihood ratio": _as_ratio(negative_ratio, false_negative, specificity),
+        }
+        table = pd.concat(measures, names=["measure", "test"]).swaplevel()
+        table = table.loc[[(test, measure) for test in range(n_tests) for measure in measures]]
+        return table.rename(dict(enumerate(self._ordered_names)), level="test")
+
+
+def _halves(quantities: _WithGradients) -> tuple[_WithGradients, _WithGradients]:
+    """The first half of some quantities, and the second."""
+    values, gradients = (np.split(part, 2, axis=-1) for part in quantities)
+    return (values[0], gradients[0]), (values[1], gradients[1])
+
+
+def _log_ratio(numerator: _WithGradients, denominator: _WithGradients) -> _WithGradients:
+    """The log of the ratio of two probabilities, from their log odds."""
+    numerator_gradients, denominator_gradients = (
+        gradients * expit(-log_odds)[..., None, :]
+        for log_odds, gradients in (numerator, denominator)
+    )
+    log_ratio = log_expit(numerator[0]) - log_expit(denominator[0])
+    return log_ratio, numerator_gradients - denominator_gradients
+
+
+def _predictive_log_odds(
+    m_and_u: LogOddsFunction, class_shares: LogOddsFunction, params: Array
+) -> _WithGradients:
+    """Four blocks of values, each with an entry for every test.
+
+    They are the log odds of the positive and the negative predictive value, and the logs of the
+    positive and the negative likelihood ratio.
+    """
+    m, u = _halves(m_and_u(params))
+    positive_ratio = _log_ratio(m, u)
+    negative_ratio = _log_ratio((-m[0], -m[1]), (-u[0], -u[1]))
+
+    def blocks(prior: Array, positive: Array, negative: Array) -> Array:
+        # Bayes's rule is a sum on this scale, and so serves for values and gradients alike.
+        ppv, npv = prior[..., 1:] + positive, prior[..., :1] - negative
+        return np.concatenate([ppv, npv, positive, negative], axis=-1)
+
+    values, gradients = map(blocks, class_shares(params), positive_ratio, negative_ratio)
+    return values, gradients
 
 
 def _complement(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table of 1 - p, from that of p."""
     return frame.assign(
         estimate=1 - frame["estimate"], lower=1 - frame["upper"], upper=1 - frame["lower"]
     )
 
 
-class Probabilities:
-    """The reported probabilities of a fit. An interval is computed once, and only if asked for."""
-
-    def __init__(self, intervals: Intervals):
-        self.intervals, self.estimate, self.covariance = (
-            intervals,
-            intervals.estimate,
-            intervals.covariance,
-        )
-        structure = self.estimate.structure
-        self.fields, self.classes = structure.fields, structure.classes
-        self.levels = [level for level in all_levels(structure) if level.field != structure.group]
-        self.ordered = [j for j, field in enumerate(self.fields) if field.ordered]
-        self._rows: dict[tuple[ClassLevel, float, str], tuple[float, ...]] = {}
-
-    def log_odds_of(self, levels: Sequence[ClassLevel]) -> LogOddsOf:
-        return LevelOdds(self.estimate.likelihood, self.estimate.params, levels).log_odds
-
-    def _at_estimate(self, levels: Sequence[ClassLevel]) -> LogOdds:
-        values, gradients = self.log_odds_of(levels)(self.estimate.params[None])
-        return values[0], gradients[0]
-
-    def _cases(self, levels: Sequence[ClassLevel]) -> Array:
-        """How many observations each probability is a share of."""
-        sizes, group = self.estimate.class_sizes, self.estimate.structure.group
-        by_group = np.zeros((self.classes, 0))
-        if group is not None:
-            within = [
-                ClassLevel(k, group, g)
-                for k in range(self.classes)
-                for g in range(self.fields[group].size)
-            ]
-            by_group = sizes[:, None] * expit(self._at_estimate(within)[0]).reshape(
-                self.classes, -1
-            )
-        cases = np.column_stack([by_group, sizes])
-        return np.array(
-            [
-                cases[:, at.group].sum() if at.field == SHARE else cases[at.klass, at.group]
-                for at in levels
-            ]
-        )
-
-    def _as_upper(self, named: NamedProbability) -> NamedProbability:
-        """Of two outcomes, the second stands for both."""
-        level = named.level
-        if level.field == SHARE and self.classes == 2 and not level.klass:
-            return NamedProbability(level._replace(klass=1), not named.is_complement)
-        if level.field != SHARE and self.fields[level.field].size == 2 and not level.level:
-            return NamedProbability(level._replace(level=1), not named.is_complement)
-        return named
-
-    def of(
-        self, wanted: Sequence[NamedProbability], alpha: float = 0.05, method: str = "auto"
-    ) -> pd.DataFrame:
-        wanted = list(map(self._as_upper, wanted))
-        lacking = list(
-            dict.fromkeys(n.level for n in wanted if (n.level, alpha, method) not in self._rows)
-        )
-        if lacking:
-            frame = self.intervals.frame(
-                self.log_odds_of(lacking), self._cases(lacking), alpha, method
-            )
-            self._rows |= zip(
-                ((level, alpha, method) for level in lacking),
-                frame.itertuples(index=False, name=None),
-                strict=True,
-            )
-        columns = ["estimate", "std_err", "lower", "upper", "boundary"]
-        frame = pd.DataFrame(
-            [self._rows[named.level, alpha, method] for named in wanted], columns=columns
-        )
-        return _complement(frame).where(
-            pd.Series([n.is_complement for n in wanted], dtype=bool), frame, axis=0
-        )
-
-    def _among_all_pairs(self) -> LogOddsOf:
-        return share_odds(
-            self.estimate.likelihood, self.estimate.params, range(self.classes), True
-        ).log_odds
-
-    def shares(
-        self, alpha: float = 0.05, all_pairs: bool = False, method: str = "auto"
-    ) -> pd.DataFrame:
-        if all_pairs:
-            frame = self.intervals.frame(
-                self._among_all_pairs(), self.estimate.stratum_sizes.sum(), alpha, method
-            )
-        else:
-            frame = self.of(
-                [NamedProbability(ClassLevel(k, SHARE, 0)) for k in range(self.classes)],
-                alpha,
-                method,
-            )
-        return frame.rename_axis("M")
-
-    def _tops(self, klass: int) -> list[ClassLevel]:
-        return [ClassLevel(klass, j, self.fields[j].top) for j in self.ordered]
-
-    def agreement(self, klass: int, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
-        """P(top level | class) for each ordered field."""
-        frame = self.of(list(map(NamedProbability, self._tops(klass))), alpha, method)
-        return frame.set_axis([self.fields[j].name for j in self.ordered])
-
-    def table(self, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
-        """Every class share, then every level's probability in every class."""
-        labels = [(klass, "(share)", "") for klass in range(self.classes)]
-        labels += [(k, self.fields[j].name, self.fields[j].levels[i]) for k, j, i, _ in self.levels]
-        levels = [*(ClassLevel(klass, SHARE, 0) for klass in range(self.classes)), *self.levels]
-        frame = self.of(list(map(NamedProbability, levels)), alpha, method)
-        return pd.concat([pd.DataFrame(labels, columns=["M", "field", "level"]), frame], axis=1)
-
-    def undetermined_fields(self) -> list[str]:
-        """Fields with a probability that is off the boundary, and yet not determined."""
-        values, gradients = self._at_estimate(self.levels)
-        inside = expit(-np.abs(values)) * self._cases(self.levels) >= NEGLIGIBLE_COUNT
-        loose = np.flatnonzero(self.covariance.undetermined(gradients) & inside)
-        return list(dict.fromkeys(self.fields[self.levels[i].field].name for i in loose))
-
-    def difference(
-        self, first: NamedProbability, second: NamedProbability, alpha: float, method: str
-    ) -> pd.Series:
-        """Half of one plus the difference is a probability, and gets its interval as one."""
-        both, signs = (
-            self.log_odds_of([first.level, second.level]),
-            np.array([first.sign, -second.sign]),
-        )
-
-        def halfway(params: Array) -> LogOdds:
-            values, gradients = both(params)
-            chances, others = expit(values * signs), expit(-values * signs)
-            above, below = (
-                np.maximum(part.mean(axis=1, keepdims=True), 1e-100) for part in (chances, others)
-            )
-            slope = (gradients * (signs * chances * others)[:, None]).mean(axis=2, keepdims=True)
-            return np.log(above / below), slope / (above * below)[:, None]
-
-        cases = self._cases([first.level, second.level]).min()
-        row = (
-            self.intervals.frame(halfway, cases, alpha, method)
-            .iloc[0]
-            .drop("boundary")
-            .astype(float)
-        )
-        return 2 * row - row.index.isin(_ENDS)
-
-    def weights(self, alpha: float = 0.05) -> pd.DataFrame:
-        """log2(m / u) of every level, from the marginal probabilities, floored as in scoring."""
-        values, gradients = (np.split(part, 2, axis=-1) for part in self._at_estimate(self.levels))
-        ratio, gradient = _log_ratio((values[1], gradients[1]), (values[0], gradients[0]))
-        std_err = self.covariance.std_err(gradient)
-        reach = critical_value(alpha) * std_err
-        floors = np.log(np.minimum(0.5 / np.maximum(self.estimate.class_sizes, 1), 0.05))
-        u, m = (
-            np.maximum(log_expit(value), floor) for value, floor in zip(values, floors, strict=True)
-        )
-        frame = pd.DataFrame(
-            {"estimate": ratio, "std_err": std_err, "lower": ratio - reach, "upper": ratio + reach}
-        )
-        frame = frame.mask(pd.Series(np.abs(m - u - ratio) > 1e-9), axis=0).assign(estimate=m - u)
-        labels = [
-            (self.fields[j].name, self.fields[j].levels[i]) for k, j, i, _ in self.levels if k
-        ]
-        return frame.set_axis(
-            pd.MultiIndex.from_tuples(labels, names=["field", "level"])
-        ) / math.log(2)
-
-    def _derived(self, tops: LogOddsOf, shares: LogOddsOf, params: Array) -> LogOdds:
-        """For all tests, the log odds of both predictive values and the logs of both ratios."""
-        m, u = zip(*(np.split(part, 2, axis=-1) for part in tops(params)), strict=True)
-        positive, negative = _log_ratio(m, u), _log_ratio((-m[0], -m[1]), (-u[0], -u[1]))
-        values, gradients = (
-            np.concatenate([prior[..., 1:] + plus, prior[..., :1] - minus, plus, minus], axis=-1)
-            for prior, plus, minus in zip(shares(params), positive, negative, strict=True)
-        )
-        return values, gradients
-
-    def accuracy(self, alpha: float = 0.05, method: str = "auto") -> pd.DataFrame:
-        """Each ordered field as a test that is positive at its top level."""
-        healthy, ill = self.estimate.class_sizes
-        self.table(alpha, method)
-        m, u = (self.agreement(klass, alpha, method).reset_index(drop=True) for klass in (1, 0))
-        positives = (ill * m["estimate"] + healthy * u["estimate"]).to_numpy()
-        derived = partial(
-            self._derived, self.log_odds_of(self._tops(1) + self._tops(0)), self._among_all_pairs()
-        )
-        cases = np.concatenate(
-            [positives, ill + healthy - positives, np.repeat([healthy, ill], len(m))]
-        )
-        frame = self.intervals.frame(derived, cases, alpha, method)
-        ppv, npv, *ratios = (frame[n * len(m) :][: len(m)].reset_index(drop=True) for n in range(4))
-
-        def as_ratio(found: pd.DataFrame, top: pd.DataFrame, bottom: pd.DataFrame) -> pd.DataFrame:
-            """The ratio was handled as the odds of a probability."""
-            odds, is_edge = (
-                found[_ENDS] / (1 - found[_ENDS]),
-                (top["estimate"] == 0) | (bottom["estimate"] == 0),
-            )
-            std_err = (found["std_err"] / (1 - found["estimate"]) ** 2).mask(is_edge)
-            return found.assign(**odds).assign(
-                estimate=top["estimate"] / bottom["estimate"], std_err=std_err, boundary=is_edge
-            )
-
-        measures = {
-            "sensitivity": m,
-            "specificity": _complement(u),
-            "positive predictive value": ppv,
-            "negative predictive value": npv,
-            "positive likelihood ratio": as_ratio(ratios[0], m, u),
-            "negative likelihood ratio": as_ratio(ratios[1], _complement(m), _complement(u)),
-        }
-        table = pd.concat(measures, names=["measure", "test"]).swaplevel()
-        table = table.loc[[(place, measure) for place in range(len(m)) for measure in measures]]
-        return table.rename(
-            dict(enumerate(self.fields[j].name for j in self.ordered)), level="test"
-        )
+def _as_ratio(
+    frame: pd.DataFrame, numerator: pd.DataFrame, denominator: pd.DataFrame
+) -> pd.DataFrame:
+    """The table of a ratio r of two probabilities, from the ``frame`` of r / (1 + r)."""
+    on_boundary = (numerator["estimate"] == 0) | (denominator["estimate"] == 0)
+    return frame.assign(
+        estimate=numerator["estimate"] / denominator["estimate"],
+        std_err=(frame["std_err"] / (1 - frame["estimate"]) ** 2).mask(on_boundary),
+        lower=frame["lower"] / (1 - frame["lower"]),
+        upper=frame["upper"] / (1 - frame["upper"]),
+        boundary=on_boundary,
+    )

@@ -31,8 +31,8 @@ def random_case(formula, rules=None, covariate=None, classes=2, **options):
     table = patterns(**SIZES).astype(float)
     table = pd.concat([table, table.mask(rng.random(table.shape) < 0.3)], ignore_index=True)
     if rules:
-        tops = table == pd.Series(SIZES) - 1
-        table = table[np.any([tops[rule].all(axis=1) for rule in rules], axis=0)]
+        is_top = table == pd.Series(SIZES) - 1
+        table = table[np.any([is_top[rule].all(axis=1) for rule in rules], axis=0)]
     table = table.assign(
         count=rng.integers(1, 30, len(table)), x=rng.integers(0, 4, len(table)) / 2
     )
@@ -116,22 +116,23 @@ def test_a_batch_of_replicates_in_blocks_of_rows(classes, covariate, monkeypatch
     monkeypatch.setattr(mixture, "_BLOCK_NUMBERS", 0)
     monkeypatch.setattr(mixture, "_LEAST_BLOCK", 17)
     replicates, order = model.likelihood.with_counts(counts), np.array([2, 0, 1])
-    found, (value, gradient) = (
-        replicates.derivatives(params, order),
-        replicates.slope(params, order),
-    )
-    np.testing.assert_allclose(value, found.value)
-    np.testing.assert_allclose(gradient, found.gradient, atol=1e-8)
-    for place, replicate in enumerate(order):
-        alone = model.likelihood.with_counts(counts[[replicate]])
-        slope = approx_fprime(
-            params[place], lambda p, f=alone: f.value(p[None])[0], 1e-5, centered=True
+    derivatives = replicates.derivatives(params, order)
+    value, gradient = replicates.value_and_gradient(params, order)
+    np.testing.assert_allclose(value, derivatives.value)
+    np.testing.assert_allclose(gradient, derivatives.gradient, atol=1e-8)
+    for i, replicate in enumerate(order):
+        single = model.likelihood.with_counts(counts[[replicate]])
+        numerical_gradient = approx_fprime(
+            params[i], lambda p, f=single: f.value(p[None])[0], 1e-5, centered=True
         )
-        np.testing.assert_allclose(found.gradient[place], slope, atol=1e-4)
-        bend = approx_fprime(
-            params[place], lambda p, f=alone: f.slope(p[None])[1][0], 1e-5, centered=True
+        np.testing.assert_allclose(derivatives.gradient[i], numerical_gradient, atol=1e-4)
+        numerical_hessian = approx_fprime(
+            params[i],
+            lambda p, f=single: f.value_and_gradient(p[None])[1][0],
+            1e-5,
+            centered=True,
         )
-        np.testing.assert_allclose(found.hessian[place], bend, atol=1e-4)
+        np.testing.assert_allclose(derivatives.hessian[i], numerical_hessian, atol=1e-4)
 
 
 @pytest.mark.parametrize("covariate", [None, "x"])

@@ -1,0 +1,14 @@
+"""The progress bar of long searches, bootstraps and samplers."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm.auto import tqdm
+
+# Work that ends within this many seconds shows no bar, so that ordinary fits print nothing.
+_QUIET_SECONDS = 3
+
+
+def progress_bar(label: str, steps: Iterable[int] | None = None, **options: Any) -> Any:
+    """A tqdm bar that appears only for long work, never in a log file, and vanishes at the end."""
+    return tqdm(steps, desc=label, delay=_QUIET_SECONDS, disable=None, leave=False, **options)
