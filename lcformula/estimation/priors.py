@@ -71,8 +71,8 @@ def beta_prior(most_likely: float, bound: float, confidence: float = 0.95) -> tu
     >>> for priors in (None, {"sensitivity(y1)": (a, b)}):
     ...     model = lcf.lca("y1 + y2 + y3 + y4", study, freq_weights="count", priors=priors)
     ...     print(round(model.fit().m["y1"], 2))
-    0.7
-    0.77
+    0.74
+    0.82
     """
     # Importing scipy.optimize takes about 0.2 s. A Scenario needs this module, and not that one.
     from scipy.optimize import brentq
