@@ -12,6 +12,6 @@ def test_the_threads_come_back_after_an_error():
     with threadpool_limits(2, "blas"):
         before = blas_threads()
         with pytest.raises(KeyError), one_blas_thread():
-            within = blas_threads()
+            inside_block = blas_threads()
             raise KeyError
-        assert (within, blas_threads()) == ({1}, before)
+        assert (inside_block, blas_threads()) == ({1}, before)

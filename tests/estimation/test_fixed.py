@@ -28,10 +28,10 @@ def test_a_fixed_parameter_gives_the_smaller_model():
 def test_a_marginal_inside_an_interaction_against_scipy():
     table = table_t().assign(count=lambda t: t["count"] // 100)
     res = fit("a:b | M==1", table, fixed={"m(a)": 0.8})
-    at = [res.model.exog_names.index(f"{name} | M==1") for name in ("a", "b", "a:b")]
+    indices = [res.model.exog_names.index(f"{name} | M==1") for name in ("a", "b", "a:b")]
 
     def margin(params):
-        a, b, both = params[at]
+        a, b, both = params[indices]
         cells = np.exp([0, b, a, a + b + both])
         return cells[2:].sum() / cells.sum() - 0.8
 

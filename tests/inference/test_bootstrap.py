@@ -24,10 +24,12 @@ def test_refits_from_a_shared_hessian_against_em(steps, monkeypatch):
     monkeypatch.setattr(bootstrap, "_SECANT_STEPS", steps)
     res = lcf.lca("1", lcf.Scenario(0.3, [0.85] * 6, [0.2] * 6).simulate(1500, seed=0)).fit()
     answers, counts = res.model.table.codes, res.model.table.counts
-    drawn = np.random.default_rng(0).poisson(counts, (6, len(counts)))
-    params, sound = bootstrap.refit_replicates(res.model.objective, drawn, res.estimate.params)
-    expected = [em(answers, row, 0.3, np.repeat([[0.2], [0.8]], 6, axis=1)) for row in drawn]
-    assert sound.all()
+    resampled = np.random.default_rng(0).poisson(counts, (6, len(counts)))
+    params, is_usable = bootstrap.refit_replicates(
+        res.model.objective, resampled, res.estimate.params
+    )
+    expected = [em(answers, row, 0.3, np.repeat([[0.2], [0.8]], 6, axis=1)) for row in resampled]
+    assert is_usable.all()
     np.testing.assert_allclose(1 / (1 + np.exp(-params)), expected, atol=1e-5)
 
 
@@ -43,8 +45,8 @@ def test_refits_from_a_shared_hessian_against_em(steps, monkeypatch):
 def test_a_shared_hessian_leads_where_newton_does(options, monkeypatch):
     data = table("12 fields").set_axis([*(f"y{j}" for j in range(12)), "count"], axis=1)
     res = fit("1", data.query("y0 == 1 or y1 == 1") if "blocked_on" in options else data, **options)
-    found = []
+    draws = []
     for least_work in (0, np.inf):
         monkeypatch.setattr(bootstrap, "_COSTLY_HESSIAN", least_work)
-        found.append(res.bootstrap(5)[2])
-    np.testing.assert_allclose(*found, rtol=0, atol=1e-5)
+        draws.append(res.bootstrap(5)[2])
+    np.testing.assert_allclose(*draws, rtol=0, atol=1e-5)

@@ -10,6 +10,7 @@ from tests.support import fit, matches_of_t, patterns, table_t
 
 
 def t_with_field(m):
+    """Table T with a fifth field, on which a share m of the matches agree and no non-match."""
     table, agreeing = table_t(), matches_of_t() * m
     return pd.concat(
         [table.assign(e=1, count=agreeing), table.assign(e=0, count=table["count"] - agreeing)]
@@ -30,11 +31,9 @@ def test_a_boundary_leaves_the_rest_intact():
     )
     assert res.t_test("a | M==1 = 0").pvalue < 1e-10
     row = res.probabilities(method="wald").query("M == 0 and field == 'e' and level == 1").iloc[0]
-    assert (
-        row["boundary"]
-        and row["lower"] == 0
-        and row["upper"] == pytest.approx(3.69 / 90_000, rel=0.01)
-    )
+    assert row["boundary"] and row["lower"] == 0
+    # This is the exact binomial limit for none of the 90,000 non-matches.
+    assert row["upper"] == pytest.approx(-np.log(0.025) / 90_000, rel=0.01)
     assert "boundary" in str(res.summary())
 
 

@@ -40,8 +40,8 @@ def test_the_profile_interval_inverts_the_test():
     res = fit("1", table)
     ends = res.profile_interval()
     for end in ends:
-        held = fit("1", table, fixed={"logit(M==1)": np.log(end / (1 - end))})
-        assert 2 * (res.llf - held.llf) == pytest.approx(chi2.ppf(0.95, 1), abs=0.005)
+        restricted = fit("1", table, fixed={"logit(M==1)": np.log(end / (1 - end))})
+        assert 2 * (res.llf - restricted.llf) == pytest.approx(chi2.ppf(0.95, 1), abs=0.005)
     assert ends[0] < 0.1 < ends[1]
 
 
