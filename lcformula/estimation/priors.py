@@ -45,7 +45,8 @@ def beta_prior(most_likely: float, bound: float, confidence: float = 0.95) -> tu
     ------
     DataError
         If an argument is out of range, or `bound` equals `most_likely`. Also if `bound` is so far
-        off that a flat prior already has that confidence in it.
+        off that a flat prior already has that confidence in it, or so near that the prior would
+        weigh more than a billion observations.
 
     See Also
     --------
@@ -94,6 +95,11 @@ def beta_prior(most_likely: float, bound: float, confidence: float = 0.95) -> tu
     if excess_confidence(0) >= 0:
         raise DataError(
             f"A flat prior is already that sure of the bound {bound}. Give a nearer one."
+        )
+    if excess_confidence(_MOST_CASES) < 0:
+        raise DataError(
+            f"The bound {bound} is too near to {most_likely} for a prior. Give a further one, or "
+            "hold the value with fixed=."
         )
     return shapes(brentq(excess_confidence, 0, _MOST_CASES))
 

@@ -22,6 +22,15 @@ def test_beta_priors_from_a_mode_and_a_bound():
         lcf.lca("1", study(50), priors={"prevalence": 0.3})
 
 
+@pytest.mark.parametrize(
+    ("bound", "message"),
+    [(0.899999, "too near"), (0.01, "flat prior"), (0.9, "different bound"), (1, "strictly")],
+)
+def test_bounds_that_give_no_prior(bound, message):
+    with pytest.raises(lcf.DataError, match=message):
+        lcf.beta_prior(0.9, bound)
+
+
 def test_the_strongyloides_posterior():
     res = lcf.read_json(fit("1", STRONGYLOIDES, priors=PRIORS).to_json())
     frame = res.posterior(seed=0).summary_frame()
