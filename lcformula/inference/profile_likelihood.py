@@ -134,7 +134,7 @@ class ProfileSearch:
         n_ends = len(self._ends.side)
         angles, active = np.full(n_ends, np.nan), np.arange(n_ends)
         next_targets = self._inner_angle + np.minimum(self._ends.first_step, _LONGEST_STEP)
-        for _ in progress_bar("ProfileSearch", range(_MOST_STEPS)):
+        for _ in progress_bar("Profiles", range(_MOST_STEPS)):
             active = active[np.isnan(angles[active]) & self._has_room(active)]
             if not len(active):
                 break

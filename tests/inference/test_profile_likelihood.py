@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import lcformula as lcf
+from lcformula.inference import profile_likelihood
 from tests.estimation.test_published_fits import dentistry
 from tests.inference.support import naive_lr_statistic, study
 
@@ -49,3 +50,15 @@ def test_dentistry_intervals_take_in_a_rival():
         estimates = dentistry("re(V1,V2,V3,V4,V5,equal=True) | M").estimates()
     assert estimates.loc["sensitivity(V3)", "lower"] < 0.6
     assert estimates.loc["prevalence", "upper"] == pytest.approx(0.24, abs=0.01)
+
+
+def test_the_progress_bar_is_labelled_for_users(monkeypatch):
+    labels = []
+
+    def progress_bar(label, steps):
+        labels.append(label)
+        return steps
+
+    monkeypatch.setattr(profile_likelihood, "progress_bar", progress_bar)
+    lcf.lca("1", study(100, tests=3)).fit().profile_interval()
+    assert set(labels) == {"Profiles"}
