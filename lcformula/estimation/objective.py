@@ -36,7 +36,7 @@ _CHUNK_NUMBERS = 1_500_000
 # one observation can tell of a log odds, so each round removes most of what violation is left.
 _CONSTRAINT_STIFFNESS = 2
 # Constraints that are still unmet after this many rounds are taken to be impossible.
-_MOST_LAGRANGIAN_ROUNDS = 30
+_MOST_CONSTRAINT_ROUNDS = 30
 # The rounds end once the violation is this many times smaller than the climb's tolerance.
 _VIOLATION_MARGIN = 10
 # A climb that misses its constraints by less than this, in log odds, may count as converged.
@@ -178,6 +178,24 @@ class Objective:
             starts[:, index] = value
         if not self.fixed.has_constraints:
             return starts
+        starts = self._project(starts)
+        if self._has_estimated_strata:
+            # The move changes the strata's sizes, and with them what a fixed prevalence demands.
+            for _ in range(_MOST_CONSTRAINT_ROUNDS):
+                if self.violation(starts[0]) < _HARMLESS_VIOLATION:
+                    break
+                starts = self._project(starts)
+        return starts
+
+    @property
+    def _has_estimated_strata(self) -> bool:
+        """Whether the relative sizes of the strata before blocking depend on the parameters."""
+        table = self.likelihood.table
+        is_truncated = table.blocking is not None and table.population is None
+        return is_truncated and len(table.strata.first) > 1
+
+    def _project(self, starts: Array) -> Array:
+        """Move the starts onto the constraints, with the strata's sizes at the first start."""
         constraints = self._constraints(starts[0])
         return ascend(
             lambda params, _: constraints.penalty(params, shifts=np.zeros(1), stiffness=1.0),
@@ -224,7 +242,7 @@ class Objective:
                 total = total.plus(constraints.penalty(params, shifts[members], stiffness))
             return total
 
-        for _ in range(_MOST_LAGRANGIAN_ROUNDS):
+        for _ in range(_MOST_CONSTRAINT_ROUNDS):
             ascent = ascend(
                 lagrangian,
                 starts,

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
@@ -46,6 +47,19 @@ def test_a_marginal_inside_an_interaction_against_scipy():
     assert res.m["a"] == pytest.approx(0.8, abs=1e-8)
     assert res.llf == pytest.approx(-best.fun, abs=1e-4)
     assert res.df_model == 9
+
+
+@pytest.mark.parametrize("prevalence", [0.3, 0.42])
+def test_a_fixed_prevalence_under_blocking_with_blanks(prevalence):
+    table = pd.concat([table_t(), table_t().assign(b=np.nan)]).query("a == 1 or b == 1")
+    rules = [["a"], ["b"]]
+    free = fit("1", table, blocked_on=rules)
+    res = fit("1", table, blocked_on=rules, fixed={"prevalence": prevalence})
+    assert res.converged
+    assert res.prevalence == pytest.approx(prevalence)
+    assert res.df_model == free.df_model - 1
+    # Among these candidates the true prevalence is 0.42.
+    assert (res.llf == pytest.approx(free.llf)) == (prevalence == 0.42)
 
 
 def test_a_perfectly_specific_test_identifies_two_fields():
