@@ -13,7 +13,7 @@ from lcformula.formula.design import grid_design
 from lcformula.formula.syntax import quote
 from lcformula.patterns.fields import Field
 
-# A group's number of cells is capped at this, so that it fits a 64-bit integer when it is refused.
+# A group's number of cells is capped at this, so that the error that refuses it can print it.
 _MOST_COUNTED_CELLS = 2**62
 
 

@@ -14,8 +14,8 @@ _ADDED_CASES = 0.5
 # An M-step also gives each class this share of further cases at the overall rates. In a large
 # class, half a case alone would leave a probability too near the boundary to come back.
 _SHRINKAGE = 1e-3
-# A leap goes no further than this many EM steps would, and changes the root of no tally by more
-# than this factor. Longer leaps save steps where EM crawls, but may land in another basin.
+# A leap's length is capped at the first, and it changes the root of no tally by a larger factor
+# than the second. Longer leaps save steps where EM crawls, but may land in another basin.
 _LONGEST_LEAP, _LARGEST_LEAP_FACTOR = 16, 3
 
 

@@ -24,7 +24,7 @@ from lcformula.estimation.priors import BetaDensity, prior_cases, read_priors
 # A loading can run to infinity. It meets a wall here, where its correlation with the effect is
 # 0.9999.
 _LARGEST_LOADING = 70.0
-# The search's small grid of nodes cannot integrate larger loadings than this.
+# The search's small grid of nodes is too coarse for larger loadings than this.
 _LARGEST_ROUGH_LOADING = 5.0
 # Past the wall, the penalty is the cube of this many times a loading's relative excess. A cube
 # keeps the Hessian continuous, and a fifth too much costs one unit of log-likelihood.

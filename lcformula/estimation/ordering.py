@@ -23,7 +23,7 @@ _SWAP_MARGIN = 1e-9
 class Ordering:
     """Orders classes from least to most agreement or, if no field is ordered, from largest down.
 
-    All methods take (batch, parameters) ``params``.
+    The public methods take (batch, parameters) ``params``.
     """
 
     def __init__(self, objective: Objective):
@@ -54,7 +54,8 @@ class Ordering:
         """P(level | class) as (batch, classes, levels), with or without the point masses."""
         structure, indicator = self.structure, self.structure.class_indicator
         if not point_masses:
-            indicator = indicator * [not part.is_point_mass for part in structure.components]
+            has_factors = [not component.is_point_mass for component in structure.components]
+            indicator = indicator * has_factors
         margins = indicator @ np.exp(self._level_mixture.evaluate(params).log_joint)
         # The levels of any one field sum to the share of the components that were counted.
         totals = np.add.reduce(margins[:, :, : structure.fields[0].size], 2)
@@ -119,7 +120,9 @@ class Ordering:
         """
         structure = self.structure
         moved_classes = {klass for klass, source in enumerate(order) if klass != source}
-        mass_classes = {part.klass for part in structure.components if part.is_point_mass}
+        mass_classes = {
+            component.klass for component in structure.components if component.is_point_mass
+        }
         if moved_classes & (self._anchored_classes | mass_classes):
             return None
         renumbered = params.copy()
@@ -138,7 +141,8 @@ class Ordering:
         """A lone subclass can change places with the rest of its class. Make it the smaller."""
         structure = self.structure
         for klass in range(structure.classes):
-            main, *subclasses = [part for part in structure.class_components(klass) if part.factors]
+            components = structure.class_components(klass)
+            main, *subclasses = [component for component in components if component.factors]
             if len(subclasses) != 1 or (share := subclasses[0].share) is None:
                 continue
             main_params, subclass_params = _differing_params(main, subclasses[0])

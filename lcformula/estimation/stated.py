@@ -67,8 +67,8 @@ def _set_class_margins(
 ) -> None:
     """Set a class's factors in (1, parameters), so that its top levels have these probabilities."""
     components = structure.class_components(klass)
-    odds = np.exp([0 if part.share is None else params[0, part.share] for part in components])
-    mass = odds[[part.is_point_mass for part in components]].sum() / odds.sum()
+    odds = np.exp(np.append(0, params[0, structure.shares(klass)]))
+    mass = odds[[component.is_point_mass for component in components]].sum() / odds.sum()
     # The point mass lies on the top levels in class 1, and on the bottom levels in class 0.
     top_mass, bottom_mass = (mass, 0) if klass == 1 else (0, mass)
     factor_top_prob = (top_prob - top_mass) / (1 - mass)
