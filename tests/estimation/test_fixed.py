@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
@@ -28,10 +29,10 @@ def test_a_fixed_parameter_gives_the_smaller_model():
 def test_a_marginal_inside_an_interaction_against_scipy():
     table = table_t().assign(count=lambda t: t["count"] // 100)
     res = fit("a:b | M==1", table, fixed={"m(a)": 0.8})
-    at = [res.model.exog_names.index(f"{name} | M==1") for name in ("a", "b", "a:b")]
+    indices = [res.model.exog_names.index(f"{name} | M==1") for name in ("a", "b", "a:b")]
 
     def margin(params):
-        a, b, both = params[at]
+        a, b, both = params[indices]
         cells = np.exp([0, b, a, a + b + both])
         return cells[2:].sum() / cells.sum() - 0.8
 
@@ -46,6 +47,19 @@ def test_a_marginal_inside_an_interaction_against_scipy():
     assert res.m["a"] == pytest.approx(0.8, abs=1e-8)
     assert res.llf == pytest.approx(-best.fun, abs=1e-4)
     assert res.df_model == 9
+
+
+@pytest.mark.parametrize("prevalence", [0.3, 0.42])
+def test_a_fixed_prevalence_under_blocking_with_blanks(prevalence):
+    table = pd.concat([table_t(), table_t().assign(b=np.nan)]).query("a == 1 or b == 1")
+    rules = [["a"], ["b"]]
+    free = fit("1", table, blocked_on=rules)
+    res = fit("1", table, blocked_on=rules, fixed={"prevalence": prevalence})
+    assert res.converged
+    assert res.prevalence == pytest.approx(prevalence)
+    assert res.df_model == free.df_model - 1
+    # Among these candidates the true prevalence is 0.42.
+    assert (res.llf == pytest.approx(free.llf)) == (prevalence == 0.42)
 
 
 def test_a_perfectly_specific_test_identifies_two_fields():
