@@ -1,4 +1,4 @@
-"""From a fit and what is already known, the decision on each part of the likely pairs."""
+"""Decide which pairs are linked, given a finished fit and the links that are known already."""
 
 import numpy as np
 import pandas as pd
@@ -7,10 +7,10 @@ from lcformula.decision.thresholds import Targets
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.resolve.cutoffs import DecidedParts, decide
-from lcformula.linkage.resolve.decision import ScoredPairs
 from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.resolve.parts import Parts, SinglePart, itself, joined
 from lcformula.linkage.resolve.people import CopySets
+from lcformula.linkage.resolve.scored_pairs import ScoredPairs
 
 
 def decide_links(
@@ -21,14 +21,19 @@ def decide_links(
     targets: Targets,
     here: bool,
 ) -> DecidedParts:
-    """Decide where the pairs lie, or else ``here``, in one part."""
-    likely, odds = attempt.outcome.likely.parts, attempt.odds
-    # What is known can join records of any two parts.
+    """Score the likely candidates, cluster them, and link them by the targets.
+
+    Each part of the pairs is decided where it lies. With ``here``, all are first gathered into one
+    part in this process.
+    """
+    likely_pairs, odds = attempt.outcome.likely_pairs.parts, attempt.odds
+    # A known link can join the records of any two parts, so it too needs all pairs in one.
     if here or len(known.keys):
-        likely = SinglePart(joined(likely.gather(itself)))
-    pairs = likely.map(lambda part: odds.of_candidates(part).knowing(known))
+        likely_pairs = SinglePart(joined(likely_pairs.gather(itself)))
+    pairs = likely_pairs.map(lambda part: odds.score_candidates(part).with_known_links(known))
     if odds.overlap.unique.any():
-        pairs = _with_ties_broken(pairs, engine)
+        pairs = _break_ties(pairs, engine)
+    # A batch without matches still has the links of its register.
     may_link = attempt.has_matches or attempt.evidence.table.is_batch
     return decide(
         pairs,
@@ -40,12 +45,13 @@ def decide_links(
     )
 
 
-def _with_ties_broken(pairs: Parts[ScoredPairs], engine: Engine) -> Parts[ScoredPairs]:
+def _break_ties(pairs: Parts[ScoredPairs], engine: Engine) -> Parts[ScoredPairs]:
+    """Of rivals that tie, let a record win if it was written exactly like its partner."""
     keys, sources = map(np.concatenate, zip(*pairs.gather(ScoredPairs.tied_records), strict=True))
     if not len(keys):
         return pairs
-    written = np.zeros(len(keys), dtype=np.uint64)
+    hashes = np.zeros(len(keys), dtype=np.uint64)
     for source in np.unique(sources).tolist():
-        written[sources == source] = engine.spellings(source, keys[sources == source])
-    spellings = pd.Series(written, keys)
+        hashes[sources == source] = engine.spellings(source, keys[sources == source])
+    spellings = pd.Series(hashes, keys)
     return pairs.map(lambda part: part.with_ties_broken(spellings))

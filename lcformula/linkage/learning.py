@@ -1,4 +1,10 @@
-"""Learn a linkage: fit, check, block again, and take another route where that is needed."""
+"""Learn the model of a linkage, from the first blocking rules to a fit that passes its checks.
+
+This is the outermost loop of fitting. It has pairs blocked and compared, runs EM on them
+(``model.training``), blocks again for the matches that the result (``model.attempts``) shows to be
+missing, and tries other assumptions where that result is in doubt (``model.routes``). Which pairs
+are then linked is a matter for ``deciding``.
+"""
 
 import math
 from collections.abc import Sequence
@@ -31,25 +37,41 @@ from lcformula.linkage.model.frequencies import read_frequencies
 from lcformula.linkage.model.learned_mixture import FEW_MATCHES, LearnedMixture, Route
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.near_copies import near_copies
+from lcformula.linkage.model.pair_mixture import PairMixture
 from lcformula.linkage.model.pair_table import PairTable
-from lcformula.linkage.model.remarks import Remark, remarks
-from lcformula.linkage.model.training import Training
+from lcformula.linkage.model.remarks import Remark, remarks_on_fit
+from lcformula.linkage.model.training import MOST_ITERATIONS, Training
 from lcformula.linkage.planning import Planner
 from lcformula.linkage.schema.roles import whole_name
 from lcformula.model_results import LatentClassResults
 from lcformula.patterns.building import warn_of_ignored
 from lcformula.patterns.distinct import places_in
 
-# So many iterations on the first rules' pairs are enough to choose the next rules by.
-_SKETCH_ITERATIONS = 4
-# After a full fit, blocking goes on for a few rounds while it removes this share of the errors that
-# the fit expects, and at least the second share of the matches.
-_WORTHWHILE, _LEAST_RECOVERED = 0.2, 0.002
+# This many iterations on the first rules' pairs are enough to choose the next rules by.
+_PILOT_ITERATIONS = 4
+# Each round of blocking costs a comparison and a fit, so there are at most this many.
 _MOST_ROUNDS = 3
+# After a full fit, another round must recover this share of the errors that the fit expects, and at
+# least the second share of all matches. Less would be lost among the errors that remain.
+_WORTHWHILE_SHARE_OF_ERRORS = 0.2
+_WORTHWHILE_SHARE_OF_MATCHES = 0.002
+# If a formula finds over this many times the default model's matches, most of its matches are pairs
+# that the default explains without them.
+_MOST_GROWTH_OF_MATCHES = 2
 
 
 class LearnedLinkage(NamedTuple):
-    """A fit, the share of the matches that its pairs are expected to miss, and what else to say."""
+    """A fit that has yet to be accepted by ``Learner.finish``.
+
+    Attributes
+    ----------
+    attempt : Attempt
+        The best run of EM so far.
+    share_missed : float
+        The share of the matches that its pairs are expected to miss.
+    remarks : tuple of Remark
+        What must be said of the way in which it was reached.
+    """
 
     attempt: Attempt
     share_missed: float
@@ -58,12 +80,16 @@ class LearnedLinkage(NamedTuple):
 
 @dataclass(frozen=True)
 class Learner:
-    """An engine, and the options of a fit.
+    """Fits models to the records of an engine, under one set of options.
 
     Attributes
     ----------
+    engine : Engine
+        It holds the records, and compares their pairs.
     is_unique : bool
         Whether the files without pairs of their own are declared to have no duplicates.
+    term_frequency : bool, list or dict
+        The user's ``term_frequency=``.
     saved : LatentClassResults, optional
         A fit whose m and u are carried over.
     source_files : tuple of Path
@@ -87,34 +113,66 @@ class Learner:
         return tuple(self.is_unique and not within for within in self.engine.schema.pairing.within)
 
     @property
-    def _carried(self) -> LatentClassResults | None:
-        """A fit that found no matches has no m to carry over."""
+    def _carried_fit(self) -> LatentClassResults | None:
+        """The saved fit, unless it found no matches and so has no m to carry over."""
         return self.saved if self.saved is not None and self.saved.has_second_class else None
 
     @one_blas_thread()
     def learn(self, plan: Plan, most_pairs: int) -> LearnedLinkage:
-        """Extend a plan that has the user's rules, or none, and fit a model to it."""
-        best = self._follow(Planner(self.engine, plan, most_pairs), Route())
-        if self._carried is None:
-            best = self._by_best_route(best, Planner(self.engine, plan, most_pairs))
-        return best._replace(attempt=routes.without_doubtful_duplicates(best.attempt))
+        """Extend a plan that has the user's rules, or none, and fit a model by the best route."""
+        best = self._block_and_fit(Planner(self.engine, plan, most_pairs), Route())
+        if self._carried_fit is None:
+            best = self._try_other_routes(best, Planner(self.engine, plan, most_pairs))
+        return best._replace(attempt=routes.try_without_duplicates(best.attempt))
 
     def extend(self, plan: Plan, share_missed: float) -> LearnedLinkage:
-        """Learn the shares of a batch, under the steps and the fit of its register."""
+        """Learn the shares of a batch of newcomers, under the steps and the fit of its register."""
         planner, compared = Planner(self.engine, plan, 0), self.engine.compare(plan)
-        if not all(self.unique) and planner.rest(near_copies(compared)):
+        if self._rest_near_copies(planner, compared):
             compared = self.engine.compare(planner.plan)
-        return LearnedLinkage(
-            Attempt.run(self._evidence(compared), self._start(compared.table, Route())),
-            share_missed,
-        )
+        return LearnedLinkage(self._fit(compared, Route()), share_missed)
 
-    def _by_best_route(self, usual: LearnedLinkage, planner: Planner) -> LearnedLinkage:
+    def again(self, learned: LearnedLinkage) -> LearnedLinkage:
+        """Fit afresh, under this learner's options, to the pairs that another has compared."""
+        attempt = self._fit(learned.attempt.evidence.compared, Route())
+        return LearnedLinkage(routes.try_without_duplicates(attempt), learned.share_missed)
+
+    def _block_and_fit(self, planner: Planner, route: Route) -> LearnedLinkage:
+        """Alternate between fitting and adding rules for the matches that the fit misses."""
+        planner.start()
+        compared = self.engine.compare(planner.sampled_plan)
+        name_fields = whole_name(self.engine.schema) if route.is_broad else []
+        if self._rest_near_copies(planner, compared, name_fields):
+            planner.start()
+            compared = self.engine.compare(planner.sampled_plan)
+        attempt = self._fit(compared, route, _PILOT_ITERATIONS)
+        evidence = attempt.evidence
+        for round_number in range(_MOST_ROUNDS):
+            # The pilot has not converged, so the first round fits again even without new rules.
+            is_first = round_number == 0
+            if planner.revise(attempt, 0 if is_first else _worthwhile_share(attempt)):
+                evidence = self._evidence(self.engine.compare(planner.sampled_plan))
+            elif not is_first:
+                break
+            attempt = Attempt.run(evidence, attempt.training)
+            if attempt.fault:
+                break
+        return LearnedLinkage(attempt, planner.share_missed)
+
+    def _try_other_routes(self, usual: LearnedLinkage, planner: Planner) -> LearnedLinkage:
+        """The best of the usual fit and the others. Only the broad route blocks for itself."""
         if routes.may_be_too_narrow(usual.attempt):
-            broad = self._follow(planner, Route(broad=True))
+            broad = self._block_and_fit(planner, Route(is_broad=True))
             if routes.is_broad_better(usual.attempt, broad.attempt):
                 return broad
-        return usual._replace(attempt=routes.narrowed(routes.without_twins(usual.attempt)))
+        attempt = routes.try_second_start(usual.attempt)
+        return usual._replace(attempt=routes.try_narrow_routes(attempt))
+
+    def _rest_near_copies(
+        self, planner: Planner, compared: PlanPairs, name_fields: Sequence[int] = ()
+    ) -> bool:
+        """Let the surplus of near copies rest, and return whether that changed the plan."""
+        return not all(self.unique) and planner.rest(near_copies(compared, name_fields))
 
     def _evidence(self, compared: PlanPairs) -> Evidence:
         frequencies = read_frequencies(
@@ -122,40 +180,24 @@ class Learner:
         )
         return Evidence(compared, frequencies)
 
-    def _start(self, table: PairTable, route: Route) -> Training:
-        if self._carried is not None:
-            return Training.start(CarriedMixture(self._carried, table), table, self.unique)
-        _refuse_unidentified(table)
-        return Training.start(LearnedMixture(table, route), table, self.unique)
-
-    def _follow(self, planner: Planner, route: Route) -> LearnedLinkage:
-        planner.start()
-        compared = self.engine.compare(planner.sampled_plan)
-        names = whole_name(self.engine.schema) if route.broad else []
-        if not all(self.unique) and planner.rest(near_copies(compared, names)):
-            planner.start()
-            compared = self.engine.compare(planner.sampled_plan)
-        evidence = self._evidence(compared)
-        attempt = Attempt.run(evidence, self._start(evidence.table, route), _SKETCH_ITERATIONS)
-        for round_number in range(_MOST_ROUNDS):
-            tolerated = max(_WORTHWHILE * 2 * (1 - attempt.decisiveness), _LEAST_RECOVERED)
-            if planner.revise(attempt, tolerated if round_number else 0):
-                evidence = self._evidence(self.engine.compare(planner.sampled_plan))
-            elif round_number:
-                break
-            attempt = Attempt.run(evidence, attempt.training)
-            if attempt.fault:
-                break
-        return LearnedLinkage(attempt, planner.share_missed)
-
-    def again(self, learned: LearnedLinkage) -> LearnedLinkage:
-        """A fit with these options to pairs that were compared for another."""
-        evidence = self._evidence(learned.attempt.evidence.compared)
-        attempt = Attempt.run(evidence, self._start(evidence.table, Route()))
-        return LearnedLinkage(routes.without_doubtful_duplicates(attempt), learned.share_missed)
+    def _fit(
+        self, compared: PlanPairs, route: Route, most_iterations: int = MOST_ITERATIONS
+    ) -> Attempt:
+        """Run EM from its start: the carried fit if there is one, or else the default model."""
+        evidence, table = self._evidence(compared), compared.table
+        mixture: PairMixture
+        if self._carried_fit is not None:
+            mixture = CarriedMixture(self._carried_fit, table)
+        else:
+            _refuse_unidentified(table)
+            mixture = LearnedMixture(table, route)
+        return Attempt.run(evidence, Training.start(mixture, table, self.unique), most_iterations)
 
     def with_formula(self, default: LearnedLinkage, formula: str) -> LearnedLinkage:
-        """Fit a formula, starting from the matches that the default model found."""
+        """Fit a formula, starting from the matches that the default model found.
+
+        If EM then goes wrong, the formula is left as it fits those matches, with a warning.
+        """
         evidence, training = default.attempt.evidence, default.attempt.training
         if not isinstance(training.mixture, LearnedMixture):
             raise DataError("A saved model is not refitted, so formula= cannot go with model=.")
@@ -164,10 +206,10 @@ class Learner:
         )
         start = replace(training, mixture=mixture)
         attempt = Attempt.run(evidence, deepcopy(start))
-        fault = attempt.fault or _outgrowth(attempt, default.attempt)
+        fault = attempt.fault or _overgrowth_fault(attempt, default.attempt)
         if not fault or default.attempt.fault:
             return default._replace(attempt=attempt)
-        two_step = Attempt(evidence, start, start.outcome(evidence))
+        two_step = Attempt(evidence, start, start.current_state(evidence))
         remark = Remark(
             f"Under this formula {fault}. It was fitted instead to the default model's matches, "
             f"and {two_step.link_count:,} pairs are linked where that model links "
@@ -180,19 +222,18 @@ class Learner:
     def with_labels(
         self, learned: LearnedLinkage, left: Array, right: Array, is_match: Array
     ) -> LearnedLinkage:
-        """Fit again, knowing whether the pairs with these keys are matches."""
+        """Fit again, knowing whether the pairs with these left and right keys are matches."""
         attempt, evidence = learned.attempt, learned.attempt.evidence
         if not len(left) or not attempt.learns_m:
             return learned
-        numbers, reviewed = evidence.table.numbers, []
+        # Two records that could never be paired are not among the non-matches that the fit counts.
         left_sources = sources_of(self.engine, left)
         is_paired = left_sources != sources_of(self.engine, right)
         is_paired |= np.take(attempt.schema.pairing.within, left_sources)
-        for chosen in (~is_match & is_paired, is_match):
-            patterns = evidence.compared.map_listed(_patterns, left[chosen], right[chosen])
-            # A link that only other links imply may have a pattern that the fit does not count.
-            places = places_in(numbers, np.concatenate([numbers[:0], *patterns]))
-            reviewed.append(np.bincount(places[places >= 0], minlength=len(numbers)))
+        reviewed = [
+            _count_by_pattern(evidence.compared, left[selected], right[selected])
+            for selected in (~is_match & is_paired, is_match)
+        ]
         training = replace(deepcopy(attempt.training), reviewed=np.array(reviewed, dtype=float))
         remark = Remark(f"The decisions on {len(left):,} reviewed pairs were part of the fit.")
         return LearnedLinkage(
@@ -200,17 +241,24 @@ class Learner:
         )
 
     def finish(self, learned: LearnedLinkage, rules: Sequence[BlockingRule] | None) -> LinkageModel:
-        """The model of a fit that passes its checks, with a warning for whatever deserves one."""
+        """Accept a fit and issue its warnings, or raise EstimationError if it has a fault.
+
+        ``rules`` are the blocking rules that the user gave, which are saved with the model.
+        """
         attempt, table = learned.attempt, learned.attempt.evidence.table
         if attempt.fault:
             raise EstimationError(
                 f"No sound fit was found: {attempt.fault}. Check that each column holds what its "
                 "kind says, leave out any that are useless, or compare more that tell people apart."
             )
-        idle = [name for j, name in enumerate(attempt.schema.names) if j not in table.used]
-        warn_of_ignored(idle, remaining=len(table.used))
-        found = [*self._on_saved_fit(), *learned.remarks, *remarks(attempt, self.unique)]
-        for text, category in found:
+        idle_names = [name for j, name in enumerate(attempt.schema.names) if table.is_idle[j]]
+        warn_of_ignored(idle_names, remaining=len(table.used_fields))
+        remarks = [
+            *self._remarks_on_saved_fit(),
+            *learned.remarks,
+            *remarks_on_fit(attempt, self.unique),
+        ]
+        for text, category in remarks:
             if category is not None:
                 warn(text, category)
         if not attempt.has_matches and not table.is_batch:
@@ -218,42 +266,56 @@ class Learner:
                 "No pair of records is likely to be a match, so there are no links.",
                 NoSecondClassWarning,
             )
+        register_fit = self.saved if table.is_batch else None
         return LinkageModel(
-            attempt,
-            rules,
-            found,
-            learned.share_missed,
-            self.source_files,
-            self.saved if table.is_batch else None,
+            attempt, rules, remarks, learned.share_missed, self.source_files, register_fit
         )
 
-    def _on_saved_fit(self) -> list[Remark]:
+    def _remarks_on_saved_fit(self) -> list[Remark]:
         if self.saved is None:
             return []
-        if self._carried is None:
+        if self._carried_fit is None:
             return [Remark("The earlier fit had found no matches, so m and u were learned afresh.")]
         return [Remark("m and u are fixed at those of an earlier fit. Only shares were learned.")]
 
 
-def _patterns(batch: Batch) -> Array:
+def _worthwhile_share(attempt: Attempt) -> float:
+    """The share of the matches that further rules must recover to be worth another round."""
+    # False and missed links together come to about this share of the matches.
+    error_share = 2 * (1 - attempt.decisiveness)
+    return max(_WORTHWHILE_SHARE_OF_ERRORS * error_share, _WORTHWHILE_SHARE_OF_MATCHES)
+
+
+def _count_by_pattern(compared: PlanPairs, left: Array, right: Array) -> Array:
+    """How many of the pairs with these keys have each of the table's patterns."""
+    numbers = compared.table.numbers
+    pair_patterns = np.concatenate([numbers[:0], *compared.map_listed(_pair_patterns, left, right)])
+    # A link that only other links imply may have a pattern that the fit does not count.
+    places = places_in(numbers, pair_patterns)
+    return np.bincount(places[places >= 0], minlength=len(numbers))
+
+
+def _pair_patterns(batch: Batch) -> Array:
     return batch.patterns[batch.places]
 
 
-def _outgrowth(attempt: Attempt, default: Attempt) -> str | None:
-    """The fault of a class of matches that is mostly the default model's non-matches."""
-    found, usual = (fit.outcome.expected[-1].sum() for fit in (attempt, default))
-    if found <= 2 * usual + FEW_MATCHES:
+def _overgrowth_fault(attempt: Attempt, default: Attempt) -> str | None:
+    """The fault of a class of matches that consists mostly of the default model's non-matches."""
+    most_matches = _MOST_GROWTH_OF_MATCHES * default.outcome.weighted_matches + FEW_MATCHES
+    if attempt.outcome.weighted_matches <= most_matches:
         return None
     return "most of the pairs that it takes for matches are explained by dependence among others"
 
 
 def _refuse_unidentified(table: PairTable) -> None:
-    sizes = [table.patterns.sizes[j] for j in table.used]
+    """Raise an error if even two classes with independent fields have too many parameters."""
+    sizes = [table.patterns.sizes[j] for j in table.used_fields]
     if not sizes:
+        # With no field remaining, this raises the error that says so.
         warn_of_ignored([], remaining=0)
-    parameters, cells = 2 * (sum(sizes) - len(sizes)) + 1, math.prod(sizes) - 1
-    if parameters > cells:
+    parameters, free_cells = 2 * (sum(sizes) - len(sizes)) + 1, math.prod(sizes) - 1
+    if parameters > free_cells:
         raise IdentificationError(
             f"The model has at least {parameters} parameters, but a table of these {len(sizes)} "
-            f"fields can identify at most {cells}. Compare more fields."
+            f"fields can identify at most {free_cells}. Compare more fields."
         )

@@ -24,36 +24,40 @@ class Frequencies(NamedTuple):
 
     Attributes
     ----------
-    typical : float
-        The sum of squared counts over the sum of counts: how common an agreeing value usually is.
-    least : float
+    typical_count : float
+        The mean count of a value on which two strangers agree: the sum of the squared counts over
+        the sum of the counts.
+    least_count : float
         The smallest count that an agreeing value can have.
-    values, counts
-        An outside table. Without one, the records' own counts are used.
+    outside_values, outside_counts : arrays, optional
+        An outside table. Without one, the values' counts among the records are used.
     """
 
-    typical: float
-    least: float
-    values: Text | None = None
-    counts: Array | None = None
+    typical_count: float
+    least_count: float
+    outside_values: Text | None = None
+    outside_counts: Array | None = None
 
     @classmethod
     def of_records(cls, values_by_count: Array) -> "Frequencies":
-        """From how many values are had by no record, by one, by two and so on."""
+        """The records' frequencies, given how many values occur never, once, twice and so on."""
         counts = np.flatnonzero(values_by_count)
-        records, shared = counts * values_by_count[counts].astype(float), counts[counts > 1]
-        typical = records @ counts / records.sum() if records.any() else 1.0
-        return cls(float(typical), float(shared[0]) if len(shared) else 1.0)
+        records_by_count = counts * values_by_count[counts].astype(float)
+        total = records_by_count.sum()
+        typical_count = records_by_count @ counts / total if total else 1.0
+        shared_counts = counts[counts > 1]
+        return cls(float(typical_count), float(shared_counts[0]) if len(shared_counts) else 1.0)
 
     def log_relative(self, values: Text, counts: Array) -> Array:
-        """The log of p(value) over the sum of p squared, given the values' counts.
+        """The log of each value's count over the typical count.
 
-        A value that an outside table lacks is as rare as its rarest.
+        The ``counts`` among the records are used unless there is an outside table. A value that
+        the table lacks is as rare as its rarest.
         """
-        if self.values is not None and self.counts is not None:
-            places = pc.index_in(values, self.values).fill_null(len(self.values))
-            counts = np.append(self.counts, self.least)[np.asarray(places)]
-        return np.log(np.maximum(counts, self.least) / self.typical)
+        if self.outside_values is not None and self.outside_counts is not None:
+            places = pc.index_in(values, self.outside_values).fill_null(len(self.outside_values))
+            counts = np.append(self.outside_counts, self.least_count)[np.asarray(places)]
+        return np.log(np.maximum(counts, self.least_count) / self.typical_count)
 
 
 def count_values(records: Records, schema: Schema, is_active: Array) -> dict[str, Array]:
@@ -68,39 +72,63 @@ def count_values(records: Records, schema: Schema, is_active: Array) -> dict[str
 
 
 def read_frequencies(
-    given: Any, schema: Schema, of_records: Callable[[str], Frequencies]
+    term_frequency: Any, schema: Schema, record_frequencies: Callable[[str], Frequencies]
 ) -> dict[str, Frequencies]:
-    """The frequencies that ``term_frequency=`` asks for, by field."""
-    if isinstance(given, bool):
-        given = schema.names if given else []
-    if isinstance(given, str) or not isinstance(given, Mapping | Sequence):
-        raise DataError("term_frequency= takes True, False, a list of fields, or tables by field.")
-    if isinstance(given, Mapping):
-        tables = dict.fromkeys(schema.names, True) | dict(given)
+    """The frequencies that ``term_frequency=`` asks for, by the name of their field.
+
+    ``record_frequencies`` gives a field's frequencies among the records. A field without a level
+    for exact agreement gets none.
+    """
+    frequencies = {}
+    for name, table in _tables_by_field(term_frequency, schema).items():
+        if table is False or not schema.comparisons[schema.names.index(name)].has_exact:
+            continue
+        if table is True:
+            frequencies[name] = record_frequencies(name)
+        else:
+            frequencies[name] = _read_outside_table(table, name, schema.columns[name])
+    return frequencies
+
+
+def _tables_by_field(term_frequency: Any, schema: Schema) -> dict[str, Any]:
+    """By field, an outside table, True for the records' counts, or False for no adjustment."""
+    if isinstance(term_frequency, bool):
+        tables = dict.fromkeys(schema.names, term_frequency)
+    elif isinstance(term_frequency, Mapping):
+        tables = dict.fromkeys(schema.names, True) | dict(term_frequency)
+    elif isinstance(term_frequency, Sequence) and not isinstance(term_frequency, str):
+        tables = dict.fromkeys(term_frequency, True)
     else:
-        tables = dict.fromkeys(given, True)
+        raise DataError("term_frequency= takes True, False, a list of fields, or tables by field.")
     for name in tables:
         check_choice("term_frequency", name, schema.names)
-    return {
-        name: of_records(name) if table is True else _outside(table, name, schema.columns[name])
-        for name, table in tables.items()
-        if table is not False and schema.comparisons[schema.names.index(name)].has_exact
-    }
+    return tables
 
 
-def _outside(table: Any, name: str, column: Column) -> Frequencies:
-    """From counts or shares by value. The values are cleaned as the column's are."""
-    counts = pd.to_numeric(pd.Series(table), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+def _read_outside_table(table: Any, name: str, column: Column) -> Frequencies:
+    """Frequencies from counts or shares by value. Values that are alike once cleaned are added."""
+    by_value = pd.Series(table)
+    counts = pd.to_numeric(by_value, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     if not len(counts) or not (np.isfinite(counts) & (counts > 0)).all():
         raise DataError(f"The frequency table of {name!r} needs a positive number for each value.")
-    # A name is cleaned as a column of such names would be, whatever the files hold.
-    first = next((reading.cells[0] for reading in column.readings if reading.cells), Cell(name))
-    part = {"surname": ("surname", "surname"), "": ()}.get(first.part, ("given", "given"))
-    reading = replace(
-        column.readings[0], cells=(Cell(name, *part),), how="first", style=DateStyle()
-    )
-    file = RawFile.of(pd.DataFrame({name: pd.Series(table).index}), Source("the table", (name,)))
-    raw = file.cleaned(replace(column, readings=(reading,)), 0)
-    encoded = raw.values.take(raw.codes).dictionary_encode()
+    file = RawFile.of(pd.DataFrame({name: by_value.index}), Source("the table", (name,)))
+    cleaned = file.cleaned(_as_plain_column(column, name), 0)
+    encoded = cleaned.values.take(cleaned.codes).dictionary_encode()
     counts = np.bincount(np.asarray(encoded.indices), counts)
     return Frequencies(counts @ counts / counts.sum(), counts.min(), encoded.dictionary, counts)
+
+
+def _as_plain_column(column: Column, header: str) -> Column:
+    """The column as it is read from a table that holds just its values, under this header.
+
+    The files may hold a surname as part of a full name, but a table of surnames holds it alone.
+    """
+    name_part = next((reading.cells[0].part for reading in column.readings if reading.cells), "")
+    if not name_part:
+        cell = Cell(header)
+    elif name_part == "surname":
+        cell = Cell(header, "surname", "surname")
+    else:
+        cell = Cell(header, "given", "given")
+    reading = replace(column.readings[0], cells=(cell,), how="first", style=DateStyle())
+    return replace(column, readings=(reading,))

@@ -1,4 +1,8 @@
-"""Pairs as the user sees them: with ids, scores and probabilities."""
+"""Pairs as the user sees them: with ids, scores in bits and probabilities.
+
+Nothing is fitted or decided here. A judge reports what a finished fit and its decision say of any
+pair, for the tables of the results, for review samples and for explanations.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -16,13 +20,14 @@ from lcformula.patterns.fields import decode_patterns
 
 
 class Judge(NamedTuple):
-    """Scores any compared pairs, and says how probable they are."""
+    """Gives any compared pair its score under a fit, and its probability under the decision."""
 
     weigher: PairScorer
     decision: Decision
 
     @property
     def schema(self) -> Schema:
+        """The fields and files."""
         return self.weigher.schema
 
     def weigh(self, batch: Batch) -> tuple[Array, Array]:
@@ -31,34 +36,39 @@ class Judge(NamedTuple):
         return log_ratios / math.log(2), self.decision.probability(*batch.keys, log_ratios)
 
     def rows(self, batch: Batch, least: float) -> Any:
-        """An Arrow table of the pairs with at least this probability, with their levels."""
+        """An Arrow table of the pairs whose probability is ``least`` or more, with their levels."""
         bits, probability = self.weigh(batch)
-        batch, chosen = batch.take(probability >= least), probability >= least
+        is_shown = probability >= least
+        batch = batch.take(is_shown)
         codes = self.schema.levels_of(batch.patterns)[batch.places]
-        levels = decode_patterns(self.schema.fields, codes).items()
+        levels_by_field = decode_patterns(self.schema.fields, codes)
         return pa.table(
-            _ends(self.schema, batch)
-            | {"score": bits[chosen], "probability": probability[chosen]}
-            | {str(name): pa.array(found) for name, found in levels}
+            _id_columns(self.schema, batch)
+            | {"score": bits[is_shown], "probability": probability[is_shown]}
+            | {str(name): pa.array(levels) for name, levels in levels_by_field.items()}
         )
 
 
-def listed_rows(weigher: PairScorer, batch: Batch, probability: Array) -> Any:
-    """An Arrow table of pairs whose probabilities are known."""
-    bits = weigher.score(batch) / math.log(2)
-    return pa.table(_ends(weigher.schema, batch) | {"score": bits, "probability": probability})
+def listed_rows(scorer: PairScorer, batch: Batch, probability: Array) -> Any:
+    """An Arrow table of the ids and scores of pairs, and of their given probabilities."""
+    bits = scorer.score(batch) / math.log(2)
+    return pa.table(_id_columns(scorer.schema, batch) | {"score": bits, "probability": probability})
 
 
-def _ends(schema: Schema, batch: Batch) -> dict[str, Any]:
-    """The ids and any files of the pairs, with the earlier file and then the lesser id left."""
+def _id_columns(schema: Schema, batch: Batch) -> dict[str, Any]:
+    """The ids of the pairs' records, and their files if those have names.
+
+    The record of the earlier file is on the left, and within a file the one with the lesser id.
+    """
     records, left, right = batch.records, batch.left, batch.right
     if schema.pairing.between and not schema.has_file_names:
         return {"left_id": records.ids_of(left, 0), "right_id": records.ids_of(right, 1)}
     ids, sources = records.all_ids, records.sources
-    is_lesser = np.asarray(pc.less(ids.take(left), ids.take(right)))
-    is_in_order = np.where(sources[left] == sources[right], is_lesser, left < right)
-    ends, columns = np.where(is_in_order, [left, right], [right, left]), {}
-    for side, rows in zip(("left", "right"), ends, strict=True):
+    has_lesser_id = np.asarray(pc.less(ids.take(left), ids.take(right)))
+    is_in_order = np.where(sources[left] == sources[right], has_lesser_id, left < right)
+    left, right = np.where(is_in_order, [left, right], [right, left])
+    columns = {}
+    for side, rows in (("left", left), ("right", right)):
         if schema.has_file_names:
             columns[f"{side}_file"] = pa.array(schema.file_names).take(sources[rows])
         columns[f"{side}_id"] = ids.take(rows)

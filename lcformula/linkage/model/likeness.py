@@ -1,30 +1,53 @@
-"""How alike pairs are on one field, given the chance of each of its levels."""
+"""How alike pairs are on one field, given the chance of each of its levels.
+
+Levels run from plain disagreement at 0 up to the closest agreement.
+"""
 
 import numpy as np
 
 from lcformula._typing import Array
 
-# A field on which strangers agree more often than this, such as sex, cannot tell two people apart.
-TELLING = 0.05
+# A field is "telling" if strangers agree on it less often than this. One such as sex, on which they
+# agree more often, cannot tell two people apart.
+TELLING_AGREEMENT = 0.05
 # Pairs with a lift below this agree on a field hardly more than by chance.
-AT_CHANCE = 0.25
+CHANCE_LIFT = 0.25
+# Before any data are seen, matches are taken to agree exactly and partly in these shares. They only
+# give starting values and weak priors.
+_EXACT_SHARE, _PARTIAL_SHARE = 0.85, 0.15
+# A level says nothing unless this share of strangers fall short of it, or the lift would be noise.
+_LEAST_SHORTFALL = 0.1
 
 
-def typical_match(size: int) -> Array:
-    """Mostly exact, and otherwise the nearer the likelier."""
-    partial = np.arange(size - 1.0)
-    return np.append(0.15 * partial / max(partial.sum(), 1), 0.85 if size > 2 else 1)
+def typical_match(level_count: int) -> Array:
+    """The chance of each level for a typical match: mostly exact, and the nearer the likelier."""
+    closeness = np.arange(level_count - 1.0)
+    partial = _PARTIAL_SHARE * closeness / max(closeness.sum(), 1)
+    return np.append(partial, _EXACT_SHARE if level_count > 2 else 1)
 
 
-def upper_half(chances: Array) -> float:
-    return float(chances[(len(chances) + 1) // 2 :].sum())
+def upper_half_start(level_count: int) -> int:
+    """The lowest level of the upper half. The middle one of an odd number is in neither half."""
+    return (level_count + 1) // 2
 
 
-def lift(chances: Array, by_chance: Array, lowest: int = 1) -> float:
-    """How often pairs reach a level from ``lowest`` up, beyond chance: 0 is never, 1 always."""
-    short, short_by_chance = (
-        np.cumsum(chances)[lowest - 1 : -1],
-        np.cumsum(by_chance)[lowest - 1 : -1],
-    )
-    # A level that nearly all strangers reach says nothing.
-    return float((1 - short / short_by_chance)[short_by_chance > 0.1].max(initial=0))
+def upper_half_chance(chances: Array) -> float:
+    """The chance of reaching the upper half of the levels."""
+    return float(chances[upper_half_start(len(chances)) :].sum())
+
+
+def lift(chances: Array, stranger_chances: Array, lowest_level: int = 1) -> float:
+    """How much more often some pairs reach a level than strangers do: 0 is no more, 1 is always.
+
+    It is the share of the strangers' shortfall that these pairs make up, at whichever level from
+    ``lowest_level`` up that share is largest.
+    """
+    shortfall = np.cumsum(chances)[lowest_level - 1 : -1]
+    stranger_shortfall = np.cumsum(stranger_chances)[lowest_level - 1 : -1]
+    lifts = 1 - shortfall / stranger_shortfall
+    return float(lifts[stranger_shortfall > _LEAST_SHORTFALL].max(initial=0))
+
+
+def upper_half_lift(chances: Array, stranger_chances: Array) -> float:
+    """The :func:`lift` at the upper half of the levels, so that a faint likeness does not count."""
+    return lift(chances, stranger_chances, upper_half_start(len(chances)))

@@ -21,18 +21,26 @@ from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Name, Source
 
 # A field's entry may leave out the keys that have these values.
-_USUAL: dict[str, Any] = {"separators": "", "exact": True, "veto": "", "nicknames": []}
+_ENTRY_DEFAULTS: dict[str, Any] = {"separators": "", "exact": True, "veto": "", "nicknames": []}
+# A saved level may use these measures. The last three are computed outside the table of measures.
+_KNOWN_MEASURES = {*MEASURES, "crosswise", "holds", "function"}
 
 
 class SavedLinkage(NamedTuple):
-    """What a saved fit says of its linkage, for new files.
+    """What a saved fit says of its linkage, as it applies to new files.
 
     Attributes
     ----------
+    design : Blueprint
+        The comparisons, with their saved levels.
     rules : list of rules, optional
-        Those that the user gave.
+        The blocking rules that the user gave.
+    placeholders : bool or dict
+        What ``placeholders=`` was.
     steps : list of Step
-        Those that made its candidates, which missed about ``share_missed`` of the matches.
+        The steps of blocking that made the candidates.
+    share_missed : float
+        The share of the matches that those were expected to miss.
     """
 
     design: Blueprint
@@ -45,56 +53,98 @@ class SavedLinkage(NamedTuple):
 def describe_linkage(
     schema: Schema, rules: Sequence[BlockingRule] | None, steps: Sequence[Step], share_missed: float
 ) -> dict[str, Any]:
-    """Every level is spelled out, so that a later change to a kind cannot alter a saved model."""
+    """The ``linkage`` entry of a model file. The arguments are as in :class:`SavedLinkage`."""
 
-    def of_comparison(comparison: FieldComparison) -> dict[str, Any]:
-        column = schema.columns[comparison.name]
-        return {
-            "name": comparison.name,
-            "headers": [side[0] if len(side) == 1 else side for side in comparison.asked.headers],
-            "asked": comparison.asked.kind,
-            "kind": column.kind,
-            "separators": column.separators,
-            "nicknames": column.nicknames,
-            "label": comparison.label,
-            "role": comparison.role.value,
-            "swapped_with": list(comparison.columns[1:]),
-            "exact": comparison.has_exact,
-            "veto": comparison.veto,
-            "levels": [
-                {"name": name, "conditions": [condition._asdict() for condition in conditions]}
-                for name, conditions in comparison.partial
-            ],
-        }
-
-    def of_key(key: Key) -> dict[str, Any]:
-        headers = schema.columns[str(key.column)].headers
-        column = key.column if key.column in (*headers, *schema.names) else list(headers)
-        return {"key": type(key).__name__, **vars(key), "column": column}
+    def describe_rule(rule: BlockingRule) -> list[dict[str, Any]]:
+        return [_describe_key(schema, key) for key in rule]
 
     return {
-        "compare": list(map(of_comparison, schema.comparisons)),
-        "block": None if rules is None else [list(map(of_key, rule)) for rule in rules],
+        "compare": [_describe_comparison(schema, comparison) for comparison in schema.comparisons],
+        "block": None if rules is None else list(map(describe_rule, rules)),
         "steps": [
-            {"keys": list(map(of_key, step.rule)), "largest": int(step.largest)} for step in steps
+            {"keys": describe_rule(step.rule), "largest": int(step.largest)} for step in steps
         ],
         "share_missed": share_missed,
         "placeholders": dict(schema.sources[0].blanks) or schema.finds_placeholders,
     }
 
 
-def _fitted(entry: Mapping[str, Any]) -> FittedField:
+def _describe_comparison(schema: Schema, comparison: FieldComparison) -> dict[str, Any]:
+    """A field's entry. It spells out every level, so no later change to a kind can alter it."""
+    column = schema.columns[comparison.name]
+    return {
+        "name": comparison.name,
+        "headers": [side[0] if len(side) == 1 else side for side in comparison.asked.headers],
+        "asked": comparison.asked.kind,
+        "kind": column.kind,
+        "separators": column.separators,
+        "nicknames": column.nicknames,
+        "label": comparison.label,
+        "role": comparison.role.value,
+        "swapped_with": list(comparison.columns[1:]),
+        "exact": comparison.has_exact,
+        "veto": comparison.veto,
+        "levels": [
+            {"name": name, "conditions": [condition._asdict() for condition in conditions]}
+            for name, conditions in comparison.partial
+        ],
+    }
+
+
+def _describe_key(schema: Schema, key: Key) -> dict[str, Any]:
+    """A blocking key's entry. A column that only the schema names is given by its headers."""
+    headers = schema.columns[str(key.column)].headers
+    column = key.column if key.column in (*headers, *schema.names) else list(headers)
+    return {"key": type(key).__name__, **vars(key), "column": column}
+
+
+def read_linkage(
+    fit: Any, sources: Sequence[Source], compare: Mapping[Name, Any] | None
+) -> SavedLinkage:
+    """Read the ``linkage`` entry of a saved fit, for these files.
+
+    ``compare`` gives functions again, or other headers. Where it names a saved comparison's kind or
+    comparator, the saved levels hold.
+    """
+    linkage = fit.linkage
+
+    def read_key(key: str, column: Any, **options: Any) -> Key:
+        return KEYS[key](_name_in_files(column, sources), **options)
+
+    def read_rule(keys: Sequence[Mapping[str, Any]]) -> BlockingRule:
+        return tuple(read_key(**key) for key in keys)
+
+    try:
+        entries = [
+            _ENTRY_DEFAULTS | {"name": entry["headers"][0], "asked": entry["kind"]} | entry
+            for entry in linkage["compare"]
+        ]
+        fields = {entry["name"]: _read_field(entry) for entry in entries}
+        nicknames = {(formal, short) for entry in entries for formal, short in entry["nicknames"]}
+        rules = linkage["block"] and list(map(read_rule, linkage["block"]))
+        steps = [
+            Step(read_rule(step["keys"]), makes_candidates=True, largest=int(step["largest"]))
+            for step in linkage.get("steps", ())
+        ]
+    except (LookupError, TypeError, ValueError):
+        raise ModelFileError("The model's account of its comparisons is damaged.") from None
+    requests = read_requests(sources, compare) if compare else _saved_requests(entries, sources)
+    return SavedLinkage(
+        Blueprint(requests, tuple(sorted(nicknames)), None, fields, is_all_saved=not compare),
+        rules,
+        linkage.get("placeholders", True),
+        steps,
+        linkage.get("share_missed", 0.0),
+    )
+
+
+def _read_field(entry: Mapping[str, Any]) -> FittedField:
+    """A field from its entry. An unknown kind or measure raises ValueError."""
     levels = tuple(
-        Level(level["name"], tuple(Condition(**terms) for terms in level["conditions"]))
+        Level(level["name"], tuple(Condition(**condition) for condition in level["conditions"]))
         for level in entry["levels"]
     )
-    measures = {rule.measure for level in levels for rule in level.conditions}
-    if entry["kind"] not in (*CLEANERS, *DATED) or measures - {
-        *MEASURES,
-        "crosswise",
-        "holds",
-        "function",
-    }:
+    if entry["kind"] not in (*CLEANERS, *DATED) or _measures(entry) - _KNOWN_MEASURES:
         raise ValueError(entry["label"])
     return FittedField(
         entry["label"],
@@ -108,81 +158,63 @@ def _fitted(entry: Mapping[str, Any]) -> FittedField:
     )
 
 
-def _in_these_files(headers: Any, sources: Sequence[Source]) -> Name:
-    if isinstance(headers, str):
-        return headers
-    if sources[0].name:
-        # The side in a file's own place is tried first.
-        return tuple(_side_in(s, [*headers[n : n + 1], *headers]) for n, s in enumerate(sources))
-    return (
-        headers[0]
-        if len(sources) == 1 and isinstance(headers[0], str)
-        else (headers[0], headers[-1])[: len(sources)]
-    )
+def _measures(entry: Mapping[str, Any]) -> set[str]:
+    return {condition["measure"] for level in entry["levels"] for condition in level["conditions"]}
 
 
-def _side_in(source: Source, sides: Sequence[Any]) -> tuple[str, ...]:
-    """The headers of any saved file that this one has too, or else others of the same meaning."""
-    by_meaning = {meaning[0]: h for h in source.headers[::-1] if (meaning := meaning_of(h))}
-    wanted = [[side] if isinstance(side, str) else side for side in sides if side]
-    options = [[find_column(header, source.headers) for header in side] for side in wanted]
-    options += [[by_meaning.get((meaning_of(h) or [""])[0]) for h in side] for side in wanted]
-    return next((tuple(map(str, headers)) for headers in options if all(headers)), ())
+def _saved_requests(
+    entries: Sequence[Mapping[str, Any]], sources: Sequence[Source]
+) -> list[Request]:
+    """What ``compare=`` asked for. The fields of one full name come from a single request."""
+    requests = [_saved_request(entry, sources) for entry in entries]
+    return list({(asked.name, asked.headers): asked for asked in requests}.values())
 
 
-def _request(entry: Mapping[str, Any], sources: Sequence[Source]) -> Request:
-    """The levels of its comparator do not matter, since the saved ones replace them."""
-    if any(
-        rule["measure"] == "function" for level in entry["levels"] for rule in level["conditions"]
-    ):
+def _saved_request(entry: Mapping[str, Any], sources: Sequence[Source]) -> Request:
+    if "function" in _measures(entry):
         raise DataError(
             "A model file cannot hold a comparison function. Give the same compare= again."
         )
     if entry["asked"] == Conditions.kind:
-        texts = [level["name"] for level in entry["levels"]]
-        return request(entry["name"], Conditions(*texts[::-1]), sources)
-    how: Comparator = NumericDifference(1) if entry["asked"] == "number" else Kind(entry["asked"])
-    return request(_in_these_files(entry["headers"], sources), how, sources)
+        expressions = [level["name"] for level in entry["levels"]]
+        return request(entry["name"], Conditions(*expressions[::-1]), sources)
+    # The comparator's levels do not matter, since the saved ones replace them.
+    comparator: Comparator
+    comparator = NumericDifference(1) if entry["asked"] == "number" else Kind(entry["asked"])
+    return request(_name_in_files(entry["headers"], sources), comparator, sources)
 
 
-def read_linkage(
-    fit: Any, sources: Sequence[Source], compare: Mapping[Name, Any] | None
-) -> SavedLinkage:
-    """What a saved fit says, for these files.
+def _name_in_files(saved_headers: Any, sources: Sequence[Source]) -> Name:
+    """A saved column's name for these files, which need not be as many as the saved ones.
 
-    ``compare`` gives functions again, or other headers. Where it names a saved comparison's kind or
-    comparator, the saved levels hold.
+    ``saved_headers`` is one name for all files, or has the header or headers of each saved file.
     """
-
-    def as_key(key: str, column: Any, **options: Any) -> Key:
-        return KEYS[key](_in_these_files(column, sources), **options)
-
-    try:
-        entries = [
-            _USUAL | {"name": entry["headers"][0], "asked": entry["kind"]} | entry
-            for entry in fit.linkage["compare"]
-        ]
-        fitted = {entry["name"]: _fitted(entry) for entry in entries}
-        nicknames = {(formal, short) for entry in entries for formal, short in entry["nicknames"]}
-        rules = fit.linkage["block"] and [
-            tuple(as_key(**key) for key in rule) for rule in fit.linkage["block"]
-        ]
-        steps = [
-            Step(tuple(as_key(**key) for key in step["keys"]), True, int(step["largest"]))
-            for step in fit.linkage.get("steps", ())
-        ]
-    except (LookupError, TypeError, ValueError):
-        raise ModelFileError("The model's account of its comparisons is damaged.") from None
-    if compare:
-        requests = read_requests(sources, compare)
-    else:
-        # The fields of one full name share a request.
-        requests = list(
-            {(r.name, r.headers): r for r in (_request(e, sources) for e in entries)}.values()
+    if isinstance(saved_headers, str):
+        return saved_headers
+    if sources[0].name:
+        # Each named file first tries the headers of the saved file that stood in its place.
+        return tuple(
+            _headers_in(source, [*saved_headers[i : i + 1], *saved_headers])
+            for i, source in enumerate(sources)
         )
-    design = Blueprint(requests, tuple(sorted(nicknames)), None, fitted, is_all_saved=not compare)
-    placeholders, missed = (
-        fit.linkage.get("placeholders", True),
-        fit.linkage.get("share_missed", 0.0),
-    )
-    return SavedLinkage(design, rules, placeholders, steps, missed)
+    first, last = saved_headers[0], saved_headers[-1]
+    if len(sources) > 1:
+        return first, last
+    return first if isinstance(first, str) else (first,)
+
+
+def _headers_in(source: Source, saved_headers: Sequence[Any]) -> tuple[str, ...]:
+    """The headers of the first saved file that this one has too, or else some of the same meaning.
+
+    There are none if the file lacks the column.
+    """
+    by_meaning = {_meaning(header): header for header in source.headers[::-1] if _meaning(header)}
+    sides = [[side] if isinstance(side, str) else side for side in saved_headers if side]
+    options = [[find_column(header, source.headers) for header in side] for side in sides]
+    options += [[by_meaning.get(_meaning(header)) for header in side] for side in sides]
+    return next((tuple(map(str, headers)) for headers in options if all(headers)), ())
+
+
+def _meaning(header: str) -> str | None:
+    recognised = meaning_of(header)
+    return recognised[0] if recognised else None

@@ -2,111 +2,28 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, reduce
-from itertools import combinations
-from typing import Any, NamedTuple
+from functools import reduce
 
 import numpy as np
-from scipy import sparse
-from scipy.special import xlogy
 
 from lcformula._typing import Array
 from lcformula.components.cells import TINY
-from lcformula.components.loglinear import grid_points
-from lcformula.patterns.distinct import distinct_rows
+from lcformula.linkage.model.pattern_rows import Edge, FieldGroup, GroupCells, PatternRows
+from lcformula.linkage.model.safeguards import TINY_COUNT
 
-Edge = tuple[int, int]
-FieldGroup = tuple[int, ...]
 Strengths = Mapping[Edge, float]
 
-# Joined fields are summed over on a grid of all their levels, so a group must stay small.
-_GROUP_CELLS = 4096
-# With subclasses, which have their own, the interactions then stay within the limit on parameters.
+# Blanks are summed out on a grid of all of a group's levels, whose size sets an iteration's cost.
+_MOST_GRID_POINTS = 4096
+# A forest has at most this many coefficients of interactions. Those of all the components then stay
+# within the limit on a model's parameters.
 _MOST_INTERACTIONS = 300
-# So many imaginary independent pairs keep every cell of an interaction above zero.
+# This many imaginary pairs with independent fields keep every cell of an interaction above zero.
 _INDEPENDENT_PAIRS = 8.0
-
-
-class _Cells(NamedTuple):
-    """A group's distinct patterns, the one that each row has, and the grid points within each."""
-
-    of_row: Array
-    points: Any
-    is_blank: Array
-
-
-class PatternRows:
-    """Rows of level codes, ready for distributions to be evaluated on them again and again.
-
-    They ``are_pairs`` that were compared, or else rows that ask for margins. Where pairs come
-    from several pairs of files, ``strata`` says from which.
-    """
-
-    def __init__(
-        self,
-        codes: Array,
-        sizes: Sequence[int],
-        are_pairs: bool = False,
-        strata: Array | None = None,
-    ):
-        self.codes, self.sizes, self.are_pairs, self.strata = codes, list(sizes), are_pairs, strata
-        self._cells: dict[FieldGroup, _Cells] = {}
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def cells(self, group: FieldGroup) -> _Cells:
-        if group not in self._cells:
-            first, of_row = distinct_rows(self.codes.T[list(group)], len(self))
-            cells, shape = self.codes[first][:, group], tuple(self.sizes[j] for j in group)
-            points, owners = grid_points(shape, cells)
-            entries = np.ones(len(points)), (owners, points)
-            within = sparse.csr_array(entries, (len(cells), math.prod(shape)))
-            self._cells[group] = _Cells(of_row, within, cells.max(axis=1) < 0)
-        return self._cells[group]
-
-    @cached_property
-    def agrees(self) -> Array:
-        """Whether each row is at the top level of each field."""
-        return self.codes == np.array(self.sizes) - 1
-
-    @cached_property
-    def in_upper_half(self) -> Array:
-        """Whether each row is in the upper half of each field's levels."""
-        return self.codes >= (np.array(self.sizes) + 1) // 2
-
-    @cached_property
-    def _indicators(self) -> Array:
-        return np.vstack(
-            [
-                codes == np.arange(size)[:, None]
-                for codes, size in zip(self.codes.T, self.sizes, strict=True)
-            ]
-        ).astype(float)
-
-    def margins(self, counts: Array) -> list[Array]:
-        """The counts at each level of each field."""
-        return np.split(self._indicators @ counts, np.cumsum(self.sizes)[:-1])
-
-    def associations(self, counts: Array, pairs_each: float) -> dict[Edge, float]:
-        """For the pairs of fields that are dependent by the BIC, how strongly, from 0 to 1.
-
-        The strength is their mutual information over the smaller of their entropies. Each count
-        may stand for a ``pairs_each``-th of a pair that was really compared.
-        """
-        crossed = (self._indicators * counts) @ self._indicators.T
-        starts, found = np.cumsum([0, *self.sizes]), {}
-        for a, b in combinations(range(len(self.sizes)), 2):
-            table = crossed[starts[a] : starts[a + 1], starts[b] : starts[b + 1]]
-            rows, columns, total = table.sum(axis=1), table.sum(axis=0), table.sum()
-            if total < 1:
-                continue
-            entropies = [-xlogy(part, part / total).sum() for part in (rows, columns, table)]
-            information = entropies[0] + entropies[1] - entropies[2]
-            freedom = ((rows > 0.5).sum() - 1) * ((columns > 0.5).sum() - 1)
-            if freedom > 0 and information > pairs_each * freedom * math.log(max(total, 8)) / 2:
-                found[a, b] = information / min(entropies[:2])
-        return found
+# Blanks are filled in from the grids themselves, so new grids take a few steps to settle.
+_STEPS_FOR_NEW_GRIDS = 4
+# A count is divided by a cell's probability plus this, so that the ratio cannot overflow.
+_LEAST_CELL_PROBABILITY = 1e-200
 
 
 def strongest_forest(
@@ -114,33 +31,34 @@ def strongest_forest(
     sizes: Sequence[int],
     allows: Callable[[Edge, frozenset[int]], bool] = lambda edge, group: True,
 ) -> frozenset[Edge]:
-    """Chow and Liu's tree, less the edges that are not allowed or would make it too large.
+    """The edges of Chow and Liu's tree, less those that are not allowed or make it too large.
 
-    ``allows`` is given an edge, and the group of fields that it would make.
+    ``sizes`` has the number of levels of each field. ``allows`` is given an edge, and the group of
+    fields that the edge would make.
     """
-    groups = {j: frozenset([j]) for j in range(len(sizes))}
+    group_of = {j: frozenset([j]) for j in range(len(sizes))}
     edges, interactions = set(), 0
     for a, b in sorted(strengths, key=lambda edge: -strengths[edge]):
-        joined, added = groups[a] | groups[b], (sizes[a] - 1) * (sizes[b] - 1)
-        fits = math.prod(sizes[j] for j in joined) <= _GROUP_CELLS
-        if (
-            b not in groups[a]
-            and allows((a, b), joined)
-            and fits
-            and interactions + added <= _MOST_INTERACTIONS
-        ):
-            groups |= dict.fromkeys(joined, joined)
+        group, new_interactions = group_of[a] | group_of[b], (sizes[a] - 1) * (sizes[b] - 1)
+        makes_loop = b in group_of[a]
+        is_too_large = (
+            math.prod(sizes[j] for j in group) > _MOST_GRID_POINTS
+            or interactions + new_interactions > _MOST_INTERACTIONS
+        )
+        if not makes_loop and not is_too_large and allows((a, b), group):
+            group_of |= dict.fromkeys(group, group)
             edges.add((a, b))
-            interactions += added
+            interactions += new_interactions
     return frozenset(edges)
 
 
-def connected_groups(edges: frozenset[Edge], fields: int) -> list[FieldGroup]:
-    groups: dict[int, FieldGroup] = {j: (j,) for j in range(fields)}
+def connected_groups(edges: frozenset[Edge], field_count: int) -> list[FieldGroup]:
+    """The groups of fields that these edges connect, sorted. Any other field is a group of one."""
+    group_of: dict[int, FieldGroup] = {j: (j,) for j in range(field_count)}
     for a, b in edges:
-        joined = tuple(sorted({*groups[a], *groups[b]}))
-        groups |= dict.fromkeys(joined, joined)
-    return sorted(set(groups.values()))
+        group = tuple(sorted({*group_of[a], *group_of[b]}))
+        group_of |= dict.fromkeys(group, group)
+    return sorted(set(group_of.values()))
 
 
 def _outer(vectors: Sequence[Array]) -> Array:
@@ -148,28 +66,39 @@ def _outer(vectors: Sequence[Array]) -> Array:
 
 
 def _margin(grid: Array, *axes: int) -> Array:
+    """The sum over all axes but these, in a shape that broadcasts against the grid."""
     return grid.sum(axis=tuple(set(range(grid.ndim)) - set(axes)), keepdims=True)
 
 
 class Forest:
-    """A distribution over some fields.
+    """A distribution of levels in which groups of fields are independent, and each is a tree.
 
     Parameters
     ----------
     start : dict
-        By field, the probability of each level. A level with none never gets any.
+        By field, the starting probability of each level.
     prior : dict
-        By field, imaginary pairs at each level.
+        By field, the imaginary pairs at each level. A level that has none of these, and no starting
+        probability, is ruled out for good.
+
+    Attributes
+    ----------
+    edges : frozenset of Edge
+        The pairs of fields that interact. There are none at first.
+    grids : dict
+        By group, the joint probabilities of its levels, with an axis for each field.
     """
 
     def __init__(self, start: Mapping[int, Array], prior: Mapping[int, Array]):
         self.prior, self.edges = prior, frozenset[Edge]()
         self.grids: dict[FieldGroup, Array] = {(j,): chances for j, chances in start.items()}
-        self._is_reshaped = False
-        self._by_stratum: dict[FieldGroup, Array] = {}
+        self._has_new_grids = False
+        # Each of these is a (grid points, strata) array.
+        self._stratum_grids: dict[FieldGroup, Array] = {}
 
     @property
     def margins(self) -> dict[int, Array]:
+        """By field, the probability of each level."""
         return {
             j: _margin(grid, axis).ravel()
             for group, grid in self.grids.items()
@@ -177,7 +106,10 @@ class Forest:
         }
 
     def reshape(self, groups: Sequence[FieldGroup], edges: frozenset[Edge]) -> bool:
-        """Cover these groups of fields, with their edges. Return whether that changes anything."""
+        """Take on these groups and the edges within them, and return whether anything changed.
+
+        A new group starts with its fields independent.
+        """
         edges = frozenset(edge for edge in edges if any(edge[0] in group for group in groups))
         if edges == self.edges and set(groups) == set(self.grids):
             return False
@@ -186,66 +118,77 @@ class Forest:
             group: self.grids[group] if group in self.grids else _outer([margins[j] for j in group])
             for group in groups
         }
-        self.edges, self._is_reshaped = edges, True
+        self.edges, self._has_new_grids = edges, True
         return True
 
     def log_chances(self, patterns: PatternRows) -> dict[FieldGroup, Array]:
-        """Each group's part of the log probability of each pattern."""
-        found = {}
+        """By group, its term of the log probability of each pattern."""
+        terms = {}
         for group, grid in self.grids.items():
             cells = patterns.cells(group)
-            if patterns.strata is not None and group in self._by_stratum:
-                logs = np.log(cells.points @ self._by_stratum[group] + TINY)
-                found[group] = logs[cells.of_row, patterns.strata]
+            if patterns.strata is not None and group in self._stratum_grids:
+                by_cell = np.log(cells.grid_points @ self._stratum_grids[group] + TINY)
+                terms[group] = by_cell[cells.cell_of_row, patterns.strata]
             else:
-                found[group] = np.log(cells.points @ grid.ravel() + TINY)[cells.of_row]
-        return found
+                terms[group] = np.log(cells.grid_points @ grid.ravel() + TINY)[cells.cell_of_row]
+        return terms
 
     def update(self, patterns: PatternRows, counts: Array, discount: float = 0) -> None:
-        """A step of EM, in which ``discount`` pairs at each level are not counted."""
-        # Blanks are filled in from the grids, so new grids take a few steps.
-        for _ in range(4 if self._is_reshaped else 1):
+        """Take an M-step toward the patterns' counts, less ``discount`` pairs at each level."""
+        for _ in range(_STEPS_FOR_NEW_GRIDS if self._has_new_grids else 1):
             for group in self.grids:
                 cells = patterns.cells(group)
-                by_cell = np.bincount(cells.of_row, counts)
-                self.grids[group] = self._updated(group, cells, by_cell, discount)
-        self._is_reshaped = False
+                cell_counts = np.bincount(cells.cell_of_row, counts)
+                self.grids[group] = self._fitted_grid(group, cells, cell_counts, discount)
+        self._has_new_grids = False
 
-    def specialise(self, patterns: PatternRows, counts: Array, strata: int, pooled: float) -> None:
-        """Give each stratum its own probabilities, as if it also had so many ``pooled`` pairs."""
+    def update_strata(
+        self, patterns: PatternRows, counts: Array, stratum_count: int, pooled_pairs: float
+    ) -> None:
+        """Fit each stratum separately, as if it also had ``pooled_pairs`` pairs of all strata."""
         assert patterns.strata is not None
-        self._by_stratum = {}
+        self._stratum_grids = {}
         for group in self.grids:
             cells = patterns.cells(group)
-            shape = strata, len(cells.is_blank)
-            places = np.ravel_multi_index((patterns.strata, cells.of_row), shape)
-            own = np.bincount(places, counts, math.prod(shape)).reshape(shape) * ~cells.is_blank
-            mixed = own + own.sum(axis=0) * pooled / (own.sum() + 1e-9)
+            shape = stratum_count, len(cells.is_blank)
+            places = np.ravel_multi_index((patterns.strata, cells.cell_of_row), shape)
+            observed = np.bincount(places, counts, math.prod(shape)).reshape(shape)
+            observed = observed * ~cells.is_blank
+            shrunk = observed + observed.sum(axis=0) * pooled_pairs / (observed.sum() + TINY_COUNT)
             # At the size of all strata together, the prior weighs no more here than it does there.
-            mixed *= own.sum() / (mixed.sum(axis=1, keepdims=True) + 1e-9)
-            grids = [self._updated(group, cells, by_cell, 0).ravel() for by_cell in mixed]
-            self._by_stratum[group] = np.column_stack(grids)
+            shrunk *= observed.sum() / (shrunk.sum(axis=1, keepdims=True) + TINY_COUNT)
+            grids = [self._fitted_grid(group, cells, row, discount=0).ravel() for row in shrunk]
+            self._stratum_grids[group] = np.column_stack(grids)
 
-    def _updated(self, group: FieldGroup, cells: _Cells, by_cell: Array, discount: float) -> Array:
+    def _fitted_grid(
+        self, group: FieldGroup, cells: GroupCells, cell_counts: Array, discount: float
+    ) -> Array:
+        """A group's probabilities after one step of EM on the counts of its cells."""
+        # A cell with blanks spreads its count over its grid points, by their present probabilities.
         grid = self.grids[group]
-        shares = by_cell * ~cells.is_blank / (cells.points @ grid.ravel() + 1e-200)
-        filled = grid * (shares @ cells.points).reshape(grid.shape)
-        seen = [_margin(filled, axis).ravel() for axis in range(grid.ndim)]
-        totals = [
+        cell_chances = cells.grid_points @ grid.ravel() + _LEAST_CELL_PROBABILITY
+        count_ratios = cell_counts * ~cells.is_blank / cell_chances
+        grid_counts = grid * (count_ratios @ cells.grid_points).reshape(grid.shape)
+
+        observed_margins = [_margin(grid_counts, axis).ravel() for axis in range(grid.ndim)]
+        smoothed_margins = [
             np.maximum(margin - discount, 0) + self.prior[j]
-            for margin, j in zip(seen, group, strict=True)
+            for margin, j in zip(observed_margins, group, strict=True)
         ]
-        updated = independent = _outer([total / total.sum() for total in totals])
+        independent = _outer([margin / margin.sum() for margin in smoothed_margins])
         if grid.ndim == 1:
-            return updated
+            return independent
+
         # The prior's pairs are spread so as to add no dependence.
-        size = filled.sum() + TINY
-        imaginary = (
-            independent * totals[0].sum() - _outer([margin / size for margin in seen]) * size
-        )
-        filled += np.maximum(imaginary, 0) + _INDEPENDENT_PAIRS * independent
+        total = grid_counts.sum() + TINY
+        without_prior = _outer([margin / total for margin in observed_margins]) * total
+        prior_counts = independent * smoothed_margins[0].sum() - without_prior
+        grid_counts += np.maximum(prior_counts, 0) + _INDEPENDENT_PAIRS * independent
+
+        # A tree is the product of its margins, and of each edge's ratio to independence.
+        tree = independent
         for a, b in sorted(edge for edge in self.edges if edge[0] in group):
             axes = group.index(a), group.index(b)
-            joint = _margin(filled, *axes)
-            updated = updated * (joint / joint.sum() / (_margin(independent, *axes) + TINY))
-        return updated / updated.sum()
+            joint = _margin(grid_counts, *axes)
+            tree = tree * (joint / joint.sum() / (_margin(independent, *axes) + TINY))
+        return tree / tree.sum()

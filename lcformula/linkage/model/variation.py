@@ -4,45 +4,61 @@ import numpy as np
 
 from lcformula._typing import Array
 from lcformula.linkage.model.linkage_model import LinkageModel
-from lcformula.linkage.model.shared_records import pair_scores
+from lcformula.linkage.model.shared_records import pattern_scores
+
+# Odds that are given get this standard error in place of 0, which leaves their factor at 1.
+_LEAST_STANDARD_ERROR = 1e-9
+# Wilson and Hilferty's cube root can fall below 0 for a small count, and is kept above this.
+_LEAST_CUBE_ROOT = 0.01
 
 
 class OddsVariation:
-    """Draws of the factor on the rarer outcome of some candidates.
+    """Draws of a factor on the odds of some pairs, from the covariance of the fit.
+
+    Nothing varies if the fit has no matches, or is that of a register.
 
     Parameters
     ----------
-    patterns : array
-        The place of each one's pattern in the model's table, or -1 if its odds are given.
-    is_likely : bool array
-        Whether the rarer outcome of each is a non-match.
+    model : LinkageModel
+        The fit.
+    pattern_places : (pairs,) array
+        The place of each pair's pattern in the model's table, or -1 if its odds are given.
+    is_likely : (pairs,) bool array
+        Whether a non-match is the rarer outcome of each pair.
     """
 
-    def __init__(self, model: LinkageModel, patterns: Array, is_likely: Array):
-        attempt = model.attempt
-        places, rows = np.unique(patterns[patterns >= 0], return_inverse=True)
-        self._rows, self._is_likely = np.full(len(patterns), len(places)), is_likely
-        self._rows[patterns >= 0] = rows
-        self._loadings = np.zeros((len(places) + 1, 1))
-        if len(places) and attempt.has_matches and model.register_fit is None:
-            fit = model.fit
-            variances, directions = np.linalg.eigh(fit.covariance.matrix)
+    def __init__(self, model: LinkageModel, pattern_places: Array, is_likely: Array):
+        self._is_likely, attempt = is_likely, model.attempt
+        # Each distinct pattern has a row of loadings, and a last row of zeros serves given odds.
+        has_pattern = pattern_places >= 0
+        distinct_places, rows = np.unique(pattern_places[has_pattern], return_inverse=True)
+        self._row_of_pair = np.full(len(pattern_places), len(distinct_places))
+        self._row_of_pair[has_pattern] = rows
+        self._loadings = np.zeros((len(distinct_places) + 1, 1))
+        if len(distinct_places) and attempt.has_matches and model.register_fit is None:
+            variances, directions = np.linalg.eigh(model.fit.covariance.matrix)
             non_match, match = (
-                pair_scores(attempt, fit.estimate, places, label) for label in (0, 1)
+                pattern_scores(attempt, model.fit.estimate, distinct_places, klass)
+                for klass in (0, 1)
             )
+            # The gradient of the log odds is the difference between the two classes' scores.
             loadings = (match - non_match) @ directions * np.sqrt(np.maximum(variances, 0))
             self._loadings = np.pad(loadings, ((0, 1), (0, 0)))
-        self._spread = np.maximum(np.linalg.norm(self._loadings, axis=1), 1e-9)
+        standard_errors = np.linalg.norm(self._loadings, axis=1)
+        self._standard_errors = np.maximum(standard_errors, _LEAST_STANDARD_ERROR)
 
     def draw(self, rng: np.random.Generator) -> Array:
-        """A factor on each pair's odds.
+        """One draw of the factor on each pair's odds.
 
-        Log odds with the standard error s rest, in effect, on a count of 1 / s**2. That count is
-        drawn from its Jeffreys posterior, by Wilson and Hilferty's cube. A normal draw of the log
-        odds would make thousands of a count near 0.
+        Log odds with the standard error s rest, in effect, on a count of 1 / s**2 of the rarer
+        outcome. That count is drawn from its Jeffreys posterior, by Wilson and Hilferty's cube. A
+        normal draw of the log odds would make thousands of a count near 0.
         """
-        normal = self._loadings @ rng.standard_normal(self._loadings.shape[1]) / self._spread
-        shape = self._spread**-2 + 0.5
-        cube_roots = 1 - 1 / (9 * shape) + np.array([normal, -normal]) / (3 * np.sqrt(shape))
-        factors = np.maximum(cube_roots, 0.01) ** 3 * shape * self._spread**2
-        return np.where(self._is_likely, 1 / factors[1, self._rows], factors[0, self._rows])
+        errors, rows = self._standard_errors, self._row_of_pair
+        z = self._loadings @ rng.standard_normal(self._loadings.shape[1]) / errors
+        gamma_shape = errors**-2 + 0.5
+        cube_roots = 1 - 1 / (9 * gamma_shape) + np.array([z, -z]) / (3 * np.sqrt(gamma_shape))
+        match_factors, non_match_factors = (
+            np.maximum(cube_roots, _LEAST_CUBE_ROOT) ** 3 * gamma_shape * errors**2
+        )
+        return np.where(self._is_likely, 1 / non_match_factors[rows], match_factors[rows])

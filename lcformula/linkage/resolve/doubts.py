@@ -7,154 +7,188 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.linkage.resolve.clustering import SURE, FieldPresence, cluster
+from lcformula.linkage.resolve.clustering import cluster
 from lcformula.linkage.resolve.decision import Decision
-from lcformula.linkage.resolve.known import RULED, KnownLinks, leaders
+from lcformula.linkage.resolve.edges import leaders, pack_unordered_pairs
+from lcformula.linkage.resolve.known import RULED, KnownLinks
+from lcformula.linkage.resolve.merging import SURE
 from lcformula.linkage.resolve.people import CopySets, Members, People
+from lcformula.linkage.resolve.presence import FieldPresence
+from lcformula.linkage.resolve.scored_pairs import tempered
 from lcformula.patterns.distinct import places_in
 
 # A pair that is less probable than this changes no draw and no count noticeably.
 NEGLIGIBLE = 1e-4
+# A joint that a draw has made gets these log odds, which lie far above any margin for merging.
+_DRAWN_LOG_ODDS = 3 * SURE
 
 
 class Doubts:
-    """Records in sure units, and the joints between those.
+    """A decision seen as units of records that are surely one person, with joints between them.
 
-    A cluster has a joint from each of its units to the surest one. Two clusters have at most one,
-    which is their most probable pair.
+    A cluster has a joint from each of its units to the surest one. Two clusters have at most one
+    joint, which is their most probable pair.
 
     Attributes
     ----------
-    clusters, units : arrays
-        For each of the decision's scored records, one record of its cluster and one of its unit.
-    left, right, probability, is_made : arrays
-        Each joint's two records, how probable it is, and whether the links have it.
-    patterns : array
-        The pattern of the scored pair that speaks most for each joint, or -1 for a register's.
+    clusters, units : (records,) arrays
+        For each record of the scored pairs, the surest record of its cluster and of its unit.
+    left, right : (joints,) arrays
+        The places of each joint's two records.
+    probability : (joints,) array
+        The probability that each joint is right.
+    is_made : (joints,) bool array
+        Whether the decision has made each joint, which then lies within a cluster.
+    patterns : (joints,) array
+        The place in the model's table of the pattern of the pair that speaks most for each joint.
+        It is -1 for a joint that only a register vouches for.
     """
 
     def __init__(self, decision: Decision):
         self._pairs = pairs = decision.pairs
-        count, clustering = len(pairs.keys), decision.people.clustering
-        places = places_in(decision.people.keys, pairs.keys)
-        linked, places = np.flatnonzero(places >= 0), places[places >= 0]
-        self._weakest = np.full(count, -np.inf)
-        self._weakest[linked] = np.minimum(clustering.belonging, clustering.joint)[places]
+        record_count, clustering = len(pairs.keys), decision.people.clustering
+        # The linked records have two places: among the pairs' records, and among the people's.
+        in_people = places_in(decision.people.keys, pairs.keys)
+        linked, in_people = np.flatnonzero(in_people >= 0), in_people[in_people >= 0]
+        weakest = np.minimum(clustering.belonging, clustering.joint)
+        self._weakest_log_odds = np.full(record_count, -np.inf)
+        self._weakest_log_odds[linked] = weakest[in_people]
 
-        order = np.argsort(-self._weakest[linked], kind="stable")
-        linked, places = linked[order], places[order]
-        self.clusters, self.units = np.arange(count), np.arange(count)
-        self.clusters[linked] = linked[leaders(clustering.cluster[places])]
-        is_sure = pairs.tempered(clustering.belonging[places]) > SURE
-        self.units[linked[is_sure]] = linked[is_sure][leaders(clustering.piece[places[is_sure]])]
+        surest_first = np.argsort(-self._weakest_log_odds[linked], kind="stable")
+        linked, in_people = linked[surest_first], in_people[surest_first]
+        self.clusters, self.units = np.arange(record_count), np.arange(record_count)
+        self.clusters[linked] = linked[leaders(clustering.cluster[in_people])]
+        is_sure = tempered(clustering.belonging[in_people], pairs.caution) > SURE
+        sure_records = linked[is_sure]
+        self.units[sure_records] = sure_records[leaders(clustering.piece[in_people[is_sure]])]
+
+        # The joints that are made come first: one for each unit but the surest of its cluster.
         joiners = linked[(self.units[linked] == linked) & (self.clusters[linked] != linked)]
-
-        chances = pairs.probability(decision.log_odds)
-        first, second = self.clusters[pairs.left], self.clusters[pairs.right]
-        outside = np.flatnonzero((first != second) & (chances > NEGLIGIBLE))
-        outside = outside[np.argsort(-chances[outside], kind="stable")]
-        both = np.minimum(first, second)[outside] << 32 | np.maximum(first, second)[outside]
-        outside = outside[np.unique(both, return_index=True)[1]]
-
+        pair_probability = pairs.probability(decision.log_odds)
+        outside = self._best_pairs_between_clusters(pair_probability)
         self.left = np.append(joiners, pairs.left[outside])
         self.right = np.append(self.clusters[joiners], pairs.right[outside])
-        self.probability = np.append(pairs.probability(self._weakest[joiners]), chances[outside])
-        inside = np.flatnonzero(
-            (first == second) & (self.units[pairs.left] != self.units[pairs.right])
+        self.probability = np.append(
+            pairs.probability(self._weakest_log_odds[joiners]), pair_probability[outside]
         )
-        inside, best = (
-            inside[np.argsort(pairs.own_log_odds[inside], kind="stable")],
-            np.full(count, -1),
-        )
-        best[self.units[[pairs.left[inside], pairs.right[inside]]].T.ravel()] = inside.repeat(2)
-        self.patterns = np.append(pairs.patterns, -1)[np.append(best[joiners], outside)]
         self.is_made = np.arange(len(self.left)) < len(joiners)
+        supporting_pairs = np.append(self._best_pairs_of_units()[joiners], outside)
+        self.patterns = np.append(pairs.pattern_places, -1)[supporting_pairs]
+
+    def _best_pairs_between_clusters(self, probability: Array) -> Array:
+        """The place of the most probable pair between any two clusters, unless it is negligible."""
+        left, right = self.clusters[self._pairs.left], self.clusters[self._pairs.right]
+        outside = np.flatnonzero((left != right) & (probability > NEGLIGIBLE))
+        outside = outside[np.argsort(-probability[outside], kind="stable")]
+        cluster_pairs = pack_unordered_pairs(left[outside], right[outside])
+        return outside[np.unique(cluster_pairs, return_index=True)[1]]
+
+    def _best_pairs_of_units(self) -> Array:
+        """For each unit, the place of its strongest pair with the rest of its cluster, or -1."""
+        pairs = self._pairs
+        is_inside = self.clusters[pairs.left] == self.clusters[pairs.right]
+        inside = np.flatnonzero(is_inside & (self.units[pairs.left] != self.units[pairs.right]))
+        # Of several assignments to one unit the last holds, so the strongest pairs go last.
+        inside = inside[np.argsort(pairs.pairwise_log_odds[inside], kind="stable")]
+        units = self.units[np.column_stack([pairs.left[inside], pairs.right[inside]])]
+        best_pairs = np.full(len(self.units), -1)
+        best_pairs[units.ravel()] = inside.repeat(2)
+        return best_pairs
 
     def with_copies(self, copies: CopySets) -> Members:
-        """The records' keys and clusters, and how probable it is that each belongs there.
+        """The records and their copies, each with its cluster and the probability that it belongs.
 
         For a record that is alone, that is the probability that it has no partner.
         """
         keys, ends = self._pairs.keys, np.append(self.left, self.right)
-        elsewhere = np.minimum(np.bincount(ends, np.tile(self.probability, 2), len(keys)), 1)
-        chances = np.where(
-            self._weakest > -np.inf, self._pairs.probability(self._weakest), 1 - elsewhere
+        joint_totals = np.bincount(ends, np.tile(self.probability, 2), len(keys))
+        probability = np.where(
+            self._weakest_log_odds > -np.inf,
+            self._pairs.probability(self._weakest_log_odds),
+            1 - np.minimum(joint_totals, 1),
         )
-        keys, like = copies.beside(keys, self.clusters)
-        return Members(keys, keys[self.clusters[like]], chances[like])
+        keys, originals = copies.append_to(keys, self.clusters)
+        return Members(keys, keys[self.clusters[originals]], probability[originals])
 
-    def most_doubtful(self, most: int) -> tuple[Array, Array]:
-        """The keys of the joints that are nearest to even odds."""
+    def most_doubtful(self, limit: int) -> tuple[Array, Array]:
+        """The left and right keys of up to ``limit`` joints that are nearest to even odds."""
         distance = np.abs(self.probability - 0.5)
-        chosen = np.argsort(distance, kind="stable")[:most]
-        chosen = chosen[distance[chosen] < 0.5 - NEGLIGIBLE]
-        return self._pairs.keys[self.left[chosen]], self._pairs.keys[self.right[chosen]]
+        nearest = np.argsort(distance, kind="stable")[:limit]
+        nearest = nearest[distance[nearest] < 0.5 - NEGLIGIBLE]
+        return self._pairs.keys[self.left[nearest]], self._pairs.keys[self.right[nearest]]
 
     @cached_property
-    def _places(self) -> Array:
-        """For both ends of each joint, a number that it shares with the joints that it excludes.
+    def _slots(self) -> Array:
+        """The (2, joints) slots that the joints' ends would fill. Joints that share one are rivals.
 
-        A unit has one place for each file without duplicates. A lone record has one more for all
-        other files, unless its joints are too probable to be alternatives.
+        A unit has one slot for each file without duplicates. A lone record has one more for all
+        other files, unless its joints are too probable to be alternatives. Every other end has a
+        slot to itself.
         """
-        unique, ends = self._pairs.overlap.unique, np.array([self.left, self.right])
-        units, files = self.units[ends].ravel(), self._pairs.sources[ends[::-1]].ravel()
-        places = pd.factorize(units * (len(unique) + 1) + (files + 1) * unique[files])[0]
-        totals = np.bincount(places, np.tile(self.probability, 2))[places]
+        is_unique, ends = self._pairs.overlap.unique, np.array([self.left, self.right])
+        units, partner_files = self.units[ends].ravel(), self._pairs.sources[ends[::-1]].ravel()
+        slots_in_unit = (partner_files + 1) * is_unique[partner_files]
+        slots = pd.factorize(units * (len(is_unique) + 1) + slots_in_unit)[0]
+        totals = np.bincount(slots, np.tile(self.probability, 2))[slots]
         is_lone = np.bincount(self.units)[units] == 1
-        excludes = unique[files] | (is_lone & (totals < 1 + NEGLIGIBLE))
-        return np.where(excludes, places, len(places) + np.arange(len(places))).reshape(2, -1)
+        is_exclusive = is_unique[partner_files] | (is_lone & (totals < 1 + NEGLIGIBLE))
+        return np.where(is_exclusive, slots, len(slots) + np.arange(len(slots))).reshape(2, -1)
 
     @cached_property
     def claimed(self) -> Array:
-        """The probability that each joint or one of its rivals is made."""
-        totals = np.bincount(self._places.ravel(), np.tile(self.probability, 2))
-        return np.minimum(totals[self._places].max(axis=0), 1)
+        """For each joint, the probability that it or one of its rivals is right."""
+        totals = np.bincount(self._slots.ravel(), np.tile(self.probability, 2))
+        return np.minimum(totals[self._slots].max(axis=0), 1)
 
-    def under(self, factors: Array, chosen: Array | slice = slice(None)) -> Array:
-        """The probabilities of joints if their odds, and their rivals' too, had these factors."""
-        return self.probability[chosen] * factors / (1 + self.claimed[chosen] * (factors - 1))
+    def under(self, factors: Array, selected: Array | slice = slice(None)) -> Array:
+        """The selected joints' probabilities, if their odds and their rivals' had these factors."""
+        return self.probability[selected] * factors / (1 + self.claimed[selected] * (factors - 1))
 
-    def draw_joints(self, probability: Array, rng: np.random.Generator) -> Array:
-        """Which joints are made in one draw. Each is tried given that earlier rivals failed."""
-        places, count = self._places, 2 * self._places.size
-        made, waiting = np.zeros(len(self.left), dtype=bool), rng.permutation(len(self.left))
-        spent, is_taken = np.zeros(count), np.zeros(count, dtype=bool)
-        while len(waiting):
-            ends, chances = places[:, waiting], probability[waiting]
-            is_due = (np.arange(len(waiting)) == leaders(ends.T.ravel()).reshape(-1, 2).T // 2).all(
-                0
-            )
-            room = np.maximum(1 - spent[ends], 0).prod(axis=0)
-            is_made = is_due & (rng.random(len(waiting)) * room < chances)
-            made[waiting[is_made]], is_taken[ends[:, is_made]] = True, True
-            is_closed = is_due | is_taken[ends].any(axis=0)
-            np.add.at(spent, ends[:, is_closed].ravel(), np.tile(chances[is_closed], 2))
-            waiting = waiting[~is_closed]
-        return made
+    def _draw_joints(self, probability: Array, rng: np.random.Generator) -> Array:
+        """Which joints are made in one draw.
+
+        They queue in a random order, and each is tried given that its earlier rivals have failed.
+        """
+        joint_count, slot_count = len(self.left), 2 * self._slots.size
+        is_drawn, queue = np.zeros(joint_count, dtype=bool), rng.permutation(joint_count)
+        spent_probability, is_filled = np.zeros(slot_count), np.zeros(slot_count, dtype=bool)
+        while len(queue):
+            slots, chances = self._slots[:, queue], probability[queue]
+            # All joints that are first in the queue for both of their slots are tried at once.
+            first_in_slot = leaders(slots.T.ravel()).reshape(-1, 2).T // 2
+            is_due = (first_in_slot == np.arange(len(queue))).all(axis=0)
+            remaining_probability = np.maximum(1 - spent_probability[slots], 0).prod(axis=0)
+            succeeds = is_due & (rng.random(len(queue)) * remaining_probability < chances)
+            is_drawn[queue[succeeds]] = True
+            is_filled[slots[:, succeeds]] = True
+            is_done = is_due | is_filled[slots].any(axis=0)
+            np.add.at(spent_probability, slots[:, is_done].ravel(), np.tile(chances[is_done], 2))
+            queue = queue[~is_done]
+        return is_drawn
 
     def draws(
         self,
         copies: CopySets,
-        factors: Callable[[np.random.Generator], Array],
+        draw_factors: Callable[[np.random.Generator], Array],
         rng: np.random.Generator,
     ) -> Iterator[People]:
-        """Clusterings without end. No joint is made that would break a ruling or a uniqueness."""
-        pairs, count = self._pairs, len(self.units)
+        """Yield plausible clusterings without end.
+
+        ``draw_factors`` gives a factor on each joint's odds, for the uncertainty of the model. No
+        joint is made that would break a ruling, or give a duplicate to a file that has none.
+        """
+        pairs, record_count = self._pairs, len(self.units)
         apart = (pairs.known or KnownLinks.nothing()).apart
-        known = KnownLinks(pairs.keys, pairs.sources, self.units, np.full(count, RULED), apart)
-        files = FieldPresence(np.zeros(count, dtype=int), np.zeros(0)).with_files(
-            pairs.sources, pairs.overlap.unique
+        units = KnownLinks(
+            pairs.keys, pairs.sources, self.units, np.full(record_count, RULED), apart
         )
+        no_fields = FieldPresence(np.zeros(record_count, dtype=int), np.zeros(0))
+        files_only = no_fields.with_files(pairs.sources, pairs.overlap.unique)
         while True:
-            made = self.draw_joints(self.under(factors(rng)), rng)
-            # The odds lie far above any margin, and the likelier joints go first.
-            log_odds = 3 * SURE + self.probability[made]
-            clustering = cluster(
-                pairs.keys, self.left[made], self.right[made], log_odds, files, known=known
-            )[0]
-            yield (
-                People(pairs.keys, pairs.sources, clustering, pairs.pairing)
-                .cut(0)
-                .with_copies(copies)
-            )
+            is_drawn = self._draw_joints(self.under(draw_factors(rng)), rng)
+            left, right = self.left[is_drawn], self.right[is_drawn]
+            # Where two joints conflict, the likelier one goes first.
+            log_odds = _DRAWN_LOG_ODDS + self.probability[is_drawn]
+            clustering, _ = cluster(pairs.keys, left, right, log_odds, files_only, known=units)
+            people = People(pairs.keys, pairs.sources, clustering, pairs.pairing)
+            yield people.cut(0).with_copies(copies)

@@ -1,4 +1,4 @@
-"""Work in parts, which may lie on other machines."""
+"""Work that is divided into parts, which may lie on other machines."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -11,12 +11,13 @@ from lcformula._typing import Array
 
 T = TypeVar("T")
 U = TypeVar("U")
-RowsT = TypeVar("RowsT", bound=Any)
 T_co = TypeVar("T_co", covariant=True)
+# This stands for a named tuple of arrays that all have one row for each item.
+RowsT = TypeVar("RowsT", bound=Any)
 
 
 class Parts(ABC, Generic[T_co]):
-    """Objects that stay where they were made, until something of them is gathered."""
+    """Objects that stay on the thread or machine that made them, until a result is gathered."""
 
     @abstractmethod
     def map(self, function: Callable[[T_co], U]) -> "Parts[U]":
@@ -41,25 +42,29 @@ class SinglePart(Parts[T]):
 
 
 def itself(part: T) -> T:
+    """The part unchanged, for gathering parts whole."""
     return part
 
 
 def joined(parts: Sequence[RowsT]) -> RowsT:
-    """Named tuples of arrays with a row for each item, as one."""
+    """Concatenate named tuples of arrays, field by field."""
     if len(parts) == 1:
         return parts[0]
     return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def take_rows(rows: RowsT, chosen: Array) -> RowsT:
-    """Some items of such a tuple."""
-    return type(rows)(*(column.take(chosen, axis=0) for column in rows))
+def take_rows(rows: RowsT, places: Array) -> RowsT:
+    """The rows at these places, from each array of a named tuple."""
+    return type(rows)(*(column.take(places, axis=0) for column in rows))
 
 
-def by_owner(hashes: Array, owners: int) -> Iterator[tuple[int, Array]]:
-    """Each owner with the places of its hashes. The first comes even if it has none."""
-    of_place = (hashes % owners).astype(np.min_scalar_type(owners))
-    ends = np.cumsum(np.bincount(of_place, minlength=owners))[:-1]
-    for owner, places in enumerate(np.split(np.argsort(of_place, kind="stable"), ends)):
-        if len(places) or not owner:
+def by_owner(hashes: Array, owner_count: int) -> Iterator[tuple[int, Array]]:
+    """Deal hashes to owners by their remainder, and yield each owner with the places of its hashes.
+
+    Owners without any are skipped, except for owner 0, so that there is always one result.
+    """
+    owners = (hashes % owner_count).astype(np.min_scalar_type(owner_count))
+    boundaries = np.cumsum(np.bincount(owners, minlength=owner_count))[:-1]
+    for owner, places in enumerate(np.split(np.argsort(owners, kind="stable"), boundaries)):
+        if len(places) or owner == 0:
             yield owner, places

@@ -11,6 +11,8 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.resolve.clustering import Clustering
+from lcformula.linkage.resolve.edges import pack_pairs, unpack_pairs
+from lcformula.linkage.resolve.parts import take_rows
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import places_in
 
@@ -20,22 +22,30 @@ class CopySets(NamedTuple):
 
     Attributes
     ----------
-    keys : array
-        Of the copies that are not compared.
+    keys : (copies,) array
+        The keys of the copies that are not compared.
     leaders : (2, copies) array
-        For each, the keys of two identical records that are.
+        For each copy, the keys of two identical records that are compared in its place.
     """
 
     keys: Array
     leaders: Array
 
-    def take(self, chosen: Array) -> "CopySets":
-        return CopySets(self.keys[chosen], self.leaders[:, chosen])
+    def take(self, selected: Array) -> "CopySets":
+        """The selected copies alone."""
+        return CopySets(self.keys[selected], self.leaders[:, selected])
 
-    def beside(self, keys: Array, clusters: Array) -> tuple[Array, Array]:
-        """These ordered keys, then those of the copies whose leaders share one of the clusters.
+    def append_to(self, keys: Array, clusters: Array) -> tuple[Array, Array]:
+        """Add to some clustered records each copy whose two leaders are in one cluster.
 
-        Each comes with the place of the record that it is like.
+        Identical records can be too sparse to be one person, and then their leaders stay apart.
+
+        Returns
+        -------
+        keys : array
+            The given keys, which must be sorted, and then those of the copies.
+        originals : array
+            For each of those, the place of the given record that it is, or is a copy of.
         """
         first, second = places_in(keys, self.leaders)
         clusters = np.append(clusters, -1)
@@ -44,7 +54,7 @@ class CopySets(NamedTuple):
 
 
 class Members(NamedTuple):
-    """Records by their keys, a number for each one's cluster, and how surely it is there."""
+    """Records by their keys, a label of each one's cluster, and the probability that it belongs."""
 
     keys: Array
     clusters: Array
@@ -53,127 +63,155 @@ class Members(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class People:
-    """Clusters of some records, whose ``keys`` are in order. All other records are alone."""
+    """The clusters of some records. All other records are alone.
+
+    A link is any two records of one cluster that the pairing allows, compared or not.
+
+    Attributes
+    ----------
+    keys, sources : (records,) arrays
+        The records' keys, sorted, and their files.
+    clustering : Clustering
+        The cluster of each of these records.
+    pairing : Pairing
+        Which records of the files are paired.
+    """
 
     keys: Array
     sources: Array
     clustering: Clustering
     pairing: Pairing
 
-    def cut(self, least: float) -> "People":
-        """Without the records and the joints whose log odds do not pass ``least``."""
+    def cut(self, threshold: float) -> "People":
+        """Without the records and the joints whose log odds are not above the threshold."""
         cluster, piece, belonging, joint = self.clustering
-        cluster, joint = (
-            np.where(joint > least, cluster, piece),
-            np.where(joint > least, joint, np.inf),
-        )
-        cluster, piece = np.where(belonging > least, [cluster, piece], -1)
-        # A cluster that holds no link, such as two records of one file in a link, falls apart.
-        linked = Blocks(cluster[self._by_source], self._sides).order
-        kept = np.sort(self._by_source[linked])
-        clustering = Clustering(*(part[kept] for part in (cluster, piece, belonging, joint)))
+        joint_holds = joint > threshold
+        cluster, joint = np.where(joint_holds, cluster, piece), np.where(joint_holds, joint, np.inf)
+        cluster, piece = np.where(belonging > threshold, [cluster, piece], -1)
+        # Blocks leave out the clusters that hold no link, as of two records that are not paired.
+        linked = Blocks(cluster[self._file_order], self._sides).order
+        kept = np.sort(self._file_order[linked])
+        clustering = take_rows(Clustering(cluster, piece, belonging, joint), kept)
         return People(self.keys[kept], self.sources[kept], clustering, self.pairing)
 
     def with_copies(self, copies: CopySets) -> "People":
-        """Copies join the cluster of their leaders, if those prove to be of one person."""
+        """With each copy in the cluster of its leaders, if those prove to be one person."""
         if not len(copies.keys):
             return self
-        keys, like = copies.beside(self.keys, self.clustering.cluster)
+        keys, originals = copies.append_to(self.keys, self.clustering.cluster)
         order = np.argsort(keys)
-        like = like[order]
-        clustering = Clustering(*(part[like] for part in self.clustering))
-        return People(keys[order], self.sources[like], clustering, self.pairing)
+        originals = originals[order]
+        clustering = take_rows(self.clustering, originals)
+        return People(keys[order], self.sources[originals], clustering, self.pairing)
 
     def are_together(self, left: Array, right: Array) -> Array:
-        """Whether records, given by their places or -1, are in one cluster."""
+        """Whether two records are in one cluster, given their places or -1 for a lone one."""
         cluster = np.append(self.clustering.cluster, -1)
         return (cluster[left] == cluster[right]) & (left >= 0)
 
     def are_linked(self, left_keys: Array, right_keys: Array) -> Array:
+        """Whether two records are in one cluster, given their keys."""
         return self.are_together(places_in(self.keys, left_keys), places_in(self.keys, right_keys))
 
     @cached_property
-    def _by_source(self) -> Array:
+    def _file_order(self) -> Array:
+        """The records' places, file by file, which is the order that ``Blocks`` needs."""
         return np.argsort(self.sources, kind="stable")
 
     @property
     def _sides(self) -> Array | None:
-        return self.pairing.sides(self.sources[self._by_source])
+        return self.pairing.sides(self.sources[self._file_order])
 
     @cached_property
     def _blocks(self) -> Blocks:
-        return Blocks(self.clustering.cluster[self._by_source], self._sides)
+        """The clusters as blocks, whose numbered pairs are the links."""
+        return Blocks(self.clustering.cluster[self._file_order], self._sides)
 
     @property
     def link_count(self) -> int:
+        """The number of links."""
         return self._blocks.pairs
 
     @property
     def cluster_sizes(self) -> Array:
+        """The number of records in each cluster."""
         return self._blocks.sizes
 
     def members_by_file(self) -> Array:
-        """How many records each file has in each cluster, with a row for each file."""
+        """How many records each file has in each cluster, as a (files, clusters) array."""
         labels = pd.factorize(self.clustering.cluster)[0]
         members = np.zeros((self.pairing.files, labels.max(initial=0) + 1), dtype=int)
         np.add.at(members, (self.sources, labels), 1)
         return members
 
     def links(self) -> Iterator[tuple[Array, Array]]:
-        """The places of the two records of every link, a chunk at a time."""
+        """Yield the places of the two records of every link, a chunk at a time."""
         for pairs in map(self._blocks.build, self._blocks.chunks):
-            yield pairs.ends(self._by_source[pairs.rows])
+            yield pairs.ends(self._file_order[pairs.rows])
 
     @cached_property
     def link_tally(self) -> tuple[Array, Array]:
-        """The distinct log odds of the links, and how many have each. No link is built."""
+        """The distinct log odds of the links, and how many have each. No link is built.
+
+        A link has the log odds of its less sure record, so each record accounts for its links to
+        the surer ones. Within a piece only their belonging counts, and otherwise the joints too.
+        """
         cluster, piece, belonging, joint = self.clustering
         weakest = np.minimum(belonging, joint)
-        counts = [
-            self._surer_partners(cluster, weakest) - self._surer_partners(piece, weakest),
-            self._surer_partners(piece, belonging),
-        ]
+        across_pieces = self._surer_partners(cluster, weakest) - self._surer_partners(
+            piece, weakest
+        )
+        within_pieces = self._surer_partners(piece, belonging)
         log_odds, places = np.unique(np.append(weakest, belonging), return_inverse=True)
-        totals = np.bincount(places, np.concatenate(counts), len(log_odds))
-        return log_odds[totals > 0], totals[totals > 0]
+        counts = np.bincount(places, np.append(across_pieces, within_pieces), len(log_odds))
+        return log_odds[counts > 0], counts[counts > 0]
 
     def _surer_partners(self, groups: Array, log_odds: Array) -> Array:
-        """For each record, its links to records of its group that belong there more surely."""
-        surest_first = np.argsort(-log_odds)
-        packed = np.sort(groups[surest_first].astype(np.int64) << 32 | np.arange(len(groups)))
-        order, is_first = surest_first[packed & 0xFFFFFFFF], np.diff(packed >> 32, prepend=-1) != 0
-        first = np.maximum.accumulate(np.arange(len(order)) * is_first)
-        earlier = np.arange(len(order)) - first
+        """For each record, the number of its links to records of its group with higher log odds."""
+        positions, surest_first = np.arange(len(groups)), np.argsort(-log_odds)
+        sorted_groups, ranks = unpack_pairs(np.sort(pack_pairs(groups[surest_first], positions)))
+        order = surest_first[ranks]
+        starts_group = np.diff(sorted_groups, prepend=-1) != 0
+        group_starts = np.maximum.accumulate(positions * starts_group)
+        earlier_partners = positions - group_starts
         sides = self.pairing.sides(self.sources[order])
         if sides is not None:
+            # Records on one side are not paired, so the earlier ones on that side do not count.
             for side in np.unique(sides[sides >= 0]):
-                is_on_it = sides == side
-                unpaired = np.cumsum(is_on_it) - is_on_it
-                earlier -= (unpaired - unpaired[first]) * is_on_it
+                is_on_side = sides == side
+                earlier_on_side = np.cumsum(is_on_side) - is_on_side
+                earlier_partners -= (earlier_on_side - earlier_on_side[group_starts]) * is_on_side
         partners = np.empty(len(order))
-        partners[order] = earlier
+        partners[order] = earlier_partners
         return partners
 
-    def spaced_links(self, most: int) -> tuple[Array, Array]:
-        """The keys of links at even steps through all of them. No others are built."""
-        numbers = np.unique(np.linspace(0, self.link_count - 1, most).astype(np.int64))
+    def evenly_spaced_links(self, limit: int) -> tuple[Array, Array]:
+        """The keys of up to ``limit`` links, at even steps through all. No others are built."""
+        numbers = np.unique(np.linspace(0, self.link_count - 1, limit).astype(np.int64))
         left, right = self._blocks.pairs_at(numbers)
-        return self.keys[self._by_source[left]], self.keys[self._by_source[right]]
+        return self.keys[self._file_order[left]], self.keys[self._file_order[right]]
 
-    def some_matches(self, most: int) -> tuple[Array, Array]:
-        """The keys of random linked pairs. Every linked record is as likely to lead one."""
-        order, sizes = self._blocks.order, self._blocks.sizes
-        starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
-        keys, sources = (part[self._by_source[order]] for part in (self.keys, self.sources))
-        # The draws come from the keys, so neither the order of rows nor of files can matter.
-        chosen = np.argsort(keys)[:most]
-        sizes, lots = np.repeat(sizes, sizes)[chosen], (keys[chosen] >> 8 & 0xFFFFFF).astype(int)
-        starts = starts[chosen]
-        if not self.pairing.between:
-            mates = starts + (chosen - starts + 1 + lots % (sizes - 1)) % sizes
-            return keys[chosen], keys[mates]
-        rights = np.append(0, np.cumsum(sources, dtype=int))
-        rights = rights[starts + sizes] - rights[starts]
-        lefts = sizes - rights
-        mates = starts + np.where(sources[chosen], lots % lefts, lefts + lots % rights)
-        return keys[chosen], keys[mates]
+    def some_matches(self, limit: int) -> tuple[Array, Array]:
+        """The keys of up to ``limit`` random linked records, and of a random partner of each.
+
+        Records are drawn and not links, so that large clusters do not fill the sample.
+        """
+        places, cluster_sizes = self._file_order[self._blocks.order], self._blocks.sizes
+        keys, sources = self.keys[places], self.sources[places]
+        # The draws come from the keys, so that the order of neither rows nor files can matter. The
+        # high bits choose the records, the low ones hold the file, and those between are the lots.
+        drawn = np.argsort(keys)[:limit]
+        lots = ((keys[drawn] >> 8) & 0xFFFFFF).astype(int)
+        starts = np.repeat(np.cumsum(cluster_sizes) - cluster_sizes, cluster_sizes)[drawn]
+        sizes = np.repeat(cluster_sizes, cluster_sizes)[drawn]
+        if self.pairing.between:
+            # A cluster has its left records first, and the partner must be of the other file.
+            rights_before = np.append(0, np.cumsum(sources, dtype=int))
+            right_counts = rights_before[starts + sizes] - rights_before[starts]
+            left_counts = sizes - right_counts
+            offsets = np.where(
+                sources[drawn], lots % left_counts, left_counts + lots % right_counts
+            )
+        else:
+            offsets = (drawn - starts + 1 + lots % (sizes - 1)) % sizes
+        return keys[drawn], keys[starts + offsets]
