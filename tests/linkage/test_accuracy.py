@@ -6,9 +6,10 @@ import lcformula as lcf
 from tests.benchmarks.records import DATASETS
 
 
-def linked(name, **options):
+def link_and_evaluate(name, **options):
     case = DATASETS[name]()
-    out = lcf.link(*[*case.files, None][:2], id="id", compare=case.compare, **options)
+    left, right = [*case.files, None][:2]
+    out = lcf.link(left, right, id="id", compare=case.compare, **options)
     return out, out.evaluate([case.truth[file["id"]] for file in case.files])
 
 
@@ -28,26 +29,26 @@ LEAST_F1 = {
 
 
 def test_f1_and_expected_false_links():
-    short, ratios = {}, {}
-    for name, least in LEAST_F1.items():
-        out, found = linked(name)
+    shortfalls, ratios = {}, {}
+    for name, least_f1 in LEAST_F1.items():
+        out, quality = link_and_evaluate(name)
         assert out.fit.converged and out.fit.identified, name
-        if found.f1 < least:
-            short[name] = found.f1
+        if quality.f1 < least_f1:
+            shortfalls[name] = quality.f1
         # The truth of fec gives a new id to a person who runs for another office.
-        if (false := found.links - found.true_links) > 50 and name != "fec":
-            ratios[name] = out.errors["false_links"] / false
-    assert not short
+        if (false_links := quality.links - quality.true_links) > 50 and name != "fec":
+            ratios[name] = out.errors["false_links"] / false_links
+    assert not shortfalls
     assert sum(0.5 < ratio < 2 for ratio in ratios.values()) >= 0.75 * len(ratios), ratios
     assert min(ratios.values()) > 0.2, ratios
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("union_army", 0.83), ("fec", 0.96), ("shiw", 0.68), ("dblp_acm", 0.985)]
+    ("name", "least_f1"), [("union_army", 0.83), ("fec", 0.96), ("shiw", 0.68), ("dblp_acm", 0.985)]
 )
-def test_files_declared_free_of_duplicates(name, least):
-    out, found = linked(name, one_to_one=True)
-    assert found.f1 >= least
+def test_files_declared_free_of_duplicates(name, least_f1):
+    out, quality = link_and_evaluate(name, one_to_one=True)
+    assert quality.f1 >= least_f1
     for side in ("left_id", "right_id"):
         assert out.links[side].is_unique
         assert out.pairs.groupby(side)["probability"].sum().max() < 1.02

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 import lcformula as lcf
 from lcformula.linkage.engines.shards import as_shard
 from lcformula.linkage.records.trigrams import BUCKET_BITS, TrigramVectors, trigrams
-from lcformula.linkage.resolve.known import connected
+from lcformula.linkage.resolve.edges import connected
 from lcformula.patterns.distinct import places_in, places_of_hashes, ranks_of
 from tests.benchmarks.records import repeated
 from tests.support import link_set
@@ -21,6 +21,12 @@ from tests.support import link_set
 @pytest.fixture(scope="module")
 def records():
     return lcf.datasets.people(30_000, seed=8)
+
+
+def use_small_samples(monkeypatch):
+    """Make fits sample their pairs and records, as they do for very large files."""
+    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
+    monkeypatch.setattr("lcformula.linkage.records.hash_samples._SAMPLE_RECORDS", 2000)
 
 
 def halves(records):
@@ -57,12 +63,13 @@ def test_a_fit_on_a_sample_agrees_with_one_on_all_pairs(records, two_files, monk
     files = halves(records) if two_files else (records, None)
     options = {"id": "id", "block": [["dob"], ["street"], ["phone"], ["first", "last"]]}
     whole = lcf.link(*files, **options)
-    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
-    monkeypatch.setattr("lcformula.linkage.records.hash_samples._SAMPLE_RECORDS", 2000)
+    use_small_samples(monkeypatch)
     sampled = lcf.link(*files, **options)
-    likely = sampled._model.attempt.outcome.likely
+    likely = sampled._model.attempt.outcome.likely_pairs
     assert len(likely.graph.left) < 0.9 * likely.counted.sum()
-    by_pattern = np.bincount(likely.graph.places, likely.graph.counts, len(likely.counted))
+    by_pattern = np.bincount(
+        likely.graph.pattern_places, likely.graph.pair_counts, len(likely.counted)
+    )
     np.testing.assert_allclose(by_pattern, likely.counted)
     assert ["connected component" in out.report() for out in (sampled, whole)] == [True, False]
     np.testing.assert_allclose(sampled.fit.m, whole.fit.m, atol=0.01)
@@ -100,15 +107,15 @@ def test_numbers_are_found_and_ranked(size):
 def test_cosines_are_those_of_dense_vectors_and_no_signature_hides_one(values, least, seed):
     text = pa.array(values, pa.large_string())
     weights = np.random.default_rng(seed).uniform(1, 10, 1 << BUCKET_BITS).astype(np.float32)
-    has = trigrams(text).tocsc()
-    used = np.flatnonzero(np.diff(has.indptr))
-    dense = has[:, used].toarray() * weights[used]
+    has_trigram = trigrams(text).tocsc()
+    used = np.flatnonzero(np.diff(has_trigram.indptr))
+    dense = has_trigram[:, used].toarray() * weights[used]
     dense /= np.maximum(np.linalg.norm(dense, axis=1, keepdims=True), 1e-9)
     left, right = np.indices((len(values),) * 2).reshape(2, -1)
     expected, vectors = (dense @ dense.T).ravel(), TrigramVectors(text, weights)
-    found = vectors.cosines(left, right)
-    np.testing.assert_allclose(found, expected, atol=1e-5)
-    assert (found == vectors.cosines(right, left)).all()
+    cosines = vectors.cosines(left, right)
+    np.testing.assert_allclose(cosines, expected, atol=1e-5)
+    assert (cosines == vectors.cosines(right, left)).all()
     assert vectors.may_reach(least, np.arange(len(values)), left, right)[expected >= least].all()
 
 
@@ -119,9 +126,9 @@ def test_a_shard_is_numbered_alike_whatever_the_order_of_its_pieces(records):
     assert first.ids == second.ids
     rows = engine.records.rows_of(first.keys)
     for name, (codes, values) in engine.records.columns.items():
-        ours = first.columns[name]
-        assert (ours.codes == second.columns[name].codes).all()
-        assert ours.values.text.take(ours.codes) == values.text.take(codes[rows])
+        column = first.columns[name]
+        assert (column.codes == second.columns[name].codes).all()
+        assert column.values.text.take(column.codes) == values.text.take(codes[rows])
 
 
 @pytest.mark.parametrize("rate", [0.0005, 0.001, 0.002, 0.004])
@@ -134,8 +141,7 @@ def test_rounded_scores_still_meet_a_target(records, rate):
 
 
 def test_a_sample_allows_for_files_that_share_their_ids(records, monkeypatch):
-    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
-    monkeypatch.setattr("lcformula.linkage.records.hash_samples._SAMPLE_RECORDS", 2000)
+    use_small_samples(monkeypatch)
     people = records.drop_duplicates("person")
     out = lcf.link(people, people, id="id", block=[["dob", "first"], ["phone", "first"]])
     attempt = out._model.attempt
@@ -148,14 +154,14 @@ def test_surplus_records_are_left_out_of_a_large_fit(monkeypatch):
     whole = lcf.dedupe(case.records, id="id")
     monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
     out = lcf.dedupe(case.records, id="id")
-    likely = out._model.attempt.outcome.likely
-    assert len(likely.iterated.left) < len(likely.graph.left) / 2
+    likely = out._model.attempt.outcome.likely_pairs
+    assert len(likely.iterated_graph.left) < len(likely.graph.left) / 2
     assert out.evaluate(case.truth).f1 > whole.evaluate(case.truth).f1 - 0.02
 
 
 def test_the_users_table_is_neither_changed_nor_followed(records):
-    given = records[:1000].rename(columns={"person": 7}).copy()
-    before, out = given.copy(), lcf.dedupe(given, id="id")
-    pd.testing.assert_frame_equal(given, before)
-    given.loc[:, "id"] += 5000
+    table = records[:1000].rename(columns={"person": 7}).copy()
+    before, out = table.copy(), lcf.dedupe(table, id="id")
+    pd.testing.assert_frame_equal(table, before)
+    table.loc[:, "id"] += 5000
     pd.testing.assert_frame_equal(out.clusters, lcf.dedupe(before, id="id").clusters)

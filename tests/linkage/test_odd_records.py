@@ -10,20 +10,20 @@ from tests.support import entities, link_set
 
 
 @pytest.fixture(scope="module")
-def many():
+def many_people():
     return lcf.datasets.people(20_000)
 
 
 @pytest.fixture(scope="module")
-def plain(many):
-    return lcf.dedupe(many, id="id")
+def baseline(many_people):
+    return lcf.dedupe(many_people, id="id")
 
 
 def f1(out, *files):
     return out.evaluate(list(map(entities, files))).f1
 
 
-def numbered(*parts):
+def with_new_ids(*parts):
     return pd.concat(parts, ignore_index=True).assign(id=lambda records: records.index)
 
 
@@ -38,35 +38,41 @@ def numbered(*parts):
         ("dob", lambda dates: dates.sample(frac=1, random_state=0).to_numpy()),
     ],
 )
-def test_a_column_that_one_file_writes_differently(many, column, rewrite):
-    left, right = many[:10_000], many[10_000:]
+def test_a_column_that_one_file_writes_differently(many_people, column, rewrite):
+    left, right = many_people[:10_000], many_people[10_000:]
     right = right.assign(**{column: rewrite(right[column])})
     with pytest.warns(lcf.DataWarning, match=f"'{column}', which the files seem to write"):
         out = lcf.link(left, right, id="id")
-    without = lcf.link(left.drop(columns=column), right, id="id")
-    assert f1(out, left, right) > f1(without, left, right) - 0.01
+    without_column = lcf.link(left.drop(columns=column), right, id="id")
+    assert f1(out, left, right) > f1(without_column, left, right) - 0.01
     assert "write differently" in str(out) and "write differently" in out.report()
 
 
-def test_birth_years_in_place_of_dates(many):
-    assert f1(lcf.dedupe(many.assign(dob=many["dob"].str[:4]), id="id"), many) > 0.95
+def test_birth_years_in_place_of_dates(many_people):
+    assert (
+        f1(lcf.dedupe(many_people.assign(dob=many_people["dob"].str[:4]), id="id"), many_people)
+        > 0.95
+    )
 
 
 @pytest.mark.parametrize("repeated", ["city", "coordinates", "date"])
-def test_columns_that_repeat_others(many, plain, repeated):
-    home, dob = (many["street"] + many["zip"]).map(lambda v: sum(v.encode()), "ignore"), many["dob"]
+def test_columns_that_repeat_others(many_people, baseline, repeated):
+    address, dob = many_people["street"] + many_people["zip"], many_people["dob"]
+    address_code = address.map(lambda text: sum(text.encode()), "ignore")
     columns, kind = {
-        "city": ({"city": "town" + many["zip"].str[:2]}, "place"),
-        "coordinates": ({"north": many["street"] + many["zip"], "east": home}, "category"),
+        "city": ({"city": "town" + many_people["zip"].str[:2]}, "place"),
+        "coordinates": ({"north": address, "east": address_code}, "category"),
         "date": ({"year": dob.str[:4], "month": dob.str[5:7], "day": dob.str[8:]}, "category"),
     }[repeated]
     out = lcf.dedupe(
-        many.assign(**columns), id="id", compare=HOUSEHOLD_KINDS | dict.fromkeys(columns, kind)
+        many_people.assign(**columns),
+        id="id",
+        compare=HOUSEHOLD_KINDS | dict.fromkeys(columns, kind),
     )
-    assert f1(out, many) > f1(plain, many) - 0.01
+    assert f1(out, many_people) > f1(baseline, many_people) - 0.01
 
 
-def test_care_homes_leave_the_other_links_alone(many, plain):
+def test_care_homes_leave_the_other_links_alone(many_people, baseline):
     residents = lcf.datasets.people(2000, seed=1, duplicates=0)
     home = (residents.index % 40 + 10).astype(str)
     residents = residents.assign(
@@ -76,15 +82,15 @@ def test_care_homes_leave_the_other_links_alone(many, plain):
         zip="770" + home,
         phone="55501020" + home,
     )
-    records = pd.concat([many, residents], ignore_index=True)
+    records = pd.concat([many_people, residents], ignore_index=True)
     out = lcf.dedupe(records, id="id")
-    assert f1(out, records) > f1(plain, many) - 0.01
-    assert len(link_set(out) ^ link_set(plain)) < 0.02 * len(plain.links)
+    assert f1(out, records) > f1(baseline, many_people) - 0.01
+    assert len(link_set(out) ^ link_set(baseline)) < 0.02 * len(baseline.links)
 
 
-def test_the_place_of_a_middle_name_does_not_matter(many):
-    of_person = many.dropna().drop_duplicates("person")["first"].to_numpy()
-    records = many.assign(middle=of_person[many["person"] * 7 % len(of_person)])
+def test_the_place_of_a_middle_name_does_not_matter(many_people):
+    given_names = many_people.dropna().drop_duplicates("person")["first"].to_numpy()
+    records = many_people.assign(middle=given_names[many_people["person"] * 7 % len(given_names)])
     after, before = (lcf.dedupe(frame, id="id") for frame in (records, records.iloc[:, ::-1]))
     assert link_set(after) == link_set(before)
 
@@ -94,9 +100,8 @@ def visits(people, counts, seed=0):
     rng = np.random.default_rng(seed)
     rows = people.loc[people.index.repeat(counts)].reset_index(drop=True)
     for name in ("first", "last", "street", "phone"):
-        slips = rows[name].str[:-1] + rng.choice(
-            list("0123456789" if name == "phone" else "aeiou"), len(rows)
-        )
+        characters = list("0123456789" if name == "phone" else "aeiou")
+        slips = rows[name].str[:-1] + rng.choice(characters, len(rows))
         rows[name] = rows[name].mask(rng.random(len(rows)) < 0.05, slips)
         rows[name] = rows[name].mask(rng.random(len(rows)) < 0.03)
     return rows
@@ -110,7 +115,7 @@ def visits(people, counts, seed=0):
 def test_people_with_many_rows(people, counts):
     frequent = lcf.datasets.people(30_000, seed=2, duplicates=0).dropna().drop_duplicates("street")
     frequent = visits(frequent[: len(counts)].assign(person=-1 - np.arange(len(counts))), counts)
-    records = numbered(people, frequent)
+    records = with_new_ids(people, frequent)
     out = lcf.dedupe(records, id="id")
     assert f1(out, records) > 0.995
     clusters = out.clusters["cluster"][len(people) :]
@@ -129,7 +134,7 @@ def test_seeds_and_ids_hardly_matter():
 
 def test_a_sparse_record_between_two_people_is_undecided(people):
     pair = people.dropna()[:2].assign(first="Zebulon", last="Quarrington", sex="M")
-    records = numbered(pair, pair, pair[["first", "last"]][:1], people.drop(pair.index))
+    records = with_new_ids(pair, pair, pair[["first", "last"]][:1], people.drop(pair.index))
     out = lcf.dedupe(records, id="id")
     assert out.clusters["cluster"][:5].tolist() == [0, 1, 0, 1, 4]
     assert set(out.review.query("right_id == 4")["left_id"]) == {0, 1, 2, 3}
@@ -137,7 +142,7 @@ def test_a_sparse_record_between_two_people_is_undecided(people):
 
 def test_duplicates_in_one_file_are_learned(two_files):
     left, right = two_files
-    twice = numbered(right, right[::2])
+    twice = with_new_ids(right, right[::2])
     out = lcf.link(left, twice, id="id")
     assert f1(out, left, twice) > 0.97
     assert "Duplicates in the left file give hardly any of its matches" in str(out)

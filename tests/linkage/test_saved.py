@@ -32,7 +32,7 @@ def test_a_far_larger_file_gets_about_the_links_of_a_fresh_fit(duplicates):
     assert carried.links - carried.true_links < 2 * (fresh.links - fresh.true_links)
 
 
-def test_own_comparators_and_rules_are_saved(people):
+def test_the_users_comparators_and_rules_are_saved(people):
     compare = {
         "first": lcf.JaroWinkler(0.9),
         "last": lcf.EditDistance(1, kind="surname"),
@@ -47,13 +47,13 @@ def test_own_comparators_and_rules_are_saved(people):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_frozen_files_score_as_their_release_did(version):
-    path, new = DATA / f"linkage-v{version}.json", lcf.datasets.people(3000, seed=12)
-    then = pd.read_csv(DATA / f"linkage-v{version}-scores.csv", index_col=[0, 1])
-    out = lcf.dedupe(new, id="id", model=path, block=[["dob"], ["last"]], term_frequency=False)
-    now = out.pairs.set_index(["left_id", "right_id"]).loc[then.index]
-    levels = then.columns.drop("score")
-    assert now[levels].to_csv() == then[levels].to_csv()
-    assert lcf.read_json(path).predict(now, "score").tolist() == pytest.approx(
-        then["score"].tolist(), abs=1e-6
+    path, records = DATA / f"linkage-v{version}.json", lcf.datasets.people(3000, seed=12)
+    frozen = pd.read_csv(DATA / f"linkage-v{version}-scores.csv", index_col=[0, 1])
+    out = lcf.dedupe(records, id="id", model=path, block=[["dob"], ["last"]], term_frequency=False)
+    current = out.pairs.set_index(["left_id", "right_id"]).loc[frozen.index]
+    levels = frozen.columns.drop("score")
+    assert current[levels].to_csv() == frozen[levels].to_csv()
+    assert lcf.read_json(path).predict(current, "score").tolist() == pytest.approx(
+        frozen["score"].tolist(), abs=1e-6
     )
-    assert lcf.dedupe(new, id="id", model=path).evaluate(entities(new)).f1 > 0.95
+    assert lcf.dedupe(records, id="id", model=path).evaluate(entities(records)).f1 > 0.95
