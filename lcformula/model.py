@@ -856,6 +856,9 @@ class LatentClassModel(GenericLikelihoodModel):
         if not self.objective.fixed:
             return self.nparams
         generic_point = np.random.default_rng(0).normal(0, _GENERIC_POINT_SPREAD, (1, self.nparams))
+        # A covariate in the thousands would push every share to 0 or 1, where it cannot be moved.
+        covariate_sizes = np.abs(np.asarray(self.table.rows.design)).max(axis=0)
+        generic_point[0, self.structure.membership] /= np.maximum(covariate_sizes, 1)
         feasible_point = self.objective.feasible(generic_point)[0]
         if self.objective.violation(feasible_point) > _CONTRADICTION_TOLERANCE:
             raise DataError("The values in fixed= contradict each other: no model has them all.")

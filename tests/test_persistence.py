@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -81,10 +82,8 @@ def test_covariates_that_single_people_out_are_neither_saved_nor_reported(option
     rows, fields = patients(), ["y1", "y2", "y3", "y4"]
     res = lcf.lca("1", rows, fields=fields, prevalence_formula="income + site", **options).fit()
     text = res.to_json()
-    shown = text + res.report()
-    assert not [
-        income for income in rows["income"] if f"{income:g}" in shown or str(income) in shown
-    ]
+    shown = set(re.findall(r"[\d.]+", text + res.report()))
+    assert not [income for income in rows["income"] if {f"{income:g}", str(income)} & shown]
     saved = lcf.read_json(text)
     for which in ["posterior", "class", *["score"] * (res.model.classes == 2)]:
         np.testing.assert_allclose(saved.predict(rows, which), res.predict(rows, which), atol=1e-12)

@@ -9,6 +9,6 @@ from tqdm.auto import tqdm
 _QUIET_SECONDS = 3
 
 
-def progress_bar(label: str, steps: Iterable[int] | None = None, **options: Any) -> Any:
+def progress_bar(label: str, steps: Iterable[Any] | None = None, **options: Any) -> Any:
     """A tqdm bar that appears only for long work, never in a log file, and vanishes at the end."""
     return tqdm(steps, desc=label, delay=_QUIET_SECONDS, disable=None, leave=False, **options)

@@ -54,6 +54,10 @@ _SHARE_BY_COUNT = 0.6
 # drawn as an extreme, where k is this number.
 _EXTREME_RANKS = 100
 
+# Refits are many, and only their log-likelihoods are compared, with differences of several units.
+# So they trade the last digits for time, and give up early on a slow climb.
+_QUICK_MAXITER, _QUICK_TOLERANCE = 60, 1e-3
+
 
 @dataclass(frozen=True)
 class Optimum:
@@ -246,6 +250,11 @@ class Search:
             )
             for i, leader in enumerate(leaders.tolist())
         ]
+
+
+def quick_search(objective: Objective) -> Search:
+    """A search that is exact enough to compare log-likelihoods, but not to report estimates."""
+    return Search(objective, maxiter=_QUICK_MAXITER, tolerance=_QUICK_TOLERANCE)
 
 
 def _first_damping(structure: Structure, guesses: Array) -> float:

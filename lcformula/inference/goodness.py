@@ -8,7 +8,7 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.progress import progress_bar
 from lcformula.estimation.sampling import PairSampler
-from lcformula.estimation.search import Search
+from lcformula.estimation.search import quick_search
 from lcformula.exceptions import DataError, check_count
 from lcformula.inference.boundary import loosened
 
@@ -16,9 +16,7 @@ from lcformula.inference.boundary import loosened
 _LEAST_PER_CELL, _LEAST_FILLED_SHARE = 5, 0.6
 # A replicate starts from the estimate, which is its truth, and so needs few drawn starts besides.
 _REPLICATE_STARTS = 2
-# Its statistics are only compared with the observed ones, so its fit can be rough.
-_REPLICATE_MAXITER, _REPLICATE_TOLERANCE = 60, 1e-3
-# A statistic within this of the observed one is a tie, as far as such a rough fit can tell.
+# A statistic within this of the observed one is a tie, as far as a quick refit can tell.
 _TIE_MARGIN = 1e-2
 
 
@@ -41,7 +39,7 @@ def bootstrap_fit_test(
     observed, exceedances = _fit_statistics(estimate), np.zeros(2)
     for _ in progress_bar("Bootstrap", range(replicates)):
         objective = estimate.objective.on(Likelihood(estimate.structure, sampler.draw_table()))
-        search = Search(objective, _REPLICATE_MAXITER, _REPLICATE_TOLERANCE)
+        search = quick_search(objective)
         refit = Estimate(objective, search.run(_REPLICATE_STARTS, rng, start)[0].params)
         exceedances += _fit_statistics(refit) >= observed - _TIE_MARGIN
     columns = {"statistic": observed, "pvalue": (1 + exceedances) / (replicates + 1)}

@@ -14,10 +14,10 @@ from lcformula.estimation.odds import SHARE, LevelOdds
 from lcformula.estimation.ordering import Ordering
 from lcformula.estimation.probability_names import NamedProbability
 from lcformula.exceptions import ConvergenceWarning, DataError, check_count, listing, warn
+from lcformula.inference.boundary import loosened
 from lcformula.inference.covariance import critical_value
 from lcformula.inference.density import PosteriorDensity
 from lcformula.inference.hamiltonian import diagnostics, sample
-from lcformula.inference.profile_likelihood import loosened
 from lcformula.summaries.document import Summarised, Summary, interval, number
 from lcformula.summaries.estimate_tables import level_of_confidence
 

@@ -22,10 +22,11 @@ from lcformula.exceptions import (
     warn,
 )
 from lcformula.formula.syntax import quote
-from lcformula.inference.bootstrap import off_the_boundary
+from lcformula.inference.boundary import off_the_boundary
 from lcformula.model import LatentClassModel
 from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
-from lcformula.selection.warm_starts import carry_over, quick_search
+from lcformula.selection.warm_starts import carry_over
+from lcformula.estimation.search import quick_search
 
 # A step tries so many of the terms with the largest residuals. Each costs a refit, and a term's
 # residual is only a rough guide to its gain.

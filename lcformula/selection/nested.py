@@ -7,23 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
-from tqdm.auto import tqdm
 
 from lcformula._typing import Array
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
+from lcformula.estimation.progress import progress_bar
 from lcformula.estimation.sampling import PairSampler
 from lcformula.estimation.structure import build_structure
 from lcformula.exceptions import DataError, check_choice, check_count, quietly
-from lcformula.inference.bootstrap import off_the_boundary
+from lcformula.inference.boundary import off_the_boundary
 from lcformula.model import LatentClassModel
 from lcformula.model_results import LatentClassResults
 from lcformula.patterns.table import PatternTable
 from lcformula.selection.alignment import align_patterns
 from lcformula.selection.containment import is_regular, refuse_unnested
-from lcformula.selection.warm_starts import carry_over, quick_search
+from lcformula.selection.warm_starts import carry_over
+from lcformula.estimation.search import quick_search
 
 # Each simulated table gets so many random starts beside the fit's estimate. More would take longer,
 # and fewer would miss the larger model's maximum more often, which makes the p-value too small.
@@ -32,8 +33,6 @@ _REPLICATE_STARTS = 8
 _CONVERGENCE_ERROR = 0.01
 # A replicate this close to the statistic ties with it, and counts as at least as large.
 _TIE = 1e-6
-# A bootstrap that ends within so many seconds shows no progress bar.
-_PROGRESS_DELAY = 3
 
 
 class LikelihoodRatioTest(NamedTuple):
@@ -167,7 +166,7 @@ def _bootstrap_statistics(
         raise DataError("The bootstrap needs the fields in the same order in both fits.")
     sampler = PairSampler(_null_estimate(restricted, full.model.table), rng, whole_table=True)
     statistics = np.zeros(nrep)
-    for i in tqdm(range(nrep), desc="Bootstrap", delay=_PROGRESS_DELAY, disable=None, leave=False):
+    for i in progress_bar("Bootstrap", range(nrep)):
         table = sampler.draw_table()
         gain = _refitted_llf(full, table, rng) - _refitted_llf(restricted, table, rng)
         statistics[i] = max(2 * gain, 0)

@@ -10,9 +10,9 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from lcformula._typing import FilePath
+from lcformula.estimation.progress import progress_bar
 from lcformula.exceptions import DataError, check_choice, check_count
 from lcformula.files.writing import write_text
 from lcformula.model import lca
@@ -120,7 +120,7 @@ def run_study(
         for setting in settings
     )
     csv_texts = joblib.Parallel(jobs if len(settings) > 1 else 1, return_as="generator")(tasks)
-    progress = tqdm(settings, "Settings", disable=None, delay=_PROGRESS_DELAY)
+    progress = progress_bar("Settings", settings)
     frames = [_read_results(*finished) for finished in zip(progress, csv_texts, strict=True)]
     return pd.concat(frames, ignore_index=True)
 

@@ -89,3 +89,14 @@ def test_a_perfectly_specific_test_identifies_two_fields():
 def test_bad_values(fixed, message):
     with pytest.raises(lcf.DataError, match=message):
         fit("1", table_t(), fixed=fixed)
+
+
+def test_a_fixed_prevalence_does_not_depend_on_the_unit_of_a_covariate():
+    rows = lcf.Scenario(0.3, [0.9] * 4, [0.1] * 4).simulate(500)
+    income = np.random.default_rng(0).normal(4, 1, 500) + rows["y1"]
+    options = {"prevalence_formula": "income", "fixed": {"prevalence": 0.35}}
+    small, large = (
+        lcf.lca("1", rows.assign(income=income * unit), **options).fit() for unit in (1, 10_000)
+    )
+    assert large.prevalence == pytest.approx(0.35)
+    assert (large.llf, large.df_model) == pytest.approx((small.llf, small.df_model))
