@@ -1,3 +1,5 @@
+"""Blocking rules: the pairs that they make, their counts, and their automatic choice."""
+
 import itertools
 
 import jellyfish
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 import lcformula as lcf
 from lcformula.linkage.blocking import blocks
-from lcformula.linkage.engines import local_pairs
+from lcformula.linkage.engines import local_cache
 from tests.support import entities, link_set, shared
 
 
@@ -18,24 +20,23 @@ from tests.support import entities, link_set, shared
     st.none() | st.integers(0, 30),
     st.integers(1, 20),
 )
-def test_chunks_hold_each_pair_once(keys, left_size, chunk):
+def test_chunks_hold_each_pair_once(keys, left_size, chunk_pairs):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "CHUNK", chunk)
-        grouped = blocks.Blocks(
-            np.array(keys), None if left_size is None else np.arange(len(keys)) >= left_size
-        )
-        built = [
-            p
-            for own in map(grouped.build, grouped.chunks)
-            for p in zip(*own.ends(own.rows), strict=True)
+        patch.setattr(blocks, "CHUNK_PAIRS", chunk_pairs)
+        sides = None if left_size is None else np.arange(len(keys)) >= left_size
+        rule_blocks = blocks.Blocks(np.array(keys), sides)
+        pairs = [
+            pair
+            for chunk in map(rule_blocks.build, rule_blocks.chunks)
+            for pair in zip(*chunk.ends(chunk.rows), strict=True)
         ]
-    naive = [
+    expected = [
         (i, j)
         for i, j in itertools.combinations(range(len(keys)), 2)
         if keys[i] == keys[j] >= 0 and (left_size is None or i < left_size <= j)
     ]
-    assert sorted(built) == naive
-    assert grouped.pairs == len(naive)
+    assert sorted(pairs) == expected
+    assert rule_blocks.pairs == len(expected)
 
 
 def test_a_union_of_rules_against_joins(people):
@@ -52,8 +53,8 @@ def test_a_union_of_rules_against_joins(people):
     )
     expected = set()
     for rule in (["dob"], ["start", "zip"], ["sound", "street"]):
-        joined = keys.dropna(subset=rule).merge(keys, on=rule).query("id_x < id_y")
-        expected |= set(zip(joined["id_x"], joined["id_y"], strict=True))
+        pairs = keys.dropna(subset=rule).merge(keys, on=rule).query("id_x < id_y")
+        expected |= set(zip(pairs["id_x"], pairs["id_y"], strict=True))
     assert list(zip(out.pairs["left_id"], out.pairs["right_id"], strict=True)) == sorted(expected)
 
 
@@ -90,8 +91,8 @@ def test_a_placeholder_key_is_counted_and_named():
 
 
 def test_automatic_rules_lose_few_matches(people, deduped):
-    found = deduped.evaluate(entities(people))
-    assert found.true_candidates / found.true_pairs > 0.995
+    evaluation = deduped.evaluate(entities(people))
+    assert evaluation.true_candidates / evaluation.true_pairs > 0.995
     assert len(deduped.pairs) < 500_000
     assert len(lcf.dedupe(people[:1000], id="id").pairs) == 1000 * 999 // 2
 
@@ -99,11 +100,11 @@ def test_automatic_rules_lose_few_matches(people, deduped):
 def test_matches_lost_to_narrow_blocking_are_estimated():
     records = lcf.datasets.people(20_000, seed=3)
     out = lcf.dedupe(records, id="id", block=[["dob", "zip"]])
-    found = out.evaluate(entities(records))
+    evaluation = out.evaluate(entities(records))
     assert out.errors["lost_to_blocking"] == pytest.approx(
-        found.true_pairs - found.true_candidates, rel=0.15
+        evaluation.true_pairs - evaluation.true_candidates, rel=0.15
     )
-    assert out.fit.population["matches"] == pytest.approx(found.true_pairs, rel=0.05)
+    assert out.fit.population["matches"] == pytest.approx(evaluation.true_pairs, rel=0.05)
 
 
 def test_blocking_is_not_taken_for_the_matches():
@@ -119,7 +120,7 @@ def test_blocking_is_not_taken_for_the_matches():
 
 
 def test_spilling_to_disk_changes_nothing(people, deduped, monkeypatch):
-    monkeypatch.setattr(local_pairs, "MEMORY_FOR_PAIRS", 1000)
+    monkeypatch.setattr(local_cache, "MEMORY_FOR_PAIRS", 1000)
     spilled = lcf.dedupe(people, id="id")
-    assert spilled._compared._passes._file._rolled
+    assert spilled._compared._cache._file._rolled
     assert link_set(spilled) == link_set(deduped)

@@ -31,18 +31,22 @@ def people():
     return records.assign(first=records["first"].mask(records.index % 50 == 0, " "), region="north")
 
 
+@pytest.fixture
+def session(spark, people):
+    return spark(people[:1]).sparkSession
+
+
 def assert_same(distributed, local):
-    found = distributed.toPandas()
-    keys = [name for name in found.columns if name in ("file", "id", "left_id", "right_id")]
-    found, local = (own.sort_values(keys, ignore_index=True) for own in (found, local))
+    """A Spark DataFrame has the rows of a pandas one, in any order."""
+    actual = distributed.toPandas()
+    keys = [name for name in actual.columns if name in ("file", "id", "left_id", "right_id")]
+    actual, local = (table.sort_values(keys, ignore_index=True) for table in (actual, local))
     for name, column in local.items():
         if name in ("score", "probability"):
-            np.testing.assert_allclose(found[name], column, rtol=1e-9)
+            np.testing.assert_allclose(actual[name], column, rtol=1e-9)
         else:
-            assert (
-                found[name].fillna("").tolist()
-                == column.astype(object).where(column.notna(), "").tolist()
-            )
+            expected = column.astype(object).where(column.notna(), "")
+            assert actual[name].fillna("").tolist() == expected.tolist()
 
 
 def assert_same_linkage(on_spark, local):
@@ -78,15 +82,15 @@ def test_people_are_resolved_in_parts_and_the_driver_gets_a_sample(spark, people
 
 def test_components_across_partitions(session):
     from lcformula.linkage.engines.spark_components import by_component
-    from lcformula.linkage.engines.spark_parts import Post
+    from lcformula.linkage.engines.spark_shuffle import Shuffler
 
-    rng, post = np.random.default_rng(0), Post(session, 3)
+    rng, shuffler = np.random.default_rng(0), Shuffler(session, 3)
     keys = rng.integers(0, 2**63, 400, dtype=np.uint64)
     chain = np.column_stack([np.arange(60), np.arange(1, 61)])
     ends = np.vstack([chain, rng.integers(61, 400, (150, 2))])
-    letters = [((n,), Ends(keys[ends[n::5]])) for n in range(5)]
-    pairs = post.deliver((SinglePart(letters), list)).map(joined)
-    parts = by_component(pairs, post, 4).gather(lambda part: part.keys.tolist())
+    items = [((i,), Ends(keys[ends[i::5]])) for i in range(5)]
+    pairs = shuffler.group_by_key((SinglePart(items), list)).map(joined)
+    parts = by_component(pairs, shuffler, 4).gather(lambda part: part.keys.tolist())
     assert sorted(pair for part in parts for pair in part) == sorted(keys[ends].tolist())
     records = [{key for pair in part for key in pair} for part in parts]
     assert len(parts) == 4 and sum(map(len, records)) == len(set().union(*records))
@@ -94,7 +98,7 @@ def test_components_across_partitions(session):
 
 def test_one_giant_block_is_tiled(spark, people, monkeypatch):
     monkeypatch.setattr("lcformula.linkage.engines.spark_pairs.TILE_RECORDS", 700)
-    monkeypatch.setattr("lcformula.linkage.engines.spark_pairs._TASK_PAIRS", 600_000)
+    monkeypatch.setattr("lcformula.linkage.engines.spark_cache._TASK_PAIRS", 600_000)
     options = {"id": "id", "block": [["dob"], ["region"]]}
     on_spark, local = lcf.dedupe(spark(people), **options), lcf.dedupe(people, **options)
     assert_same_linkage(on_spark, local)
@@ -115,7 +119,7 @@ def test_link_one_to_one(spark, people, monkeypatch):
         lcf.link(left, right, **options),
     )
     assert_same_linkage(on_spark, local)
-    truth = [own.set_index("id")["person"] for own in (left, right)]
+    truth = [file.set_index("id")["person"] for file in (left, right)]
     assert vars(on_spark.evaluate(truth)) == vars(local.evaluate(truth))
 
 
@@ -137,11 +141,6 @@ def test_lca_and_predict(spark):
     np.testing.assert_allclose(scored["score"], local.predict(rows, which="score"), atol=1e-6)
     with pytest.raises(lcf.DataError, match="'count' has -1"):
         fit("1", spark(pd.concat([table, table.assign(count=-1)])))
-
-
-@pytest.fixture
-def session(spark, people):
-    return spark(people[:1]).sparkSession
 
 
 def test_a_replaced_file_is_read_again_and_no_cache_is_left(session, people, tmp_path):
@@ -171,17 +170,19 @@ def test_large_types_nan_as_text_and_unknown_ids(spark, session, people):
 def test_ids_that_spark_makes(spark, people):
     from pyspark.sql import functions as sql
 
-    shuffled = spark(people[:500]).withColumn("key", sql.expr("uuid()"))
+    unstable = spark(people[:500]).withColumn("key", sql.expr("uuid()"))
     with pytest.raises(lcf.DataError, match="change each time"):
-        lcf.dedupe(shuffled, id="key")
+        lcf.dedupe(unstable, id="key")
     records = spark(people[:500]).localCheckpoint().withColumn("key", sql.expr("uuid()"))
     clusters = lcf.dedupe(records, id="key").clusters.withColumnRenamed("id", "key")
-    found = clusters.join(records, "key").toPandas().groupby("cluster")["person"].nunique()
-    assert found.sum() == pytest.approx(people["person"][:500].nunique(), abs=5)
+    people_by_cluster = clusters.join(records, "key").toPandas().groupby("cluster")["person"]
+    assert people_by_cluster.nunique().sum() == pytest.approx(
+        people["person"][:500].nunique(), abs=5
+    )
 
 
 def test_counts_as_text_and_a_column_of_the_same_name(spark, t_fit):
-    table = pd.concat([table_t()] * 2).assign(count=lambda t: (t["count"] / 2).astype(str))
+    table = pd.concat([table_t()] * 2).assign(count=lambda rows: (rows["count"] / 2).astype(str))
     pd.testing.assert_series_equal(fit("1", spark(table)).bse, t_fit.bse, rtol=1e-6)
     scored = t_fit.predict(spark(table_t().assign(Probability=2.0)))
     assert scored.select("Probability").first()[0] == 2
@@ -221,15 +222,15 @@ def test_many_files_rulings_and_a_batch_match_the_local_engine(spark):
         "rulings": old.links[:1].assign(match="no"),
     }
     local = lcf.resolve(files, **options)
-    remote = lcf.resolve({name: spark(file) for name, file in files.items()}, **options)
+    on_spark = lcf.resolve({name: spark(file) for name, file in files.items()}, **options)
     for name, order in {"clusters": ["file", "id"], "links": ["left_id", "right_id"]}.items():
-        ours, theirs = (
+        expected, actual = (
             table.astype(dict.fromkeys(order, str)).sort_values(order, ignore_index=True)
-            for table in (getattr(local, name), getattr(remote, name).toPandas())
+            for table in (getattr(local, name), getattr(on_spark, name).toPandas())
         )
-        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, atol=1e-5)
+        pd.testing.assert_frame_equal(expected, actual, check_dtype=False, atol=1e-5)
     pd.testing.assert_frame_equal(
-        local.quality("sex"), remote.quality("sex"), check_categorical=False, atol=1e-4
+        local.quality("sex"), on_spark.quality("sex"), check_categorical=False, atol=1e-4
     )
 
 

@@ -1,4 +1,7 @@
-"""A rule's pairs, compared a chunk at a time."""
+"""A rule's pairs, compared a chunk at a time.
+
+Comparing a pair gives its pattern: one number that holds its level on every field.
+"""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -16,24 +19,51 @@ from lcformula.patterns.distinct import places_in
 
 T = TypeVar("T")
 
+# Some distinct patterns, and the number of pairs that have each.
+PatternTally = tuple[Array, Array]
+
+# The first size of the hash table that finds a chunk's distinct patterns. They are far fewer than
+# its pairs, for all of which pandas would otherwise make room. The table grows if it must.
+_EXPECTED_PATTERNS = 4096
+
 
 class ValueCounts:
-    """For each field, how many records of all files have each of some records' values."""
+    """How common the values of some records are in all files together.
+
+    ``by_field`` has an array for each field, with the number of records for each value code.
+    """
 
     def __init__(self, by_field: Mapping[str, Array]):
-        self.by_field, self._lock = by_field, threading.Lock()
-        self._derived: dict[Hashable, Any] = {}
+        self.by_field = by_field
+        self._lock = threading.Lock()
+        self._cache: dict[Hashable, Any] = {}
 
-    def derived(self, name: Hashable, derive: Callable[[], T]) -> T:
-        """What ``derive`` returns. It is kept until another name is asked for."""
+    def derived(self, cache_key: Hashable, derive: Callable[[], T]) -> T:
+        """Return ``derive()``, computed once for all threads until the key changes."""
         with self._lock:
-            if name not in self._derived:
-                self._derived = {name: derive()}
-            return self._derived[name]
+            if cache_key not in self._cache:
+                self._cache = {cache_key: derive()}
+            return self._cache[cache_key]
 
 
 class Batch(NamedTuple):
-    """Compared pairs of records, each with its place among some distinct ``patterns``."""
+    """Some compared pairs, in the form in which an engine hands them to the model.
+
+    Attributes
+    ----------
+    records : Records
+        The records of the pairs, and possibly others.
+    counts : ValueCounts
+        For the values of those records. It is empty for the random sample of pairs.
+    left, right : (pairs,) arrays
+        Each pair's rows in ``records``.
+    places : (pairs,) array
+        Each pair's place in ``patterns``.
+    patterns : array
+        Distinct patterns, which need not all occur among these pairs.
+    are_candidates : bool
+        False for pairs that only serve the fit.
+    """
 
     records: Records
     counts: ValueCounts
@@ -43,81 +73,100 @@ class Batch(NamedTuple):
     patterns: Array
     are_candidates: bool = True
 
-    def take(self, chosen: Array) -> "Batch":
-        left, right, places = self.left[chosen], self.right[chosen], self.places[chosen]
+    def take(self, selected: Array) -> "Batch":
+        """Return the pairs that an index or a mask selects."""
+        left, right, places = self.left[selected], self.right[selected], self.places[selected]
         return self._replace(left=left, right=right, places=places)
 
-    def tally(self) -> tuple[Array, Array]:
+    def tally(self) -> PatternTally:
+        """Count the pairs by pattern."""
         return self.patterns, np.bincount(self.places, minlength=len(self.patterns))
 
     @property
     def keys(self) -> tuple[Array, Array]:
+        """The keys of the left and the right records."""
         return self.records.keys[self.left], self.records.keys[self.right]
 
 
 class Chunk(NamedTuple):
-    """A chunk's distinct patterns, and for each of its pairs a place among them.
+    """The outcome of comparing a chunk. It omits the pairs' rows, which are quick to rebuild.
 
-    Pairs that belong to an earlier rule are given the place just past the last.
+    Attributes
+    ----------
+    patterns : array
+        The distinct patterns.
+    places : (pairs,) array
+        Each pair's place in ``patterns``. A pair that is excluded, as when it belongs to an
+        earlier rule, has the place just past the last.
     """
 
     patterns: Array
     places: Array
 
-    def tally(self, chosen: Array | slice = slice(None)) -> tuple[Array, Array]:
-        """The patterns, and how many of the chosen pairs have each."""
-        counts = np.bincount(self.places[chosen], minlength=len(self.patterns) + 1)
+    def tally(self, selected: Array | slice = slice(None)) -> PatternTally:
+        """Count the selected pairs by pattern, apart from those that are excluded."""
+        counts = np.bincount(self.places[selected], minlength=len(self.patterns) + 1)
         return self.patterns, counts[:-1]
 
-    def only(self, is_kept: Array) -> "Chunk":
-        """As if the other pairs belonged to an earlier rule."""
-        return Chunk(self.patterns, np.where(is_kept, self.places, len(self.patterns)))
-
-    def tally_among(self, pairs: Pairs, is_active: Array) -> tuple[Array, Array]:
-        """Of the pairs whose records are both active."""
+    def tally_active(self, pairs: Pairs, is_active: Array) -> PatternTally:
+        """Count those of the chunk's ``pairs`` whose records are both active."""
         return self.tally(np.logical_and(*pairs.ends(is_active[pairs.rows])))
 
-    def select(
-        self, blocks: Blocks, start: int, wanted: Array | None
-    ) -> tuple[Array, Array, Array, Array]:
-        """As in a batch, the pairs whose pattern is among the ``wanted``, which are in order.
+    def restrict(self, is_kept: Array) -> "Chunk":
+        """Return the chunk with all other pairs excluded."""
+        return Chunk(self.patterns, np.where(is_kept, self.places, len(self.patterns)))
 
-        The chunk begins with pair number ``start`` of these blocks.
+    def select(
+        self, blocks: Blocks, start: int, wanted_patterns: Array | None = None
+    ) -> tuple[Array, Array, Array, Array]:
+        """Return the ``left``, ``right``, ``places`` and ``patterns`` of a :class:`Batch`.
+
+        The chunk must be the one that begins with pair number ``start`` of these blocks. Given a
+        sorted array of wanted patterns, only the pairs that have one of them are returned.
         """
         is_wanted = np.ones(len(self.patterns), dtype=bool)
-        if wanted is not None:
-            is_wanted = places_in(wanted, self.patterns) >= 0
-        chosen = np.flatnonzero(np.append(is_wanted, False).take(self.places))
-        return *blocks.pairs_at(start + chosen), self.places[chosen], self.patterns
+        if wanted_patterns is not None:
+            is_wanted = places_in(wanted_patterns, self.patterns) >= 0
+        selected = np.flatnonzero(np.append(is_wanted, False).take(self.places))
+        left, right = blocks.pairs_at(start + selected)
+        return left, right, self.places[selected], self.patterns
 
 
-def are_apart(pairs: Pairs, labels: Sequence[Array]) -> Array:
-    """Which pairs have unequal labels in every one of these arrays."""
-    apart = np.ones(len(pairs.left), dtype=bool)
-    for by_record in labels:
-        apart &= np.not_equal(*pairs.ends(by_record.take(pairs.rows)))
-    return apart
+def share_no_label(pairs: Pairs, labellings: Sequence[Array]) -> Array:
+    """Mark the pairs whose two records differ in every one of these (records,) arrays."""
+    differs = np.ones(len(pairs.left), dtype=bool)
+    for labels in labellings:
+        differs &= np.not_equal(*pairs.ends(labels.take(pairs.rows)))
+    return differs
 
 
-def compare_chunk(kernel: Kernel, pairs: Pairs, earlier: Sequence[Array] = ()) -> Chunk:
-    """A pair belongs to the first rule that it meets. ``earlier`` has those rules' labels."""
-    fresh = np.flatnonzero(are_apart(pairs, earlier))
-    found, patterns = pd.factorize(kernel.patterns(pairs.take(fresh)), size_hint=4096)
+def compare_chunk(kernel: Kernel, pairs: Pairs, exclusions: Sequence[Array] = ()) -> Chunk:
+    """Compare the pairs, except those that share a label in any of the ``exclusions``.
+
+    With the block labels of the earlier rules as exclusions, a pair is compared only under the
+    first rule that it meets, and no list of pairs ever needs de-duplicating.
+    """
+    included = np.flatnonzero(share_no_label(pairs, exclusions))
+    included_places, patterns = pd.factorize(
+        kernel.patterns(pairs.take(included)), size_hint=_EXPECTED_PATTERNS
+    )
     places = np.full(len(pairs.left), len(patterns), dtype=np.min_scalar_type(len(patterns)))
-    places[fresh] = found
+    places[included] = included_places
     return Chunk(patterns.astype(np.int64), places)
 
 
-def listed_batch(kernel: Kernel, counts: ValueCounts, left: Array, right: Array) -> Batch:
-    """Compare any pairs, given the keys of their records."""
-    left, right = map(kernel.records.rows_of, (left, right))
+def compare_listed(
+    kernel: Kernel, counts: ValueCounts, left_keys: Array, right_keys: Array
+) -> Batch:
+    """Compare any pairs of the kernel's records, whether or not a rule makes them."""
+    left, right = map(kernel.records.rows_of, (left_keys, right_keys))
     patterns, places = compare_chunk(kernel, Pairs.of_rows(left, right))
     return Batch(kernel.records, counts, left, right, places, patterns)
 
 
-def add_tallies(tallies: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
-    """The patterns that occur, in order, and their summed counts."""
-    none = np.zeros(0, dtype=np.int64)
-    patterns, counts = map(np.concatenate, zip((none, none), *tallies, strict=True))
-    inverse, distinct = pd.factorize(patterns[counts > 0], sort=True)
-    return distinct, np.bincount(inverse, counts[counts > 0]).astype(np.int64)
+def add_tallies(tallies: Iterable[PatternTally]) -> PatternTally:
+    """Return the patterns that occur in any tally, in order, and their summed counts."""
+    empty = np.zeros(0, dtype=np.int64)
+    patterns, counts = map(np.concatenate, zip((empty, empty), *tallies, strict=True))
+    places, distinct = pd.factorize(patterns[counts > 0], sort=True)
+    return distinct, np.bincount(places, counts[counts > 0]).astype(np.int64)

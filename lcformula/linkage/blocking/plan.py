@@ -1,4 +1,7 @@
-"""The pairs that an engine is to compare."""
+"""A plan says which pairs an engine is to compare.
+
+Here a record's key is its entry in ``Records.keys``, which identifies it. It is no blocking key.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -12,13 +15,21 @@ from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.text import mix
 from lcformula.patterns.distinct import places_of_hashes
 
+# A step number later than any real one. An active record begins to rest at this step.
 NEVER = np.iinfo(np.int16).max
 
 
 class Step(NamedTuple):
-    """A rule whose pairs are candidates, or else serve the fit alone.
+    """One rule of a plan, and how it is applied.
 
-    With a ``largest`` block, the records of any larger one are dealt into blocks of that size.
+    Attributes
+    ----------
+    rule : tuple of Key
+    makes_candidates : bool
+        False if the rule's pairs only serve the fit.
+    largest : int
+        Blocks with more records are split at random into blocks of about this size. With 0 none
+        is split.
     """
 
     rule: BlockingRule
@@ -28,16 +39,17 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RestingRecords:
-    """Records of people who have very many. Others of the same person stand in for them.
+    """The surplus records of people who have very many, which would make too many pairs.
 
-    They are in no pair from some step on, and the model is fitted without them.
+    A resting record is in no pair from some step on, and the model is fitted without it. Other
+    records of the same person stand in for it. Records that never rest are called active.
 
     Attributes
     ----------
     keys : array
-        The records' keys, in order.
+        The resting records' keys, sorted.
     steps : array
-        For each, the first step that leaves it out.
+        For each of them, the number of the first step that leaves it out.
     """
 
     keys: Array = field(default_factory=lambda: np.zeros(0, dtype=np.uint64))
@@ -47,45 +59,56 @@ class RestingRecords:
         return len(self.keys)
 
     def first_steps(self, keys: Array) -> Array:
-        """The first step that leaves out each of these records, or ``NEVER``."""
+        """Return the first step that leaves out the record with each key, or ``NEVER``."""
         if not len(self):
             return np.full(keys.shape, NEVER, dtype=np.int16)
         return np.append(self.steps, np.int16(NEVER)).take(places_of_hashes(self.keys, keys))
 
-    def of_records(self, records: Records) -> Array:
-        """The same for all of some records, which remember it."""
-        if records.derived.get(RestingRecords, (None,))[0] is not self:
-            records.derived[RestingRecords] = self, self.first_steps(records.keys)
-        return records.derived[RestingRecords][1]
+    def first_steps_by_row(self, records: Records) -> Array:
+        """Return :meth:`first_steps` for all of these records, and cache it with them."""
+        cached_for, first_steps = records.derived.get(RestingRecords, (None, None))
+        if cached_for is not self:
+            first_steps = self.first_steps(records.keys)
+            records.derived[RestingRecords] = self, first_steps
+        return first_steps
 
     def are_active(self, records: Records) -> Array:
-        """Which of these records never rest."""
-        return self.of_records(records) == NEVER
+        """Mark the records that never rest."""
+        return self.first_steps_by_row(records) == NEVER
 
-    def name(self, step: int = NEVER) -> int:
-        """A number for the set of records that rest in this step."""
+    def fingerprint(self, step: int = NEVER) -> int:
+        """Return a hash of the set of records that rest in this step, or by default in any."""
         return int(self.keys[self.steps <= step].sum())
 
     def including(self, keys: Array, step: int) -> "RestingRecords":
-        """With further records, which rest from this step on."""
-        merged, first = np.unique(np.append(self.keys, keys), return_index=True)
-        return RestingRecords(
-            merged, np.append(self.steps, np.full(len(keys), step, np.int16))[first]
-        )
+        """Add records that rest from this step on. Any that rest already keep their step."""
+        all_steps = np.append(self.steps, np.full(len(keys), step, np.int16))
+        distinct_keys, first_places = np.unique(np.append(self.keys, keys), return_index=True)
+        return RestingRecords(distinct_keys, all_steps[first_places])
 
 
 class Newcomers(NamedTuple):
-    """The records that a register lacks: their keys in order, and how many each file has."""
+    """The records that a register lacks: their sorted keys, and how many each file has."""
 
     keys: Array
     sizes: tuple[int, ...]
 
 
 class Plan(NamedTuple):
-    """Steps, of which a pair belongs to the first that makes it; and a sample of the other pairs.
+    """The steps that make pairs, and a random sample of the pairs that no step makes.
 
-    The sample is the pairs within ``buckets`` random buckets. With 0 there is none. If there are
-    ``newcomers``, every pair has one.
+    Attributes
+    ----------
+    steps : tuple of Step
+        A pair belongs to the first step that makes it.
+    resting : RestingRecords
+    buckets : int
+        The active records are dealt into this many random buckets, and the sample is the pairs
+        within the buckets. With 0 there is no sample.
+    seed : int
+        For the buckets, and for the splitting of large blocks.
+    newcomers : Newcomers or None
+        If given, only pairs with at least one of these records are compared.
     """
 
     steps: tuple[Step, ...]
@@ -99,32 +122,57 @@ class Plan(NamedTuple):
         """The rules that make candidates."""
         return [step.rule for step in self.steps if step.makes_candidates]
 
-    def step_name(self, number: int) -> Hashable:
-        """All that a step's blocks depend on."""
+    @property
+    def unsplit_rules(self) -> list[BlockingRule]:
+        """The rules whose blocks are compared in full."""
+        return [step.rule for step in self.steps if not step.largest]
+
+    @property
+    def split_steps(self) -> list[int]:
+        """The numbers of the steps whose large blocks are split."""
+        return [number for number, step in enumerate(self.steps) if step.largest]
+
+    def step_id(self, number: int) -> Hashable:
+        """Return all that a step's blocks depend on, by which engines cache them across plans."""
         step = self.steps[number]
-        return step.rule, step.largest and (step.largest, number), self.resting.name(number)
+        # The step's number seeds the random split, and matters only if there is one.
+        split = (step.largest, number) if step.largest else None
+        return step.rule, split, self.resting.fingerprint(number)
+
+    @property
+    def step_ids(self) -> tuple[Hashable, ...]:
+        """The :meth:`step_id` of every step."""
+        return tuple(map(self.step_id, range(len(self.steps))))
 
     def active_sizes(self, records: Records) -> Array:
-        """How many of each file's records do not rest."""
+        """Count the active records of each file."""
         is_active = self.resting.are_active(records)
         return np.bincount(records.sources[is_active], minlength=len(records.ids))
 
-    def unpaired(self, records: Records) -> list[Array]:
-        """Labels that are equal only for two records that a register already has."""
+    def sample_buckets(self, records: Records) -> Array:
+        """Return each record's bucket in the random sample, or -1 for a record that rests."""
+        buckets = random_buckets(records.hashes, self.buckets, self.seed)
+        return np.where(self.resting.are_active(records), buckets, -1)
+
+    def exclusions(self, records: Records) -> list[Array]:
+        """Return (records,) arrays of labels, such that no pair with equal labels is compared.
+
+        They exclude the pairs of two records that a register already has.
+        """
         if self.newcomers is None:
             return []
         is_new = records.marks(self.newcomers.keys)
         return [is_new * np.arange(1, len(records) + 1, dtype=np.int32)]
 
-    def unsampled(self, records: Records) -> list[Array]:
-        """Labels that keep pairs with the same id in two files out of the random sample.
+    def sample_exclusions(self, records: Records) -> list[Array]:
+        """Return further :meth:`exclusions` for the random sample: the same id in two files.
 
-        Such pairs always share a bucket, and are often matches, so they would bias it.
+        Such records always share a bucket, and are often matches, so they would bias the sample.
         """
         return [records.hashes] if len(records.ids) > 1 and self.buckets > 1 else []
 
 
-def deal(hashes: Array, buckets: Array | int, seed: int) -> Array:
-    """A random bucket for each record."""
-    drawn = mix(hashes + np.uint64(seed % 2**64))
-    return (drawn % np.asarray(buckets).astype(np.uint64)).astype(np.int64)
+def random_buckets(hashes: Array, bucket_counts: Array | int, seed: int) -> Array:
+    """Draw a bucket for each record from the hash of its id, so that all engines draw the same."""
+    draws = mix(hashes + np.uint64(seed % 2**64))
+    return (draws % np.asarray(bucket_counts).astype(np.uint64)).astype(np.int64)

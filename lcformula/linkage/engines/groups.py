@@ -1,244 +1,229 @@
-"""Records that are brought to one machine to be compared there, and the pairs that they make."""
+"""The shuffle that brings the records of each block to one executor, and compares them there.
 
+A group is the work of one task: some whole blocks of one step, or one tile of a large block. A
+large block is cut into slices by the hashes of the ids, and a tile is the pairs between two slices
+or within one. The random sample is treated as a further step, whose blocks are its buckets.
+"""
+
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.blocks import CHUNK, Blocks
+from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.chunks import (
     Batch,
     Chunk,
+    PatternTally,
     ValueCounts,
     add_tallies,
-    are_apart,
     compare_chunk,
-    listed_batch,
+    share_no_label,
 )
-from lcformula.linkage.blocking.keys import rule_codes
-from lcformula.linkage.blocking.plan import Plan, deal
+from lcformula.linkage.blocking.numbering import rule_codes
+from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.compare.kernel import Kernel
-from lcformula.linkage.engines.shards import (
-    Letters,
-    Reply,
-    of_type,
-    to_owners,
-    value_topic,
-)
-from lcformula.linkage.model.pair_table import PatternCounts
+from lcformula.linkage.engines.counted_records import CountedRecords
+from lcformula.linkage.engines.shard_counts import counts_with_id
+from lcformula.linkage.engines.shuffling import ShuffleItem
 from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.text import mix
-from lcformula.linkage.resolve.decision import KeyedPairs
-from lcformula.linkage.resolve.parts import by_owner, joined
+from lcformula.linkage.resolve.parts import by_owner
 from lcformula.linkage.schema.schema import Schema
 
 
-class RecordPiece(NamedTuple):
-    """Some records, and what is known of them.
+class GroupTallies(NamedTuple):
+    """A group's counts by pattern: of all its pairs, and of those in which no record rests."""
 
-    Attributes
-    ----------
-    counts : (records, fields) array
-        How many records of all files have each one's values.
-    labels : (records, steps) array
-        Each one's block, or 0, in the earlier steps that matter and last in the present one.
-    """
-
-    records: Records
-    counts: Array
-    labels: Array
-
-    @classmethod
-    def of_shard(cls, schema: Schema, plan: Plan, pieces: Sequence[Any]) -> "RecordPiece":
-        """From a shard's records and the replies about their values."""
-        (records,) = of_type(Records, pieces)
-        counts = np.zeros((len(records), len(schema.names)), dtype=np.int64)
-        for field, name in enumerate(schema.names):
-            codes, values = records.columns[name]
-            by_value = np.zeros(len(values), dtype=np.int64)
-            for reply in _replies(pieces, value_topic(name, plan)):
-                by_value[reply.places] = reply.counts
-            counts[:, field] = by_value[codes]
-        counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
-        return cls(records, counts, np.zeros((len(records), 0), dtype=np.uint64))
-
-    @classmethod
-    def joined(cls, pieces: Sequence["RecordPiece"]) -> "RecordPiece":
-        records, order = Records.joined([piece.records for piece in pieces])
-        counts, labels = (np.concatenate([piece[i] for piece in pieces])[order] for i in (1, 2))
-        return cls(records, counts, labels)
-
-    def take(self, rows: Array) -> "RecordPiece":
-        return RecordPiece(self.records.take(rows), self.counts[rows], self.labels[rows])
-
-    def counts_by_value(self, schema: Schema) -> dict[str, Array]:
-        by_field = {}
-        for name, counts in zip(schema.names, self.counts.T, strict=True):
-            codes, values = self.records.columns[name]
-            by_field[name] = np.zeros(len(values), dtype=counts.dtype)
-            by_field[name][codes] = counts
-        return by_field
-
-
-def _replies(pieces: Sequence[Any], topic: Hashable) -> list[Reply]:
-    return [reply for reply in of_type(Reply, pieces) if reply.topic == topic]
+    all_pairs: PatternTally
+    active_pairs: PatternTally
 
 
 class BlockGroup(NamedTuple):
-    """The compared pairs of some whole blocks of one step, or of one tile of a large block.
+    """The records of one group, and their compared pairs.
 
-    The ``name`` is all that the step's pairs depend on. The ``tallies`` are those of all the
-    pairs, and of those in which no record rests.
+    Attributes
+    ----------
+    cache_key : hashable
+        All that the step's pairs depend on.
+    step : int
+        The number of the step in the plan.
+    records : Records
+    counts : dict of arrays
+        For each field, the counts in all files by value code.
+    blocks : Blocks
+    chunks : list of Chunk
+        One for each chunk of the blocks.
+    tallies : GroupTallies
     """
 
-    name: Hashable
+    cache_key: Hashable
     step: int
     records: Records
     counts: dict[str, Array]
     blocks: Blocks
     chunks: list[Chunk]
-    tallies: tuple[PatternCounts, PatternCounts]
+    tallies: GroupTallies
 
-    def batches(self, plan: Plan, wanted: Array | None) -> Iterator[Batch]:
-        """There is always one, so that callers have a result to join."""
-        counts, none = ValueCounts(self.counts), np.zeros(0, dtype=int)
+    def batches(self, plan: Plan, wanted_patterns: Array | None) -> Iterator[Batch]:
+        """Yield the pairs that have one of these patterns, or all with None.
+
+        There is always a batch, even if it is empty, so that callers have a result to join.
+        """
+        counts = ValueCounts(self.counts)
         are_candidates = plan.steps[self.step].makes_candidates
         for start, chunk in zip(self.blocks.chunks, self.chunks, strict=True):
-            selected = chunk.select(self.blocks, start, wanted)
-            yield Batch(self.records, counts, *selected, are_candidates)
+            selection = chunk.select(self.blocks, start, wanted_patterns)
+            yield Batch(self.records, counts, *selection, are_candidates)
         if not self.chunks:
-            yield Batch(self.records, counts, none, none, none, none, are_candidates)
+            empty = np.zeros(0, dtype=int)
+            yield Batch(self.records, counts, empty, empty, empty, empty, are_candidates)
+
+
+class _GroupPart(NamedTuple):
+    """The records that one shard contributes to one group.
+
+    ``slice_count`` is the block's number of slices in a tile of two different ones, and else 0.
+    """
+
+    step: int
+    members: CountedRecords
+    slice_count: int = 0
 
 
 class BlockGrouping(NamedTuple):
-    """How the blocks of a plan are shared among so many ``owners``.
-
-    The random sample counts as one further step. A block of over ``tile_records`` is cut into
-    parts, and each two parts make a tile.
-    """
+    """The two sides of the shuffle for one plan. Blocks of over ``tile_records`` are tiled."""
 
     schema: Schema
     plan: Plan
-    owners: int
     tile_records: int
 
-    def send(self, tasks: Mapping[int, int], pieces: Sequence[Any]) -> Letters:
-        """From a shard's records and its replies, each record to its groups.
+    @property
+    def _sample_step(self) -> int:
+        """The step number that stands for the random sample."""
+        return len(self.plan.steps)
 
-        ``tasks`` has the steps to compare, and among how many groups their small blocks are dealt.
+    def emit_groups(
+        self, group_counts: Mapping[int, int], values: Sequence[Any]
+    ) -> Iterator[ShuffleItem]:
+        """Emit each record of a shard to its groups, given the shard and its counts as ``values``.
+
+        ``group_counts`` has the numbers of the steps to compare, each with the number of groups
+        that its whole blocks are dealt into.
         """
-        shard, plan = RecordPiece.of_shard(self.schema, self.plan, pieces), self.plan
-        records = shard.records
-        labels = np.zeros((len(records), len(plan.steps) + 1), dtype=np.uint64)
-        sizes = np.zeros(labels.shape, dtype=np.int32)
-        for step in range(len(plan.steps)):
-            for reply in _replies(pieces, plan.step_name(step)):
-                labels[reply.places, step], sizes[reply.places, step] = reply.labels, reply.counts
-        if plan.buckets:
-            is_active = plan.resting.are_active(records)
-            labels[:, -1] = (deal(records.hashes, plan.buckets, plan.seed) + 1) * is_active
-        split = [number for number, step in enumerate(plan.steps) if step.largest]
-        for step, groups in tasks.items():
-            earlier = range(step) if step < len(plan.steps) else split
-            known = shard._replace(labels=labels[:, [*earlier, step]])
+        shard = CountedRecords.from_shard(self.schema, self.plan, values)
+        labels, sizes = self._block_labels_and_sizes(shard.records, values)
+        for step, group_count in group_counts.items():
+            members = shard._replace(labels=labels[:, [*self._excluded_steps(step), step]])
             is_large = sizes[:, step] > self.tile_records
-            whole = np.flatnonzero((labels[:, step] > 0) & ~is_large)
-            for owner, places in by_owner(mix(labels[whole, step]), groups):
-                yield (owner, step), (step, 0, known.take(whole[places]))
-            large = np.flatnonzero(is_large)
-            for label, places in pd.Series(large).groupby(labels[large, step]).indices.items():
-                parts = -(-int(sizes[large[places[0]], step]) // self.tile_records)
-                for tile, piece in self._tiles(known.take(large[places]), parts):
-                    yield (int(label), step, *tile), (step, parts * (tile[0] != tile[1]), piece)
+            rows = np.flatnonzero((labels[:, step] > 0) & ~is_large)
+            for group, places in by_owner(mix(labels[rows, step]), group_count):
+                yield (group, step), _GroupPart(step, members.take(rows[places]))
+            rows = np.flatnonzero(is_large)
+            for label, places in pd.Series(rows).groupby(labels[rows, step]).indices.items():
+                block_rows = rows[places]
+                slice_count = math.ceil(sizes[block_rows[0], step] / self.tile_records)
+                for tile, part in self._tiles(step, members.take(block_rows), slice_count):
+                    yield (int(label), step, *tile), part
+
+    def _block_labels_and_sizes(
+        self, records: Records, values: Sequence[Any]
+    ) -> tuple[Array, Array]:
+        """Return two (records, steps + 1) arrays, which are 0 where a record is in no block.
+
+        The sizes of the sample's buckets are left at 0, so that they are never tiled.
+        """
+        labels = np.zeros((len(records), self._sample_step + 1), dtype=np.uint64)
+        sizes = np.zeros(labels.shape, dtype=np.int32)
+        for step, step_id in enumerate(self.plan.step_ids):
+            for shard_counts in counts_with_id(step_id, values):
+                labels[shard_counts.places, step] = shard_counts.labels
+                sizes[shard_counts.places, step] = shard_counts.counts
+        if self.plan.buckets:
+            labels[:, self._sample_step] = self.plan.sample_buckets(records) + 1
+        return labels, sizes
+
+    def _excluded_steps(self, step: int) -> Sequence[int]:
+        """Return the steps whose pairs are excluded when this one is compared.
+
+        The sample excludes only split steps at first, and the rest in :meth:`sample_batches`.
+        """
+        return self.plan.split_steps if step == self._sample_step else range(step)
 
     def _tiles(
-        self, block: RecordPiece, parts: int
-    ) -> Iterator[tuple[tuple[int, int], RecordPiece]]:
-        """Between two files, a tile has a part of the one and a part of the other."""
-        records, is_between = block.records, self.schema.pairing.between
-        of_record, sides = records.hashes % np.uint64(parts), records.sources * is_between
-        for part, side in product(range(parts), range(1 + is_between)):
-            piece = block.take(np.flatnonzero((of_record == part) & (sides == side)))
-            for other in range(parts if len(piece.records) else 0):
-                is_first = side == 0 if is_between else part < other
-                yield (part, other) if is_first else (other, part), piece
+        self, step: int, block: CountedRecords, slice_count: int
+    ) -> Iterator[tuple[tuple[int, int], _GroupPart]]:
+        """Yield each slice of a shard's share of a block, once for every tile that it is in.
 
-    def compare(
-        self, names: Sequence[Hashable], pieces: Sequence[tuple[int, int, RecordPiece]]
-    ) -> BlockGroup:
-        """From each step's name, and the pieces of one group.
-
-        A piece comes with its step, and its block's parts if it is in a tile of two, or else 0.
+        A tile is named by its two slices. Between two files, the first is a slice of the left
+        file and the second of the right. Otherwise the lower number comes first.
         """
-        piece, (step, parts, _) = RecordPiece.joined([piece for *_, piece in pieces]), pieces[0]
-        records, plan, pairing = piece.records, self.plan, self.schema.pairing
-        blocks = Blocks(pd.factorize(piece.labels[:, -1])[0], pairing.sides(records.sources))
-        earlier = [np.where(labels > 0, labels, records.keys) for labels in piece.labels.T[:-1]]
-        earlier += plan.unpaired(records) + plan.unsampled(records) * (step == len(plan.steps))
-        if parts and not pairing.between:
-            earlier.append(records.hashes % np.uint64(parts))
-        kernel = Kernel(records, self.schema)
-        is_active = plan.resting.are_active(records)
-        chunks, active = [], []
+        records, is_between = block.records, self.schema.pairing.between
+        slices = _slice_numbers(records, slice_count)
+        sides = records.sources if is_between else np.zeros_like(records.sources)
+        for number in range(slice_count):
+            for side in np.unique(sides[slices == number]):
+                members = block.take(np.flatnonzero((slices == number) & (sides == side)))
+                for other in range(slice_count):
+                    is_first = side == 0 if is_between else number < other
+                    tile = (number, other) if is_first else (other, number)
+                    yield tile, _GroupPart(step, members, 0 if other == number else slice_count)
+
+    def compare_group(
+        self, cache_keys: Sequence[Hashable], parts: Sequence[_GroupPart]
+    ) -> BlockGroup:
+        """Compare the pairs of one group. ``cache_keys`` has an entry for each step."""
+        step, _, slice_count = parts[0]
+        members = CountedRecords.concatenate([part.members for part in parts])
+        records = members.records
+        block_codes = pd.factorize(members.labels[:, -1])[0]
+        blocks = Blocks(block_codes, self.schema.pairing.sides(records.sources))
+        exclusions = self._exclusions(step, members, slice_count)
+        kernel, is_active = Kernel(records, self.schema), self.plan.resting.are_active(records)
+        chunks, active_tallies = [], []
         for pairs in map(blocks.build, blocks.chunks):
-            chunks.append(compare_chunk(kernel, pairs, earlier))
-            active.append(chunks[-1].tally_among(pairs, is_active))
-        tallies = add_tallies(chunk.tally() for chunk in chunks), add_tallies(active)
-        return BlockGroup(
-            names[step], step, records, piece.counts_by_value(self.schema), blocks, chunks, tallies
-        )
+            chunk = compare_chunk(kernel, pairs, exclusions)
+            chunks.append(chunk)
+            active_tallies.append(chunk.tally_active(pairs, is_active))
+        tallies = GroupTallies(add_tallies(map(Chunk.tally, chunks)), add_tallies(active_tallies))
+        counts = members.counts_by_value(self.schema)
+        return BlockGroup(cache_keys[step], step, records, counts, blocks, chunks, tallies)
 
-    def sampled_batches(self, group: BlockGroup) -> Iterator[Batch]:
-        """The pairs of a group of the random sample that are in no step.
+    def _exclusions(self, step: int, members: CountedRecords, slice_count: int) -> list[Array]:
+        """Return arrays of labels that are equal for the pairs that a group must not compare."""
+        records = members.records
+        # A record that is in no block takes its key as a label, which no other record has.
+        exclusions = [
+            np.where(labels > 0, labels, records.keys) for labels in members.labels.T[:-1]
+        ]
+        exclusions += self.plan.exclusions(records)
+        if step == self._sample_step:
+            exclusions += self.plan.sample_exclusions(records)
+        if slice_count and not self.schema.pairing.between:
+            # The pairs within each of the two slices have a tile to themselves.
+            exclusions.append(_slice_numbers(records, slice_count))
+        return exclusions
 
-        Those of split blocks are out already. Any others show in the records' own values, so one
-        sample serves every longer plan.
+    def sample_batches(self, group: BlockGroup) -> Iterator[Batch]:
+        """Yield the pairs of a group of the random sample that are in no step.
+
+        Whether a pair meets an unsplit rule shows in its records' values. Those rules are applied
+        only here, so that one compared sample serves every plan that adds more of them.
         """
         records, blocks = group.records, group.blocks
-        rules = (step.rule for step in self.plan.steps if not step.largest)
-        codes = (rule_codes(records, self.schema, rule) for rule in rules)
-        labels = [np.where(found < 0, -1 - np.arange(len(records)), found) for found in codes]
+        unique_labels = -1 - np.arange(len(records))
+        labellings = []
+        for rule in self.plan.unsplit_rules:
+            codes = rule_codes(records, self.schema, rule)
+            labellings.append(np.where(codes < 0, unique_labels, codes))
         for start, chunk in zip(blocks.chunks, group.chunks, strict=True):
-            apart = chunk.only(are_apart(blocks.build(start), labels))
-            yield Batch(records, ValueCounts({}), *apart.select(blocks, start, None), False)
-
-    def ask_for_listed(self, listed: KeyedPairs) -> Letters:
-        """A listed pair is compared by the owner of its left record, which needs the right one."""
-        yield from to_owners(listed, listed.left, self.owners)
-        yield from to_owners(_Wanted(listed.right, listed.left), listed.right, self.owners)
-
-    def send_listed(self, pieces: Sequence[Any]) -> Letters:
-        shard, wanted = (
-            RecordPiece.of_shard(self.schema, self.plan, pieces),
-            of_type(_Wanted, pieces),
-        )
-        for listed in of_type(KeyedPairs, pieces):
-            wanted.append(_Wanted(listed.left, listed.left))
-            yield from to_owners(listed, listed.left, self.owners)
-        if wanted:
-            keys, partners = joined(wanted)
-            rows = shard.records.rows_of(keys)
-            for owner, places in by_owner(partners, self.owners):
-                yield (owner,), shard.take(np.unique(rows[places]))
-
-    def listed_batches(self, pieces: Sequence[Any]) -> Iterator[tuple[Batch, Array]]:
-        """The listed pairs, each batch with its probabilities."""
-        piece, listed = (
-            RecordPiece.joined(of_type(RecordPiece, pieces)),
-            joined(of_type(KeyedPairs, pieces)),
-        )
-        kernel = Kernel(piece.records, self.schema)
-        counts = ValueCounts(piece.counts_by_value(self.schema))
-        for start in range(0, len(listed.left) or 1, CHUNK):
-            left, right, probability = (column[start : start + CHUNK] for column in listed)
-            yield listed_batch(kernel, counts, left, right), probability
+            is_in_no_step = share_no_label(blocks.build(start), labellings)
+            selection = chunk.restrict(is_in_no_step).select(blocks, start)
+            yield Batch(records, ValueCounts({}), *selection, are_candidates=False)
 
 
-class _Wanted(NamedTuple):
-    """The keys of records, each with that of the partner whose owner needs it."""
-
-    keys: Array
-    partners: Array
+def _slice_numbers(records: Records, slice_count: int) -> Array:
+    return records.hashes % np.uint64(slice_count)

@@ -1,4 +1,8 @@
-"""What the pipeline asks of an engine. Everything that decides a link is written outside them."""
+"""What the pipeline asks of an engine.
+
+An engine decides only where the work is done. Whatever decides a link is written outside the
+engines, so that both give the same links.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -22,7 +26,16 @@ T = TypeVar("T")
 
 
 class CollectedTable(NamedTuple):
-    """A table with a row for every record; their keys and files; and what finds keys' rows."""
+    """A table with a row for every record, in this process.
+
+    Attributes
+    ----------
+    table : DataFrame
+    keys, sources : (records,) arrays
+        The key of each row's record, and the number of its file.
+    rows_of : callable
+        Takes keys, and returns their rows, or -1 for a key that no record has.
+    """
 
     table: pd.DataFrame
     keys: Array
@@ -31,7 +44,23 @@ class CollectedTable(NamedTuple):
 
 
 class Engine(Protocol):
-    """Holds the records. They are known outside it by their keys."""
+    """Holds the records, which other code knows only by their keys.
+
+    A ``source`` is the number of a file. A function that is passed to an engine may be pickled and
+    run on another machine. The first call must be :meth:`on_raw_sample`, and there are no cleaned
+    records until :meth:`adopt` has been called.
+
+    Attributes
+    ----------
+    schema : Schema
+        The one that was last adopted.
+    sizes : list of int
+        The number of records in each file.
+    most_pairs : int
+        The default limit on the number of candidates.
+    most_listed_pairs : int
+        The limit on the number of pairs in one table of results.
+    """
 
     schema: Schema
     sizes: list[int]
@@ -41,63 +70,71 @@ class Engine(Protocol):
     def on_raw_sample(
         self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
     ) -> T:
-        """Apply ``function`` to a sample of each file as it was given, with these columns."""
+        """Apply ``function`` to uncleaned samples of the files, with these columns of each."""
 
     def tally(
         self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
     ) -> Counter[Any]:
-        """The sum of ``count`` over the parts of a file as it was given."""
+        """Apply ``count`` to every part of an uncleaned file with these columns, and add up."""
 
     def adopt(self, schema: Schema) -> None:
-        """Take a schema, or one that knows more, and clean any further columns that it has."""
+        """Take the first schema or an extension of the last, and clean any new columns."""
 
-    def commonest(self, questions: Sequence[CommonestQuery]) -> list[Common]:
-        """As the search for placeholders asks."""
+    def commonest(self, queries: Sequence[CommonestQuery]) -> list[Common]:
+        """Return for each query the commonest values with their counts, and the total count."""
 
     def copies(self, names: Sequence[str]) -> CopySets:
-        """The records of a file that are equal on these columns to several with lesser keys."""
+        """Find the surplus in large sets of one file's records that are equal on these columns."""
 
     def on_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
     ) -> T:
-        """Apply ``function`` to a sample of each file, and the records with these keys."""
+        """Apply ``function`` once, to these shares of the files and the records with these keys."""
 
     def on_parts(self, function: Callable[[Records], T]) -> list[T]:
-        """Apply ``function`` to the records of each place where they are held."""
+        """Apply ``function`` to each shard of the records. The local engine has a single one."""
 
     def count(self, plan: Plan) -> list[RuleCount]:
-        """Each step's count."""
+        """Count the pairs of each step, without building any."""
 
-    def compare(self, plan: Plan) -> PlanPairs: ...
+    def compare(self, plan: Plan) -> PlanPairs:
+        """Compare the pairs of a plan, reusing whatever was compared for earlier plans."""
 
     def clusters(self, members: Parts[Members]) -> Any:
-        """Every record's id, cluster and probability, given all members but the surely alone."""
+        """Return the engine's kind of table, with every record's id, cluster and probability.
+
+        A record that is not among the members is a cluster by itself, with probability 1.
+        """
 
     def collect(self, clusters: Any) -> CollectedTable:
-        """Such a table in this process."""
+        """Bring a table that :meth:`clusters` made into this process."""
 
     def distribute(self, frame: pd.DataFrame) -> Any:
-        """A table of this process as the engine's kind of table."""
+        """Convert a pandas table to the engine's kind of table."""
 
     def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
-        """The ids and then these columns of some records of a file."""
+        """Return a row for each key, with the record's id and then these columns, uncleaned."""
 
     def spellings(self, source: int, keys: Array) -> Array:
-        """For some records of a file, a hash of the compared columns as they were given."""
+        """Return for each key a hash of the record's compared columns, uncleaned."""
 
 
 def sources_of(engine: Engine, keys: Array) -> Array:
-    """The file of the record that has each key, or -1."""
-    found = engine.on_parts(lambda part: np.append(part.sources, np.int8(-1))[part.rows_of(keys)])
-    return np.max(found, axis=0)
+    """Return the number of the file that has each key's record, or -1 if none has."""
+
+    def sources_in_shard(records: Records) -> Array:
+        # A key that the shard lacks has row -1, which picks the appended -1.
+        return np.append(records.sources, np.int8(-1))[records.rows_of(keys)]
+
+    return np.max(engine.on_parts(sources_in_shard), axis=0)
 
 
 def other_records(engine: Engine, keys: Array) -> tuple[Array, Array]:
-    """The keys and the files of all records but these."""
+    """Return the keys and the file numbers of all records but those with these keys."""
 
-    def others(records: Records) -> tuple[Array, Array]:
+    def others_in_shard(records: Records) -> tuple[Array, Array]:
         is_other = ~records.marks(keys)
         return records.keys[is_other], records.sources[is_other]
 
-    found, sources = map(np.concatenate, zip(*engine.on_parts(others), strict=True))
-    return found, sources
+    other_keys, sources = zip(*engine.on_parts(others_in_shard), strict=True)
+    return np.concatenate(other_keys), np.concatenate(sources)

@@ -14,9 +14,10 @@ from lcformula.files.columns import take
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.sizes import RuleCount
 from lcformula.linkage.engines.interface import CollectedTable, T
-from lcformula.linkage.engines.local_pairs import LocalPlanPairs, Passes
+from lcformula.linkage.engines.local_cache import LocalCache
+from lcformula.linkage.engines.local_pairs import LocalPlanPairs
 from lcformula.linkage.engines.naming import cluster_names, naming_rows
-from lcformula.linkage.engines.tallies import RecordHashes, ValueCombinations, commonest_places
+from lcformula.linkage.engines.tallies import RecordHashes, ValueCombinations, commonest_values
 from lcformula.linkage.engines.threads import Threads
 from lcformula.linkage.records.coded import (
     CodedColumn,
@@ -38,89 +39,100 @@ from lcformula.linkage.schema.sources import Source
 
 
 class LocalEngine:
+    """The engine for pandas tables. :class:`Engine` describes its methods.
+
+    Attributes
+    ----------
+    records : Records
+        The records of all files. They have ids after the first :meth:`on_raw_sample`, and columns
+        after :meth:`adopt`.
+    """
+
     most_pairs = limits.CANDIDATE_PAIRS
     most_listed_pairs = limits.PAIRS_IN_ONE_FRAME
 
     schema: Schema
-    _made: Passes | None = None
+    records: Records
 
     def __init__(
         self, frames: Sequence[pd.DataFrame], sources: Sequence[Source], threads: int | None
     ):
-        self.frames, self._sources = frames, sources
         for frame, source in zip(frames, sources, strict=True):
-            # Results are made on use, and must not follow later changes to the user's ids.
+            # Results are made on first use, and must not follow later changes to the user's ids.
             frame[source.id] = frame[source.id].copy()
-        self.sizes, self._threads = [len(frame) for frame in frames], Threads(threads)
-        self._files = list(map(RawFile.of, frames, sources))
+        self._frames, self._sources = frames, sources
+        self.sizes = [len(frame) for frame in frames]
+        self._threads = Threads(threads)
+        self._raw_files = list(map(RawFile.of, frames, sources))
+        self._cache: LocalCache | None = None
 
     def on_raw_sample(
         self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
     ) -> T:
         if not hasattr(self, "records"):
-            self._read(headers)
-        return function(list(map(self._sample, range(len(self.sizes)), sample_shares(self.sizes))))
+            self.records = self._read_files(headers)
+        shares = sample_shares(self.sizes)
+        return function([self._raw_sample(source, share) for source, share in enumerate(shares)])
 
-    def _sample(self, number: int, share: float) -> RawFile:
+    def _read_files(self, headers: Sequence[Sequence[str]]) -> Records:
+        """Return records that have only ids. Spare threads meanwhile read the other columns."""
+        id_jobs = [partial(self._read_ids, source) for source in range(len(self._frames))]
+        column_jobs = [
+            partial(file.cell, Cell(header))
+            for file, file_headers in zip(self._raw_files, headers, strict=True)
+            for header in file_headers
+        ]
+        results = self._threads.run([*id_jobs, *column_jobs])
+        ids, hashes = zip(*results[: len(id_jobs)], strict=True)
+        return Records(list(ids), np.concatenate(hashes), {})
+
+    def _read_ids(self, source: int) -> tuple[Any, Array]:
+        ids, hashes = read_ids(self._id_column(source), self._sources[source])
+        refuse_repeated_ids(ids, hashes, self._sources[source])
+        return ids, hashes
+
+    def _id_column(self, source: int) -> pd.Series:
+        return self._frames[source][self._sources[source].id]
+
+    def _raw_sample(self, source: int, share: float) -> RawFile:
         if share >= 1:
-            return self._files[number]
-        frame, hashes = self.frames[number], self.records.hashes[self.records.sources == number]
-        rows = np.flatnonzero(is_within(hashes, share))
-        return RawFile(
-            lambda h: RawColumn.read(take(frame[h], rows), h), len(rows), self._sources[number]
-        )
+            return self._raw_files[source]
+        frame = self._frames[source]
+        rows = np.flatnonzero(is_within(self.records.hashes[self.records.sources == source], share))
 
-    def _read(self, headers: Sequence[Sequence[str]]) -> None:
-        """The ids, and beside them the columns that will be needed."""
-        jobs: list[Callable[[], Any]] = [partial(self._ids, i) for i in range(len(self.frames))]
-        for file, needed in zip(self._files, headers, strict=True):
-            jobs += [partial(file.cell, Cell(header)) for header in needed]
-        ids, hashes = zip(
-            *list(self._threads.map(lambda job: job(), jobs))[: len(self.frames)], strict=True
-        )
-        self.records = Records(list(ids), np.concatenate(hashes), {})
+        def read_column(header: str) -> RawColumn:
+            return RawColumn.read(take(frame[header], rows), header)
+
+        return RawFile(read_column, len(rows), self._sources[source])
 
     def tally(
         self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
     ) -> Counter[Any]:
-        return count(self._files[source])
-
-    def _ids(self, number: int) -> tuple[Any, Array]:
-        source = self._sources[number]
-        ids, hashes = read_ids(self.frames[number][source.id], source)
-        refuse_repeated_ids(ids, hashes, source)
-        return ids, hashes
+        return count(self._raw_files[source])
 
     def adopt(self, schema: Schema) -> None:
-        def cleaned(name: str) -> CodedColumn:
-            return combine(
-                [file.cleaned(schema.columns[name], n) for n, file in enumerate(self._files)]
-            )
+        def clean(name: str) -> CodedColumn:
+            column, files = schema.columns[name], self._raw_files
+            return combine([file.cleaned(column, source) for source, file in enumerate(files)])
 
-        self.schema, lacking = schema, [n for n in schema.columns if n not in self.records.columns]
-        self.records.columns |= dict(zip(lacking, self._threads.map(cleaned, lacking), strict=True))
-        # Fresh files free the memory of the uncleaned values.
-        self._files = list(map(RawFile.of, self.frames, self._sources))
-        self._made = None
+        self.schema = schema
+        new_names = [name for name in schema.columns if name not in self.records.columns]
+        new_columns = self._threads.map(clean, new_names)
+        self.records.columns |= dict(zip(new_names, new_columns, strict=True))
+        # A raw file caches the uncleaned values that it has read. Fresh ones free that memory.
+        self._raw_files = list(map(RawFile.of, self._frames, self._sources))
+        self._cache = None
 
-    def _passes(self, plan: Plan) -> Passes:
-        """All plans for these records have the same newcomers."""
-        self._made = self._made or Passes(self.records, self.schema, self._threads, plan)
-        return self._made
+    def commonest(self, queries: Sequence[CommonestQuery]) -> list[Common]:
+        def answer(query: CommonestQuery) -> Common:
+            combinations = ValueCombinations.for_query(self.records, query)
+            return commonest_values(combinations.counts, combinations.texts)
 
-    def commonest(self, questions: Sequence[CommonestQuery]) -> list[Common]:
-        def answer(question: CommonestQuery) -> Common:
-            counted = ValueCombinations.of(self.records, *question)
-            places = commonest_places(counted.counts)
-            top = pd.Series(counted.counts[places], counted.texts(places).to_pylist())
-            return top, counted.counts.sum()
-
-        return list(self._threads.map(answer, questions))
+        return list(self._threads.map(answer, queries))
 
     def copies(self, names: Sequence[str]) -> CopySets:
-        return RecordHashes.of(
-            self.records, (self.records.columns[n].codes for n in names)
-        ).copies()
+        value_codes = (self.records.columns[name].codes for name in names)
+        return RecordHashes.from_columns(self.records, value_codes).surplus_copies()
 
     def on_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
@@ -131,64 +143,75 @@ class LocalEngine:
         return [function(self.records)]
 
     def count(self, plan: Plan) -> list[RuleCount]:
-        return [
-            RuleCount.of(blocks, self.records.keys) for blocks in self._passes(plan).blocks(plan)
-        ]
+        blocks_by_step = self._cache_for(plan).blocks(plan)
+        return [RuleCount.from_blocks(blocks, self.records.keys) for blocks in blocks_by_step]
 
     def compare(self, plan: Plan) -> LocalPlanPairs:
-        return LocalPlanPairs(self._passes(plan), plan, self._as_given)
+        return LocalPlanPairs(self._cache_for(plan), plan, self._original_ids)
 
-    def _as_given(self, source: int | Array, ids: Any) -> pd.Series:
-        """Ids that Arrow could hold only as text are looked up in the user's columns."""
-        files = [source] if isinstance(source, int) else range(len(self.frames))
-        columns = [self.frames[number][self._sources[number].id] for number in files]
-        is_plain = all(
-            c.dtype != object or pd.api.types.infer_dtype(c) == "string" for c in columns
-        )
-        if is_plain and all(self.records.ids[number].type == ids.type for number in files):
+    def _cache_for(self, plan: Plan) -> LocalCache:
+        # All plans for these records have the same newcomers, so the first serves for them all.
+        if self._cache is None:
+            self._cache = LocalCache(self.records, self.schema, self._threads, plan)
+        return self._cache
+
+    def _original_ids(self, sources: int | Array, ids: Any) -> pd.Series:
+        """Convert Arrow ids back to the user's, given the number of their file or of each one's.
+
+        Ids that Arrow could hold only as text are looked up in the user's columns.
+        """
+        files = [sources] if isinstance(sources, int) else range(len(self._frames))
+        columns = [self._id_column(source) for source in files]
+        has_same_type = all(self.records.ids[source].type == ids.type for source in files)
+        if has_same_type and not any(map(_holds_objects, columns)):
             return ids.to_pandas()
-        rows = self.records.rows_of(keys_of_ids(ids, source)) - sum(self.sizes[: files[0]])
-        given = pd.concat([column.astype(object) for column in columns], ignore_index=True)
-        return given.iloc[rows].infer_objects().reset_index(drop=True)
+        rows = self.records.rows_of(keys_of_ids(ids, sources)) - sum(self.sizes[: files[0]])
+        originals = pd.concat([column.astype(object) for column in columns], ignore_index=True)
+        return originals.iloc[rows].infer_objects().reset_index(drop=True)
 
     def clusters(self, members: Parts[Members]) -> pd.DataFrame:
         records = self.records
-        namers, chances = np.arange(len(records)), np.ones(len(records))
+        name_rows, probabilities = np.arange(len(records)), np.ones(len(records))
 
-        def name(part: Members) -> None:
-            rows, namers_of_part = naming_rows(records, part)
-            namers[rows], chances[rows] = namers_of_part, part.probability
+        def fill_in(part: Members) -> None:
+            rows, part_name_rows = naming_rows(records, part)
+            name_rows[rows], probabilities[rows] = part_name_rows, part.probability
 
-        members.gather(name)
-        ids = [self._as_given(source, ids) for source, ids in enumerate(records.ids)]
+        # The parts share no record, so threads can fill in the arrays side by side.
+        members.gather(fill_in)
+        ids = [self._original_ids(source, file_ids) for source, file_ids in enumerate(records.ids)]
         if not self.schema.has_file_column:
-            names = ids[0].array.take(namers)
-            return pd.DataFrame({"id": ids[0], "cluster": names, "probability": chances})
-        names = cluster_names(records, self.schema)
+            names = ids[0].array.take(name_rows)
+            return pd.DataFrame({"id": ids[0], "cluster": names, "probability": probabilities})
         if len({column.dtype for column in ids}) > 1:
-            # A common numeric type could round them.
+            # A common numeric type could round the ids.
             ids = [column.astype(object) for column in ids]
         columns = {
             "file": np.repeat(np.array(self.schema.file_names, dtype=object), self.sizes),
             "id": pd.concat(ids, ignore_index=True),
-            "cluster": names.take(namers).to_pandas(),
-            "probability": chances,
+            "cluster": cluster_names(records, self.schema).take(name_rows).to_pandas(),
+            "probability": probabilities,
         }
         return pd.DataFrame(columns)
 
     def collect(self, clusters: pd.DataFrame) -> CollectedTable:
-        return CollectedTable(
-            clusters, self.records.keys, self.records.sources, self.records.rows_of
-        )
+        records = self.records
+        return CollectedTable(clusters, records.keys, records.sources, records.rows_of)
 
     def distribute(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame
 
     def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
         rows = self.records.rows_of(keys) - sum(self.sizes[:source])
-        columns = (self.frames[source][header] for header in [self._sources[source].id, *headers])
+        columns = [self._id_column(source), *(self._frames[source][header] for header in headers)]
         return pd.concat([take(column, rows).reset_index(drop=True) for column in columns], axis=1)
 
     def spellings(self, source: int, keys: Array) -> Array:
-        given = self.fetch(source, keys, self.schema.inputs(source, self.schema.compared))
-        return hash_rows([column for _, column in given.items()][1:])
+        frame = self.fetch(source, keys, self.schema.inputs(source, self.schema.compared))
+        _ids, *columns = (column for _, column in frame.items())
+        return hash_rows(columns)
+
+
+def _holds_objects(column: pd.Series) -> bool:
+    """Say whether a column holds Python objects other than strings."""
+    return column.dtype == object and pd.api.types.infer_dtype(column) != "string"

@@ -1,4 +1,4 @@
-"""A cluster is named after its least id, in the first file where it has any."""
+"""The names of clusters. Each is named after its least id, in the first file where it has any."""
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,23 @@ from lcformula.linkage.schema.schema import Schema
 
 
 def naming_rows(records: Records, members: Members) -> tuple[Array, Array]:
-    """The members' rows, and for each the row of the one that names its cluster."""
-    rows, by_id = records.rows_of(members.keys), []
+    """Return each member's row, and the row of the record that its cluster is named after."""
+    rows = records.rows_of(members.keys)
+    order_by_file = []
     for source in range(len(records.ids)):
         places = np.flatnonzero(records.sources[rows] == source)
-        by_id.append(places[np.asarray(pc.sort_indices(records.ids_of(rows[places], source)))])
-    order, namers = np.concatenate(by_id), np.empty_like(rows)
-    namers[order] = rows[order][leaders(pd.factorize(members.clusters[order])[0])]
-    return rows, namers
+        id_order = np.asarray(pc.sort_indices(records.ids_of(rows[places], source)))
+        order_by_file.append(places[id_order])
+    # In the order of files and then of ids, each cluster's first member gives it its name.
+    order = np.concatenate(order_by_file)
+    first_members = leaders(pd.factorize(members.clusters[order])[0])
+    name_rows = np.empty_like(rows)
+    name_rows[order] = rows[order][first_members]
+    return rows, name_rows
 
 
 def cluster_names(records: Records, schema: Schema) -> Text:
-    """Where there are several files, the name that each record would give to a cluster."""
+    """Return the name that each record would give a cluster: its file's prefix, then its id."""
     return pa.concat_arrays(
         [
             pc.utf8_replace_slice(as_text(ids, "id"), 0, 0, prefix)

@@ -1,18 +1,19 @@
-"""The Spark engine. The records lie in shards, and all work on them is the shared code's.
+"""The Spark engine. Its records lie in shards, where the embedded engine's code works on them.
 
-The driver receives counts, and a sample of the likely pairs. It receives no records.
+The driver receives counts and a sample of the likely pairs, and only the records that it fetches.
+Functions that run on the executors are pickled, and so must never refer to the engine itself.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DoubleType, StringType, StructField
@@ -23,12 +24,16 @@ from lcformula.exceptions import DataError
 from lcformula.files.columns import from_arrow
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.sizes import RuleCount
-from lcformula.linkage.engines import shards, tallies
 from lcformula.linkage.engines.interface import CollectedTable, T
 from lcformula.linkage.engines.naming import cluster_names, naming_rows
-from lcformula.linkage.engines.shards import Letters, of_type, raw_file, to_owners
-from lcformula.linkage.engines.spark_pairs import SparkPasses, SparkPlanPairs, to_own_address
-from lcformula.linkage.engines.spark_parts import Post, SparkParts, tables_of
+from lcformula.linkage.engines.shard_counts import emit_combinations, reduce_combinations
+from lcformula.linkage.engines.shards import as_shard, emit_cleaned_records, emit_shard, raw_file
+from lcformula.linkage.engines.shuffling import SINGLE_KEY, ShuffleItem, emit_by_hash, of_type
+from lcformula.linkage.engines.spark_cache import SparkCache
+from lcformula.linkage.engines.spark_pairs import SparkPlanPairs
+from lcformula.linkage.engines.spark_parts import SparkParts, arrow_tables
+from lcformula.linkage.engines.spark_shuffle import Shuffler
+from lcformula.linkage.engines.tallies import RecordHashes, merge_commonest
 from lcformula.linkage.records.coded import Records, hash_rows, keys_of_ids, read_ids
 from lcformula.linkage.records.hash_samples import is_within, sample_shares, sampled
 from lcformula.linkage.records.placeholders import Common, CommonestQuery
@@ -38,209 +43,249 @@ from lcformula.linkage.resolve.parts import Parts, by_owner, itself, joined, tak
 from lcformula.linkage.resolve.people import CopySets, Members
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
+from lcformula.patterns.distinct import places_of_hashes
 from lcformula.patterns.spark import column
 
-# A smaller shard would take longer to schedule than to use, and a larger one too much memory.
+# The bounds on a shard's records. A smaller shard would take longer to schedule than to use, and a
+# larger one too much memory.
 SHARD_RECORDS = (20_000, 250_000)
 
 
 class SparkEngine:
+    """The engine for Spark DataFrames. :class:`Engine` describes its methods."""
+
     most_pairs = most_listed_pairs = limits.CANDIDATE_PAIRS_ON_SPARK
 
     schema: Schema
     _shards: SparkParts[Records]
-    _passes: SparkPasses
+    _cache: SparkCache
 
     def __init__(self, files: Sequence[DataFrame], sources: Sequence[Source]):
-        self.files, self._sources, self.session = files, sources, files[0].sparkSession
-        self._id_types = [self._select(n, []).schema[0].dataType for n in range(len(files))]
+        self._files, self._sources, self._session = files, sources, files[0].sparkSession
+        self._id_types = [
+            self._select(source, []).schema[0].dataType for source in range(len(files))
+        ]
         self.sizes = [file.count() for file in files]
-        # Spark Connect has no context, and so does not tell how many cores there are.
-        cores = getattr(getattr(self.session, "sparkContext", None), "defaultParallelism", 1)
-        fewest, most = (math.ceil(sum(self.sizes) / size) for size in SHARD_RECORDS[::-1])
-        self._owners = max(fewest, min(cores, most), 1)
-        self._post = Post(self.session, self._owners)
+        self._shuffler = Shuffler(self._session, _shard_count(self._session, sum(self.sizes)))
 
     def _select(self, source: int, headers: Sequence[str]) -> DataFrame:
-        """A file's ids and some columns, under plain names, since mapInArrow fails on dots."""
-        wanted = [self._sources[source].id, *headers]
-        return self.files[source].select(*(column(h).alias(f"c{i}") for i, h in enumerate(wanted)))
+        """Select a file's ids and these columns, renamed because mapInArrow fails on dots."""
+        names = [self._sources[source].id, *headers]
+        columns = [column(name).alias(f"c{i}") for i, name in enumerate(names)]
+        return self._files[source].select(*columns)
 
-    def _tables(self, source: int, headers: Sequence[str]) -> SparkParts[Any]:
-        return tables_of(self._select(source, headers))
+    def _raw_tables(self, source: int, headers: Sequence[str]) -> SparkParts[Any]:
+        """Return a file as Arrow tables of its ids and then these columns."""
+        return arrow_tables(self._select(source, headers))
 
     def on_raw_sample(
         self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
     ) -> T:
         sources = self._sources
 
-        def send(number: int, share: float, table: Any) -> Letters:
-            hashes = read_ids(table.column(0), sources[number])[1]
-            yield (0,), (number, table.filter(is_within(hashes, share)))
+        def emit_sample(source: int, share: float, table: Any) -> Iterator[ShuffleItem]:
+            _, hashes = read_ids(table.column(0), sources[source])
+            yield SINGLE_KEY, (source, table.filter(is_within(hashes, share)))
 
-        def apply(pieces: list[tuple[int, Any]]) -> T:
-            tables = (
-                pa.concat_tables(table for number, table in pieces if number == source)
-                for source in range(len(sources))
-            )
-            return function(list(map(raw_file, sources, headers, tables)))
+        def apply(values: list[tuple[int, Any]]) -> T:
+            files = []
+            for source in range(len(sources)):
+                tables = [table for number, table in values if number == source]
+                files.append(raw_file(sources[source], headers[source], pa.concat_tables(tables)))
+            return function(files)
 
-        senders = (
-            (self._tables(number, headers[number]), partial(send, number, share))
-            for number, share in enumerate(sample_shares(self.sizes))
-        )
-        return self._post.deliver(*senders).gather(apply)[0]
+        inputs = [
+            (self._raw_tables(source, headers[source]), partial(emit_sample, source, share))
+            for source, share in enumerate(sample_shares(self.sizes))
+        ]
+        return self._shuffler.group_by_key(*inputs).gather(apply)[0]
 
     def tally(
         self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
     ) -> Counter[Any]:
-        files = self._tables(source, headers).map(partial(raw_file, self._sources[source], headers))
-        return sum(files.gather(count), Counter())
+        as_raw_file = partial(raw_file, self._sources[source], headers)
+        return sum(self._raw_tables(source, headers).map(as_raw_file).gather(count), Counter())
+
+    def adopt(self, schema: Schema) -> None:
+        is_first = not hasattr(self, "schema")
+        has_new_columns = is_first or len(schema.columns) > len(self.schema.columns)
+        self.schema = schema
+        if has_new_columns:
+            self._shards = self._make_shards()
+        if is_first:
+            self._refuse_changing_ids()
+        self._cache = SparkCache(self._shards, schema, self._shuffler)
+
+    def _make_shards(self) -> SparkParts[Records]:
+        """Clean all of the schema's columns, and shuffle the records into cached shards."""
+        schema, partitions = self.schema, self._shuffler.partitions
+        empty_ids = [
+            read_ids(pa.array([], to_arrow_type(id_type)), source)[0]
+            for id_type, source in zip(self._id_types, self._sources, strict=True)
+        ]
+        inputs = [
+            (
+                self._raw_tables(source, schema.inputs(source, schema.columns)),
+                partial(emit_cleaned_records, schema, empty_ids, source, partitions),
+            )
+            for source in range(len(self._files))
+        ]
+        return self._shuffler.group_by_key(*inputs).map(partial(as_shard, self._sources)).persist()
 
     def _refuse_changing_ids(self) -> None:
-        """Ids that change at each reading would join the results to the wrong records."""
-        for number, (file, source) in enumerate(zip(self.files, self.schema.sources, strict=True)):
+        """Refuse ids that change at each reading, which would join results to the wrong records."""
+
+        def checksum(headers: Sequence[str]) -> Any:
+            return sql.bit_xor(sql.xxhash64(*map(column, headers)))
+
+        for number, (file, source) in enumerate(zip(self._files, self.schema.sources, strict=True)):
             headers = [source.id, *self.schema.inputs(number, self.schema.columns)]
-            # After a shuffle, the order of rows and so their ids depend on which columns are read.
-            few, every = (
-                sql.bit_xor(sql.xxhash64(*map(column, names))) for names in (headers[:2], headers)
-            )
-            if file.select(few).collect()[0][0] != file.select(few, every).collect()[0][0]:
+            # The ids are hashed with one other column, and read twice. After a shuffle the order of
+            # rows, and so their ids, can depend on which columns are read, so the second reads all.
+            id_checksum = checksum(headers[:2])
+            first_reading = file.select(id_checksum).collect()[0][0]
+            second_reading = file.select(id_checksum, checksum(headers)).collect()[0][0]
+            if first_reading != second_reading:
                 raise DataError(
                     f"The ids in {source.id!r} of {source.title} change each time that Spark reads "
                     "them. Write the table with its ids to a file, and read that."
                 )
 
-    def _cleaned(self) -> SparkParts[Records]:
-        no_ids = [
-            read_ids(pa.array([], to_arrow_type(id_type)), source)[0]
-            for id_type, source in zip(self._id_types, self._sources, strict=True)
-        ]
-        senders = (
-            (
-                self._tables(number, self.schema.inputs(number, self.schema.columns)),
-                partial(shards.cleaned, self.schema, no_ids, number, self._owners),
-            )
-            for number in range(len(self.files))
-        )
-        return self._post.deliver(*senders).map(partial(shards.as_shard, self._sources)).kept()
-
-    def adopt(self, schema: Schema) -> None:
-        known = len(self.schema.columns) if hasattr(self, "schema") else 0
-        self.schema = schema
-        if len(schema.columns) > known:
-            self._shards = self._cleaned()
-        if not known:
-            self._refuse_changing_ids()
-        self._passes = SparkPasses(self._shards, schema, self._post)
-
-    def commonest(self, questions: Sequence[CommonestQuery]) -> list[Common]:
-        sent = self._post.deliver(
-            (self._shards, partial(shards.ask_for_commonest, questions, self._owners))
-        )
-        found, answers = sent.gather(shards.answer_for_commonest), []
-        for number in range(len(questions)):
-            tops, totals = zip(*(common for asked, common in found if asked == number), strict=True)
-            counts = pd.concat(tops)
-            answers.append((counts.iloc[tallies.commonest_places(counts.to_numpy())], sum(totals)))
-        return answers
+    def commonest(self, queries: Sequence[CommonestQuery]) -> list[Common]:
+        emit = partial(emit_combinations, queries, self._shuffler.partitions)
+        combinations = self._shuffler.group_by_key((self._shards, emit))
+        answers_by_query: list[list[Common]] = [[] for _ in queries]
+        for number, answer in combinations.gather(reduce_combinations):
+            answers_by_query[number].append(answer)
+        return list(map(merge_commonest, answers_by_query))
 
     def copies(self, names: Sequence[str]) -> CopySets:
-        owners = self._owners
+        partitions = self._shuffler.partitions
 
-        def send(records: Records) -> Letters:
-            columns = (records.columns[name] for name in names)
-            contents = tallies.RecordHashes.of(
-                records, (hash_text(v.text)[codes] for codes, v in columns)
-            )
-            return to_owners(contents, contents.hashes, owners)
+        def emit_hashes(shard: Records) -> Iterator[ShuffleItem]:
+            # Value codes differ from shard to shard, so the values themselves are hashed.
+            columns = (shard.columns[name] for name in names)
+            value_hashes = (hash_text(values.text)[codes] for codes, values in columns)
+            record_hashes = RecordHashes.from_columns(shard, value_hashes)
+            return emit_by_hash(record_hashes, record_hashes.hashes, partitions)
 
-        found = self._post.deliver((self._shards, send)).gather(
-            lambda parts: joined(parts).copies()
-        )
-        return CopySets(*map(np.hstack, zip(*found, strict=True)))
+        hashes = self._shuffler.group_by_key((self._shards, emit_hashes))
+        copies_by_partition = hashes.gather(lambda parts: joined(parts).surplus_copies())
+        return CopySets(*map(np.hstack, zip(*copies_by_partition, strict=True)))
 
     def on_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
     ) -> T:
-        sample = self._post.deliver((self._shards, lambda r: [((0,), sampled(r, shares, keys))]))
-        return sample.gather(lambda pieces: function(Records.joined(pieces)[0]))[0]
+        def emit_sample(shard: Records) -> Iterator[ShuffleItem]:
+            yield SINGLE_KEY, sampled(shard, shares, keys)
+
+        sample = self._shuffler.group_by_key((self._shards, emit_sample))
+        return sample.gather(lambda parts: function(Records.joined(parts)[0]))[0]
 
     def on_parts(self, function: Callable[[Records], T]) -> list[T]:
         return self._shards.gather(function)
 
     def count(self, plan: Plan) -> list[RuleCount]:
-        return self._passes.count(plan)
+        return self._cache.count_blocks(plan)
 
     def compare(self, plan: Plan) -> SparkPlanPairs:
-        return SparkPlanPairs(self._passes, plan, self._id_types)
+        return SparkPlanPairs(self._cache, plan, self._id_types)
 
     def clusters(self, members: Parts[Members]) -> DataFrame:
-        schema, owners = self.schema, self._owners
-        with_ids = self._post.deliver(
-            (self._shards, lambda r: to_own_address(owners, Records(r.ids, r.hashes, {}))),
-            (members, lambda part: to_owners(part, part.keys, owners)),
+        # One shuffle joins the members to their ids, and a second brings each cluster together.
+        partitions = self._shuffler.partitions
+        ids = self._shards.map(lambda shard: Records(shard.ids, shard.hashes, {}))
+        ids_and_members = self._shuffler.group_by_key(
+            (ids, partial(emit_shard, partitions)),
+            (members, lambda part: emit_by_hash(part, part.keys, partitions)),
         )
-        clusters = self._post.deliver((with_ids, partial(_to_clusters, owners)))
+        clusters = self._shuffler.group_by_key(
+            (ids_and_members, partial(_emit_by_cluster, partitions))
+        )
+        tables = clusters.map(partial(_cluster_table, self.schema))
+        return tables.to_dataframe(self._cluster_fields())
+
+    def _cluster_fields(self) -> list[StructField]:
         id_type = self._id_types[0] if len(set(self._id_types)) == 1 else StringType()
-        fields = [StructField("file", StringType())] * schema.has_file_column + [
-            StructField("id", id_type),
-            StructField("cluster", StringType() if schema.has_file_column else id_type),
-            StructField("probability", DoubleType()),
-        ]
-        return clusters.map(partial(_cluster_table, schema)).table(fields)
+        if self.schema.has_file_column:
+            types = {"file": StringType(), "id": id_type, "cluster": StringType()}
+        else:
+            types = {"id": id_type, "cluster": id_type}
+        types["probability"] = DoubleType()
+        return [StructField(name, data_type) for name, data_type in types.items()]
 
     def collect(self, clusters: DataFrame) -> CollectedTable:
         frame = from_arrow(clusters.toArrow())
-        sources = pd.Index(self.schema.file_names).get_indexer(frame.get("file", [""] * len(frame)))
+        # A single file has no column of file names, and its name is "".
+        file_names = frame.get("file", [""] * len(frame))
+        sources = pd.Index(self.schema.file_names).get_indexer(file_names)
         keys = keys_of_ids(frame["id"], sources)
         return CollectedTable(frame, keys, sources, pd.Index(keys).get_indexer)
 
     def distribute(self, frame: pd.DataFrame) -> DataFrame:
-        return self.session.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
-
-    def _as_given(
-        self, source: int, keys: Array, headers: Sequence[str], function: Callable[[Any], T]
-    ) -> tuple[list[T], Array]:
-        """``function`` of the rows with these keys as given, and the order that the keys have."""
-
-        def apply(table: Any) -> tuple[T, Array]:
-            found = keys_of_ids(table.column(0), source)
-            is_wanted = pd.Index(found).isin(keys)
-            return function(table.filter(is_wanted)), found[is_wanted]
-
-        results, found = zip(*self._tables(source, headers).gather(apply), strict=True)
-        return list(results), pd.Index(np.concatenate(found)).get_indexer(keys)
+        return self._session.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
 
     def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
-        tables, order = self._as_given(source, keys, headers, itself)
+        tables, order = self._map_raw_rows(source, keys, headers, itself)
         frame = from_arrow(pa.concat_tables(tables).take(order))
         return frame.set_axis([self._sources[source].id, *headers], axis=1)
 
     def spellings(self, source: int, keys: Array) -> Array:
         headers = self.schema.inputs(source, self.schema.compared)
-        hashes, order = self._as_given(source, keys, headers, lambda t: hash_rows(t.columns[1:]))
+        hashes, order = self._map_raw_rows(
+            source, keys, headers, lambda table: hash_rows(table.columns[1:])
+        )
         return np.concatenate(hashes)[order]
 
+    def _map_raw_rows(
+        self, source: int, keys: Array, headers: Sequence[str], function: Callable[[Any], T]
+    ) -> tuple[list[T], Array]:
+        """Apply ``function`` to the rows with these keys in each of a file's raw tables.
 
-def _to_clusters(owners: int, pieces: Sequence[Any]) -> Letters:
-    """Send each record to the owner of its cluster. One that is alone is a cluster of its own."""
-    (records,) = of_type(Records, pieces)
-    members = Members(records.keys, records.keys.copy(), np.ones(len(records)))
-    for part in of_type(Members, pieces):
-        rows = records.rows_of(part.keys)
+        Returns the results, and each key's place among the rows of all the filtered tables.
+        """
+        wanted_keys = np.unique(keys)
+
+        def apply(table: Any) -> tuple[T, Array]:
+            table_keys = keys_of_ids(table.column(0), source)
+            is_wanted = places_of_hashes(wanted_keys, table_keys) >= 0
+            return function(table.filter(is_wanted)), table_keys[is_wanted]
+
+        results, row_keys = zip(*self._raw_tables(source, headers).gather(apply), strict=True)
+        return list(results), pd.Index(np.concatenate(row_keys)).get_indexer(keys)
+
+
+def _shard_count(session: SparkSession, record_count: int) -> int:
+    """Return a shard for each core, as far as the bounds on a shard's size allow."""
+    # Spark Connect has no context, and so does not tell how many cores there are.
+    cores = getattr(getattr(session, "sparkContext", None), "defaultParallelism", 1)
+    min_size, max_size = SHARD_RECORDS
+    min_shards, max_shards = math.ceil(record_count / max_size), math.ceil(record_count / min_size)
+    return max(min_shards, min(cores, max_shards), 1)
+
+
+def _emit_by_cluster(partitions: int, values: Sequence[Any]) -> Iterator[ShuffleItem]:
+    """Given a shard and its members, emit every record with its membership, by cluster."""
+    (shard,) = of_type(Records, values)
+    # A record that is no member is a cluster by itself.
+    members = Members(shard.keys, shard.keys.copy(), np.ones(len(shard)))
+    for part in of_type(Members, values):
+        rows = shard.rows_of(part.keys)
         members.clusters[rows], members.probability[rows] = part.clusters, part.probability
-    for owner, rows in by_owner(members.clusters, owners):
-        yield (owner,), (records.take(rows), take_rows(members, rows))
+    for partition, rows in by_owner(members.clusters, partitions):
+        yield (partition,), (shard.take(rows), take_rows(members, rows))
 
 
-def _cluster_table(schema: Schema, pieces: Sequence[tuple[Records, Members]]) -> dict[str, Any]:
-    parts, members = zip(*pieces, strict=True)
-    records = Records.joined(parts)[0]
-    rows, namers = naming_rows(records, every := joined(members))
-    files, names = {}, records.all_ids
+def _cluster_table(schema: Schema, values: Sequence[tuple[Records, Members]]) -> dict[str, Any]:
+    """Name the whole clusters of one partition, and return the columns of their table."""
+    record_parts, member_parts = zip(*values, strict=True)
+    records, members = Records.joined(record_parts)[0], joined(member_parts)
+    rows, name_rows = naming_rows(records, members)
+    columns, names = {}, records.all_ids
     if schema.has_file_column:
-        files = {"file": pa.array(schema.file_names).take(records.sources[rows])}
+        columns["file"] = pa.array(schema.file_names).take(records.sources[rows])
         names = cluster_names(records, schema)
-    ids = records.all_ids.take(rows)
-    return files | {"id": ids, "cluster": names.take(namers), "probability": every.probability}
+    columns["id"] = records.all_ids.take(rows)
+    columns["cluster"] = names.take(name_rows)
+    columns["probability"] = members.probability
+    return columns

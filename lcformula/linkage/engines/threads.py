@@ -16,9 +16,17 @@ from lcformula.linkage.resolve.parts import Parts
 T = TypeVar("T")
 U = TypeVar("U")
 
+# Work is queued in rounds of this many items for each thread. Shorter rounds hold fewer results in
+# memory and let an interrupt act sooner, but leave threads idle at their ends more often.
+_ITEMS_PER_THREAD = 32
+# A progress bar appears only after this many seconds, so that quick work prints nothing.
+_PROGRESS_DELAY = 2
+# The bar omits the count of items, which would mean nothing to a user.
+_PROGRESS_FORMAT = "{l_bar}{bar}| {elapsed}<{remaining}"
+
 
 class Threads:
-    """A number of threads: by default one for each core."""
+    """Runs work on ``count`` threads, or with None on one for each core."""
 
     def __init__(self, count: int | None):
         if count is not None:
@@ -26,19 +34,30 @@ class Threads:
         self.count = count or joblib.cpu_count()
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-        """Few items are in hand at once, so that an interrupt acts quickly."""
+        """Yield ``function`` of each item, in order. Nothing runs until results are asked for."""
         items = iter(items)
         with one_blas_thread(), ThreadPoolExecutor(self.count) as pool:
-            while batch := list(islice(items, 32 * self.count)):
-                yield from pool.map(function, batch)
+            while queue := list(islice(items, _ITEMS_PER_THREAD * self.count)):
+                yield from pool.map(function, queue)
 
-    def with_progress(
-        self, function: Callable[[Any], T], items: Sequence[Any], what: str
-    ) -> Iterable[T]:
-        """As :meth:`map`, with a progress bar on a terminal if it takes long."""
-        shape = "{l_bar}{bar}| {elapsed}<{remaining}"
-        results = self.map(function, items)
-        return tqdm(results, what, len(items), delay=2, disable=None, leave=False, bar_format=shape)
+    def run(self, jobs: Iterable[Callable[[], Any]]) -> list[Any]:
+        """Call each job, and return the results in order."""
+        return list(self.map(lambda job: job(), jobs))
+
+    def map_with_progress(
+        self, function: Callable[[Any], T], items: Sequence[Any], description: str
+    ) -> list[T]:
+        """Return ``function`` of each item, with a progress bar on a terminal if it takes long."""
+        progress = tqdm(
+            self.map(function, items),
+            desc=description,
+            total=len(items),
+            delay=_PROGRESS_DELAY,
+            disable=None,
+            leave=False,
+            bar_format=_PROGRESS_FORMAT,
+        )
+        return list(progress)
 
 
 @dataclass(frozen=True, eq=False)
