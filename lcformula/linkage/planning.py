@@ -22,17 +22,18 @@ from lcformula.linkage.schema.comparisons import Role
 from lcformula.linkage.schema.roles import has_households
 from lcformula.linkage.schema.schema import Schema
 
-# Beside a user's rules, further ones only serve the fit, so their budget grows slowly with the
-# records and leaves the running time to the user's choice.
+# Beside a user's rules, further ones only serve the fit, so their budget grows by only this much
+# for each record. The running time then depends mostly on the user's rules.
 _FIT_PAIRS_PER_RECORD = 3
 # Rules are chosen by estimated costs, so they aim at only this share of the budget.
 _PLANNED_SHARE = 0.95
-# Pilot rules rest on a guess, so most of the budget is saved for the rules that follow a fit. They
-# take at most this share of it, and half of the limit on rules. Those that look for matches number
-# at most `_PILOT_RULES`, and as many again for each text, whose keys each find few.
+# Pilot rules come from guessed error rates, so they take at most this share of the budget. The
+# remainder is saved for the better informed rules that follow a fit.
 _PILOT_SHARE = 0.3
-_MAX_PILOT_RULES = limits.BLOCKING_RULES // 2
+# Up to this many pilot rules look for matches, and as many again for each text, whose keys each
+# find few. The cap leaves room for later rules within the limit on all of them.
 _PILOT_RULES = 4
+_MAX_PILOT_RULES = limits.BLOCKING_RULES // 2
 # A costly pilot rule has its blocks split down to this size, since a first fit needs only some of
 # the matches. A larger size would keep more of them, and cost more pairs for each record.
 _PILOT_BLOCK_SIZE = 24
@@ -41,6 +42,9 @@ _LEAST_SAVING_BY_SPLITTING = 2
 # The fit must see look-alikes to tell them from matches, but does not need them all. A kind of
 # look-alike gets pilot rules if the other rules miss more than this share of it.
 _TOLERATED_LOOK_ALIKES_MISSED = 0.5
+# Each kind then gets one rule, to spare the budget, except neighbours. They share only a home, and
+# a second rule finds those who lack one of its fields.
+_NEIGHBOUR_RULES = 2
 # A resting record is compared no further, so only those may rest that belong to their cluster with
 # odds of about 100 or more.
 _RESTING_LOG_ODDS = 4.6
@@ -103,10 +107,12 @@ class _RuleChooser(NamedTuple):
 
     def _look_alikes(self) -> list[tuple[list[Role], int]]:
         """Return the roles that each kind of look-alike shares, and the most rules that it gets."""
-        neighbours, relatives = [Role.HOME], [Role.HOME, Role.FAMILY]
-        namesakes, same_title = [Role.NAME, Role.FAMILY], [Role.TITLE]
-        in_households = [(neighbours, 2), (relatives, 1)] if has_households(self.schema) else []
-        return [*in_households, (namesakes, 1), (same_title, 1)]
+        neighbours = [Role.HOME], _NEIGHBOUR_RULES
+        relatives = [Role.HOME, Role.FAMILY], 1
+        namesakes = [Role.NAME, Role.FAMILY], 1
+        same_title = [Role.TITLE], 1
+        in_households = [neighbours, relatives] if has_households(self.schema) else []
+        return [*in_households, namesakes, same_title]
 
     def _max_block_size(self, cost: RuleCost) -> int:
         """Return the size that a pilot rule's blocks are split down to, or 0 to keep them whole."""

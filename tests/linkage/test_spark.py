@@ -175,10 +175,8 @@ def test_ids_that_spark_makes(spark, people):
         lcf.dedupe(unstable, id="key")
     records = spark(people[:500]).localCheckpoint().withColumn("key", sql.expr("uuid()"))
     clusters = lcf.dedupe(records, id="key").clusters.withColumnRenamed("id", "key")
-    people_by_cluster = clusters.join(records, "key").toPandas().groupby("cluster")["person"]
-    assert people_by_cluster.nunique().sum() == pytest.approx(
-        people["person"][:500].nunique(), abs=5
-    )
+    persons = clusters.join(records, "key").toPandas().groupby("cluster")["person"].nunique()
+    assert persons.sum() == pytest.approx(people["person"][:500].nunique(), abs=5)
 
 
 def test_counts_as_text_and_a_column_of_the_same_name(spark, t_fit):

@@ -110,6 +110,7 @@ class KeyAgreement:
         agreement = {}
         for field in self._fields:
             can_agree = field.is_present[left] & field.is_present[right] & (field.role in roles)
+            # Pairs that share a single role, such as a title, get the usual rate for texts too.
             has_text_errors = field.name in self._schema.texts and len(roles) > 1
             error_rate = _GUESSED_TEXT_ERROR_RATE if has_text_errors else _GUESSED_ERROR_RATE
             # A draw above 1 has no error. Below that it is uniform, and lower for a worse error.

@@ -45,19 +45,19 @@ class RuleCount(NamedTuple):
         """Count the blocks of the records that have these keys."""
         if not blocks.pairs:
             return cls(0)
-        largest = blocks.block_pairs.argmax()
+        block = blocks.block_pairs.argmax()
         return cls(
             pairs=blocks.pairs,
-            largest_pairs=int(blocks.block_pairs[largest]),
-            largest_records=int(blocks.sizes[largest]),
-            example=int(record_keys[blocks.order[blocks.starts[largest]]]),
+            largest_pairs=int(blocks.block_pairs[block]),
+            largest_records=int(blocks.sizes[block]),
+            example=int(record_keys[blocks.order[blocks.starts[block]]]),
         )
 
     @classmethod
     def total(cls, counts: Sequence["RuleCount"]) -> "RuleCount":
         """Combine one rule's counts from partitions that share no block."""
-        largest = max(counts, key=lambda count: count.largest_pairs)
-        return largest._replace(pairs=sum(count.pairs for count in counts))
+        with_largest_block = max(counts, key=lambda count: count.largest_pairs)
+        return with_largest_block._replace(pairs=sum(count.pairs for count in counts))
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,8 +108,8 @@ class BlockingReport(Summarised):
     def rules(self) -> tuple[BlockingRule, ...]:
         """The rules in the order of `table`, each as a tuple of keys.
 
-        An empty rule makes all pairs. The rules can be given as ``block=`` to another linkage,
-        which compares every block in full, even where `table` says that large ones were split.
+        A key has the name of its column as ``column``, and prints as it does in `table`. An empty
+        rule makes all pairs.
 
         Examples
         --------
@@ -207,7 +207,11 @@ class BlockingReport(Summarised):
         rule_counts = list(zip(self.rules, self.counts, strict=True))
         idle_rules = [rule_name(rule) for rule, count in rule_counts if not count.pairs]
         if len(idle_rules) == len(self.rules):
-            raise DataError(f"Blocking on {', or '.join(idle_rules)} makes no pairs.")
+            raise DataError(
+                f"Blocking on {', or '.join(idle_rules)} makes no pairs: no two records that could "
+                "be linked agree on all of a rule's keys. Check whether the values are blank, or "
+                "written in different ways."
+            )
         for name in idle_rules:
             warn(f"The blocking rule {name} makes no pairs.")
         rule, count = max(rule_counts, key=lambda rule_count: rule_count[1].pairs)
