@@ -10,39 +10,86 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice
 from lcformula.linkage.compare.comparators import Comparator
-from lcformula.linkage.compare.expressions import Quantity, holds, operands_of
+from lcformula.linkage.compare.expressions import Quantity, evaluate_condition, operands_of
 from lcformula.linkage.compare.pairs import ValuePairs
 from lcformula.linkage.schema.comparisons import Condition, FieldComparison, Level, Operand, Role
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.patterns.distinct import distinct_rows
 
-# What a condition calls the values of each kind of cleaned column.
-QUANTITIES = {"day": "date", "number": "number", "category": "text"}
+# What a condition calls the values of each kind of column that it can read.
+QUANTITY_KINDS = {"day": "date", "number": "number", "category": "text"}
+# How the cleaned values of each such kind are handed to a user's function.
+_CONVERTERS: dict[str, Callable[[str], Any]] = {
+    "day": datetime.date.fromisoformat,
+    "number": float,
+    "category": str,
+}
 
 
 class Conditions(Comparator):
-    """A level for each condition on a pair's left and right records.
+    """Compare a pair by conditions on any columns of its left and right records.
 
-    Its key in ``compare=`` names the field. A pair takes the first condition that it meets, or else
-    the level "otherwise". It is blank if any column is. Except in ``link``, a pair takes the
-    lower of its levels either way round.
+    Each condition is a level. A pair takes the first one that it meets, or else the level
+    "otherwise". Its field is blank if any column that the conditions read is. The comparator's key
+    in ``compare=`` is the name of the field, and need not be a column.
 
     Parameters
     ----------
     *conditions : str or callable
-        The surest sign of a match first. Text may hold ``left.NAME`` and ``right["OTHER NAME"]``,
-        numbers, quoted text and dates, ``+ - * /``, ``abs()``, comparisons, ``and``, ``or`` and
-        ``not``. Dates differ by days. A function gets a dict of dates, numbers and cleaned text for
-        each record, and returns true or false.
-    left, right : list of str, optional
-        The columns that functions need. By default ``right`` is the same as ``left``.
+        One or more conditions, the surest sign of a match first.
+
+        Text names columns as ``left.NAME`` or ``right["OTHER NAME"]``. It may also have numbers,
+        quoted text, dates such as ``"2020-04-01"``, ``+ - * /``, ``abs()``, comparisons, ``and``,
+        ``or`` and ``not``. The difference of two dates is in days. Text can only be tested for
+        equality, which ignores case and accents.
+
+        A function gets a dict for the left record and one for the right, and returns true or
+        false. The dicts map column names to ``datetime.date``, float or cleaned, lower-case text.
+    left : list of str, optional
+        The columns of the left record that functions need. Conditions in text need no list.
+    right : list of str, optional
+        Those of the right record. If there are none, ``left`` serves for both.
     role : {"anybody", "nobody", "family", "home", "name", "title"}, default "anybody"
-        Who else meets the conditions, beyond chance.
+        Who else meets the conditions more often than by chance: relatives ("family"), people at
+        one address ("home"), or no one ("nobody"). "name" and "title" are like "nobody", for a
+        field that names a person or a thing. "anybody" assumes nothing.
+
+    Raises
+    ------
+    DataError
+        If a condition cannot be parsed, or none names a column. Unknown columns and mismatched
+        types are reported when the linkage reads its files.
+
+    See Also
+    --------
+    Custom : A function of the two values of a single column.
+
+    Notes
+    -----
+    Whether a column holds dates, numbers or text is judged from its values.
+
+    Left and right are the two files of :func:`link`, or of :func:`resolve` with two files that are
+    both unique. Otherwise a pair has no order, and takes the lower of its levels either way round.
+    If one way round is blank, the other counts.
+
+    If ``compare=`` holds nothing but ``Conditions``, the columns that are recognised by their
+    headers are compared too.
+
+    Text is never run as Python, and a saved model keeps it. A function is not saved, so a saved
+    model needs the same ``compare=`` again.
 
     Examples
     --------
-    >>> lcf.Conditions("right.died >= left.last_contact")
-    Conditions('right.died >= left.last_contact', role='anybody')
+    Nobody dies before they were last seen, so the model learns a heavy weight against such pairs.
+
+    >>> import lcformula as lcf
+    >>> people = lcf.datasets.people(1000)
+    >>> cohort = people[:500].assign(seen=lambda file: 1990 + file["person"] % 30)
+    >>> deaths = people[500:].assign(died=lambda file: 1992 + file["person"] % 30)
+    >>> alive = lcf.Conditions("right.died >= left.seen")
+    >>> out = lcf.link(cohort, deaths, id="id", compare={"alive": alive})
+    >>> out.fit.weights().loc["alive", "estimate"].round().to_dict()
+    {'otherwise': -6.0, 'right.died >= left.seen': 1.0}
     """
 
     kind = "conditions"
@@ -54,81 +101,99 @@ class Conditions(Comparator):
         right: Sequence[str] | None = None,
         role: str = "anybody",
     ):
-        check_choice("role", role, [known.value for known in Role])
+        check_choice("role", role, [choice.value for choice in Role])
         limits.enforce(len(conditions) + 1, limits.LEVELS, "Levels of a comparator")
-        if not conditions or not all(isinstance(c, str) or callable(c) for c in conditions):
+        is_valid = all(isinstance(test, str) or callable(test) for test in conditions)
+        if not conditions or not is_valid:
             raise DataError("Conditions takes one or more conditions, as text or as functions.")
-        self.role, self.tests = Role(role), tuple(dict.fromkeys(conditions))[::-1]
-        sides = [[names] if isinstance(names, str) else names for names in (left, right or left)]
-        listed = [Operand(side, name) for side, names in enumerate(sides) for name in names]
-        named = [o for test in conditions if isinstance(test, str) for o in operands_of(test)]
-        self.operands = tuple(dict.fromkeys(listed + named))
-        if not self.operands:
+        self.role = Role(role)
+
+        operands = []
+        for side, headers in enumerate((left, right or left)):
+            for header in [headers] if isinstance(headers, str) else headers:
+                operands.append(Operand(side, header))
+        for test in conditions:
+            if isinstance(test, str):
+                operands += operands_of(test)
+        if not operands:
             raise DataError(
                 "These conditions name no column. For a function, give left= and right=."
             )
-        self.partial = tuple(
-            Level(test.strip(), (Condition("holds", 1),))
-            if isinstance(test, str)
-            else Level(f"condition {len(self.tests) - place}", (Condition("function", 1),))
-            for place, test in enumerate(self.tests)
-        )
+        self.operands = tuple(dict.fromkeys(operands))
+
+        # The user gives the highest level first, whereas levels are numbered from the lowest.
+        tests = list(dict.fromkeys(conditions))
+        levels = [_level_of_test(test, number) for number, test in enumerate(tests, 1)]
+        self.tests = tuple(reversed(tests))
+        self.partial_levels = tuple(reversed(levels))
 
     def __repr__(self) -> str:
-        names = ", ".join(repr(level.name) for level in self.partial[::-1])
+        names = ", ".join(repr(level.name) for level in reversed(self.partial_levels))
         return f"Conditions({names}, role={self.role.value!r})"
+
+
+def _level_of_test(test: str | Callable[..., Any], number: int) -> Level:
+    """A level is named by its text, from which a saved model restores it, or else by its number."""
+    if isinstance(test, str):
+        return Level(test.strip(), (Condition("holds", 1),))
+    return Level(f"condition {number}", (Condition("function", 1),))
 
 
 def condition_levels(
     comparison: FieldComparison, columns: Mapping[str, ValuePairs], pairing: Pairing
 ) -> Array:
-    """Each pair's level, or -1 for a blank."""
-    operands = {operand: columns[comparison.companion(operand)] for operand in comparison.operands}
-    levels = _one_way(comparison, operands, is_reversed=False)
+    """Each pair's level under a user's conditions, or -1 for a blank."""
+    operand_columns = {
+        operand: columns[comparison.companion_name(operand)] for operand in comparison.operands
+    }
+    forward = _levels_one_way(comparison, operand_columns, is_reversed=False)
     if pairing.between:
-        return levels
-    others = _one_way(comparison, operands, is_reversed=True)
-    lower = np.minimum(levels, others)
-    return np.where(lower < 0, np.maximum(levels, others), lower)
+        return forward
+    # The pair has no order, so it takes the lower level, unless that one is blank.
+    backward = _levels_one_way(comparison, operand_columns, is_reversed=True)
+    lower = np.minimum(forward, backward)
+    return np.where(lower < 0, np.maximum(forward, backward), lower)
 
 
-def _one_way(
-    comparison: FieldComparison, operands: Mapping[Operand, ValuePairs], is_reversed: bool
+def _levels_one_way(
+    comparison: FieldComparison, columns: Mapping[Operand, ValuePairs], is_reversed: bool
 ) -> Array:
-    codes = {
-        o: pairs.right if o.side != is_reversed else pairs.left for o, pairs in operands.items()
-    }
+    """Each pair's level with its records as they stand, or with left and right exchanged."""
+    codes, floats = {}, {}
+    for operand, pairs in columns.items():
+        sides = (pairs.right, pairs.left) if is_reversed else (pairs.left, pairs.right)
+        codes[operand] = sides[operand.side]
+        floats[operand] = pairs.values.as_floats(pairs.column.kind)[codes[operand]]
+    is_blank = np.isnan(sum(floats.values()))
+    complete = np.flatnonzero(~is_blank)
     quantities = {
-        o: Quantity(
-            QUANTITIES[pairs.column.kind], pairs.values.as_numbers(pairs.column.kind)[codes[o]]
-        )
-        for o, pairs in operands.items()
+        operand: Quantity(QUANTITY_KINDS[pairs.column.kind], floats[operand][complete])
+        for operand, pairs in columns.items()
     }
-    present = np.flatnonzero(~np.isnan(sum(quantity.values for quantity in quantities.values())))
-    quantities = {o: q._replace(values=q.values[present]) for o, q in quantities.items()}
-    levels = np.full(len(next(iter(codes.values()))), -1, dtype=np.int8)
-    levels[present] = 0
-    for number, test in enumerate(comparison.tests, 1):
+
+    levels = np.where(is_blank, np.int8(-1), np.int8(0))
+    for level, test in enumerate(comparison.tests, 1):
         if isinstance(test, str):
-            is_met = np.broadcast_to(holds(test, quantities), len(present))
+            is_met = np.broadcast_to(evaluate_condition(test, quantities), len(complete))
         else:
-            is_met = _by_function(test, operands, {o: found[present] for o, found in codes.items()})
-        levels[present[is_met]] = number
+            complete_codes = {operand: codes[operand][complete] for operand in codes}
+            is_met = _evaluate_function(test, columns, complete_codes)
+        levels[complete[is_met]] = level
     return levels
 
 
-def _by_function(
+def _evaluate_function(
     function: Callable[..., Any],
-    operands: Mapping[Operand, ValuePairs],
+    columns: Mapping[Operand, ValuePairs],
     codes: Mapping[Operand, Array],
 ) -> Array:
-    """It is called once for each combination of values."""
-    first, inverse = distinct_rows(list(codes.values()), len(next(iter(codes.values()))))
-    records: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {}) for _ in first]
-    for operand, pairs in operands.items():
-        read: Any = {"day": datetime.date.fromisoformat, "number": float}.get(
-            pairs.column.kind, str
-        )
-        for both, text in zip(records, pairs.values.strings(codes[operand][first]), strict=True):
-            both[operand.side][operand.header] = read(text)
-    return np.array([bool(function(*both)) for both in records], dtype=bool)[inverse]
+    """A mask of the pairs that a function accepts. It is called once for each distinct input."""
+    code_arrays = list(codes.values())
+    examples, inverse = distinct_rows(code_arrays, len(code_arrays[0]))
+    arguments: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {}) for _ in examples]
+    for operand, pairs in columns.items():
+        convert = _CONVERTERS[pairs.column.kind]
+        strings = pairs.values.strings(codes[operand][examples])
+        for records, string in zip(arguments, strings, strict=True):
+            records[operand.side][operand.header] = convert(string)
+    return np.array([bool(function(left, right)) for left, right in arguments], dtype=bool)[inverse]

@@ -1,4 +1,7 @@
-"""Conditions such as ``right.died >= left.seen``. Python parses them, and never runs them."""
+"""Conditions such as ``right.died >= left.seen``, evaluated on arrays.
+
+Python parses a condition but never runs it, so one from a model file can do no harm.
+"""
 
 import ast
 import operator
@@ -13,8 +16,8 @@ import pyarrow as pa
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.linkage.records.cleaning import words
-from lcformula.linkage.records.text import text_numbers
+from lcformula.linkage.records.cleaning import folded_words
+from lcformula.linkage.records.text import float_hashes
 from lcformula.linkage.schema.comparisons import Operand
 
 _SIDES = ("left", "right")
@@ -31,24 +34,53 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Mult: np.multiply,
     ast.Div: np.divide,
 }
-# What a sum or a difference with a date gives. Differences of dates are in days.
-_WITH_DATES = {
+# The kind of the result of all arithmetic that is allowed. Dates differ by a number of days.
+_RESULT_KINDS = {
+    **{("number", operation, "number"): "number" for operation in _ARITHMETIC},
     ("date", ast.Sub, "date"): "number",
     ("date", ast.Sub, "number"): "date",
     ("date", ast.Add, "number"): "date",
     ("number", ast.Add, "date"): "date",
 }
+# A condition is evaluated for every chunk of pairs, and should be parsed only once. This is more
+# than the levels that one comparator can have.
+_CACHED_TREES = 128
 
 
 class Quantity(NamedTuple):
-    """A "number", "date", "text" or "truth" for each pair. Dates are days, and text is hashed."""
+    """The value of an expression.
+
+    Attributes
+    ----------
+    kind : {"number", "date", "text", "truth"}
+        Dates are held as days since 1970, and text as hashes.
+    values : (pairs,) array or scalar
+        A scalar holds for all pairs.
+    """
 
     kind: str
     values: Any
 
 
-@lru_cache(maxsize=128)
-def _tree(condition: str) -> ast.expr:
+Operands = Mapping[Operand, Quantity]
+
+
+def operands_of(condition: str) -> list[Operand]:
+    """The columns that a condition names, as often as it does."""
+    return [operand for node in ast.walk(_parse(condition)) if (operand := _as_operand(node))]
+
+
+def evaluate_condition(condition: str, operands: Operands) -> Array:
+    """A mask of the pairs that meet a condition. Raises a DataError if it makes no sense."""
+    with np.errstate(all="ignore"):
+        result = _evaluate(_parse(condition), operands)
+    if result.kind != "truth":
+        raise DataError(f"The condition {condition!r} is a {result.kind}, and not true or false.")
+    return np.asarray(result.values)
+
+
+@lru_cache(maxsize=_CACHED_TREES)
+def _parse(condition: str) -> ast.expr:
     limits.enforce(len(condition), limits.CONDITION_LENGTH, "Characters in a condition")
     try:
         return ast.parse(condition.strip(), mode="eval").body
@@ -58,79 +90,80 @@ def _tree(condition: str) -> ast.expr:
         ) from None
 
 
-def _operand(node: ast.AST) -> Operand | None:
+def _as_operand(node: ast.AST) -> Operand | None:
+    """The column that a node such as ``left.seen`` or ``left["seen"]`` names, or else None."""
     match node:
-        case ast.Attribute(ast.Name(side), header) | ast.Subscript(
-            ast.Name(side), ast.Constant(str(header))
-        ) if side in _SIDES:
+        case ast.Attribute(ast.Name(side), header) if side in _SIDES:
+            return Operand(_SIDES.index(side), header)
+        case ast.Subscript(ast.Name(side), ast.Constant(str(header))) if side in _SIDES:
             return Operand(_SIDES.index(side), header)
     return None
 
 
-def operands_of(condition: str) -> list[Operand]:
-    return [operand for node in ast.walk(_tree(condition)) if (operand := _operand(node))]
-
-
-def holds(condition: str, operands: Mapping[Operand, Quantity]) -> Array:
-    with np.errstate(all="ignore"):
-        found = _value(_tree(condition), operands)
-    if found.kind != "truth":
-        raise DataError(f"The condition {condition!r} is a {found.kind}, and not true or false.")
-    return np.asarray(found.values)
-
-
-def _value(node: ast.expr, operands: Mapping[Operand, Quantity]) -> Quantity:
-    def of(kind: str, child: ast.expr) -> Any:
-        found = _value(child, operands)
-        if found.kind != kind:
-            raise DataError(f"{ast.unparse(node)} needs a {kind}, and has a {found.kind}.")
-        return found.values
-
-    if operand := _operand(node):
+def _evaluate(node: ast.expr, operands: Operands) -> Quantity:
+    if operand := _as_operand(node):
         return operands[operand]
     match node:
         case ast.Constant(int() | float() as number):
             return Quantity("number", float(number))
         case ast.Constant(str(text)):
-            return _literal(text)
+            return _date_or_text(text)
         case ast.UnaryOp(ast.USub(), child):
-            return Quantity("number", -of("number", child))
+            return Quantity("number", -_require("number", child, node, operands))
         case ast.Call(ast.Name("abs"), [child], []):
-            return Quantity("number", abs(of("number", child)))
+            return Quantity("number", abs(_require("number", child, node, operands)))
         case ast.UnaryOp(ast.Not(), child):
-            return Quantity("truth", np.logical_not(of("truth", child)))
-        case ast.BoolOp(joint, children):
-            join = np.logical_and if isinstance(joint, ast.And) else np.logical_or
-            return Quantity("truth", reduce(join, (of("truth", child) for child in children)))
-        case ast.BinOp(first, sign, second) if type(sign) in _ARITHMETIC:
-            left, right = _value(first, operands), _value(second, operands)
-            is_plain = left.kind == right.kind == "number"
-            if (
-                kind := "number"
-                if is_plain
-                else _WITH_DATES.get((left.kind, type(sign), right.kind))
-            ):
-                return Quantity(kind, _ARITHMETIC[type(sign)](left.values, right.values))
-            raise DataError(
-                f"{ast.unparse(node)} cannot be taken of a {left.kind} and a {right.kind}."
-            )
-        case ast.Compare(first, signs, others):
-            kind, values = _value(first, operands)
-            terms = [values, *(of(kind, other) for other in others)]
-            known = _EQUALITIES if kind == "text" else _EQUALITIES | _ORDERINGS
-            if all(type(sign) in known for sign in signs):
-                steps = (known[type(sign)](*terms[i : i + 2]) for i, sign in enumerate(signs))
-                return Quantity("truth", reduce(np.logical_and, steps))
-    raise DataError(
+            return Quantity("truth", np.logical_not(_require("truth", child, node, operands)))
+        case ast.BoolOp(connective, children):
+            combine = np.logical_and if isinstance(connective, ast.And) else np.logical_or
+            truths = (_require("truth", child, node, operands) for child in children)
+            return Quantity("truth", reduce(combine, truths))
+        case ast.BinOp() if type(node.op) in _ARITHMETIC:
+            return _evaluate_arithmetic(node, operands)
+        case ast.Compare():
+            return _evaluate_comparison(node, operands)
+    raise _unsupported_error(node)
+
+
+def _require(kind: str, node: ast.expr, parent: ast.expr, operands: Operands) -> Any:
+    """The values of a node whose parent needs them to be of a certain kind."""
+    result = _evaluate(node, operands)
+    if result.kind != kind:
+        raise DataError(f"{ast.unparse(parent)} needs a {kind}, and has a {result.kind}.")
+    return result.values
+
+
+def _evaluate_arithmetic(node: ast.BinOp, operands: Operands) -> Quantity:
+    left, right = _evaluate(node.left, operands), _evaluate(node.right, operands)
+    kind = _RESULT_KINDS.get((left.kind, type(node.op), right.kind))
+    if kind is None:
+        raise DataError(f"{ast.unparse(node)} cannot be taken of a {left.kind} and a {right.kind}.")
+    return Quantity(kind, _ARITHMETIC[type(node.op)](left.values, right.values))
+
+
+def _evaluate_comparison(node: ast.Compare, operands: Operands) -> Quantity:
+    """Evaluate one comparison, or a chain such as ``0 <= left.x < 9``."""
+    kind, first_term = _evaluate(node.left, operands)
+    terms = [first_term, *(_require(kind, term, node, operands) for term in node.comparators)]
+    relations = _EQUALITIES if kind == "text" else _EQUALITIES | _ORDERINGS
+    if not all(type(sign) in relations for sign in node.ops):
+        raise _unsupported_error(node)
+    truths = (relations[type(sign)](terms[i], terms[i + 1]) for i, sign in enumerate(node.ops))
+    return Quantity("truth", reduce(np.logical_and, truths))
+
+
+def _date_or_text(literal: str) -> Quantity:
+    """A quoted yyyy-mm-dd is a date. Anything else is text, and is cleaned as a column's is."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", literal):
+        try:
+            return Quantity("date", np.datetime64(literal, "D").astype(float))
+        except ValueError:
+            raise DataError(f"There is no date {literal}.") from None
+    return Quantity("text", float_hashes(folded_words(pa.array([literal], pa.large_string())))[0])
+
+
+def _unsupported_error(node: ast.expr) -> DataError:
+    return DataError(
         f"A condition cannot hold {ast.unparse(node)}. It has left.NAME and right.NAME, numbers, "
         "quoted text or dates, + - * /, abs(), comparisons, and, or and not. Text has no order."
     )
-
-
-def _literal(text: str) -> Quantity:
-    if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-        try:
-            return Quantity("date", np.datetime64(text, "D").astype(float))
-        except ValueError:
-            raise DataError(f"There is no date {text}.") from None
-    return Quantity("text", text_numbers(words(pa.array([text], pa.large_string())))[0])

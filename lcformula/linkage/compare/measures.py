@@ -1,10 +1,14 @@
 """Fast measures of how alike two values are.
 
 Each takes pairs of values and the loosest condition that any level sets. It returns the places of
-the pairs that may meet that condition, and their measurements.
+the pairs that may meet that condition, and their measurements. Most pairs are far apart, so a
+measure rules out what it can with cheap bounds before it looks at any strings. Equal values may be
+left out, since they take the top level anyway.
+
+The names of the functions in ``MEASURES`` are part of the saved model file.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,212 +18,258 @@ from rapidfuzz.distance import OSA, JaroWinkler
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.compare.pairs import Pairs, ValuePairs
-from lcformula.linkage.records.values import ItemSets
+from lcformula.linkage.records.values import DAY_BITS, MONTH_BITS, YEAR_BITS, ItemSets
 from lcformula.linkage.schema.comparisons import Condition
 
+# The places of some pairs, and the measurement of each.
 Measured = tuple[Array, Array]
 
 # A measurement this close to its limit meets it, however the arithmetic was rounded.
-SLACK = 1e-9
-_EARTH_RADIUS = 6371.0
+TOLERANCE = 1e-9
+# Bounds on Jaro-Winkler's similarity are taken in single precision, and are loosened by this much
+# so that rounding never drops a pair.
+_BOUND_MARGIN = 0.001
+# Winkler adds up to this share of what Jaro's similarity lacks of 1, for a common start of four
+# characters. He does so only where Jaro's similarity is above the threshold.
+_GREATEST_WINKLER_BOOST = 0.4
+_WINKLER_THRESHOLD = 0.7
+_BAG_BITS = 64
+_EARTH_RADIUS_KM = 6371.0
 
 
-def _all_meet(selected: Array, condition: Condition) -> Measured:
+def _at_limit(selected: Array, condition: Condition) -> Measured:
+    """The result of a measure that is only met or not: the selected pairs get its limit."""
     return selected, np.full(len(selected), condition.limit)
 
 
-def _most_in_common(bag: Array, other_bag: Array, length: Array, other_length: Array) -> Array:
-    """A bit in one bag and not in the other is a character without a partner."""
-    shared = bag & other_bag
+def _up_to(limit: float, distances: Array) -> Measured:
+    """The pairs whose distance is within a limit. That of a blank is NaN, and never is."""
+    selected = np.flatnonzero(distances <= limit + TOLERANCE)
+    return selected, distances[selected]
+
+
+def _most_common_characters(bags: Sequence[Array], lengths: Sequence[Array]) -> Array:
+    """A bound on the characters that two values share, from their left and right bags and lengths.
+
+    A bit in one bag and not in the other is a character without a partner.
+    """
+    shared_bits = bags[0] & bags[1]
     return np.minimum(
-        length - np.bitwise_count(bag ^ shared), other_length - np.bitwise_count(other_bag ^ shared)
+        lengths[0] - np.bitwise_count(bags[0] ^ shared_bits),
+        lengths[1] - np.bitwise_count(bags[1] ^ shared_bits),
     )
 
 
-def _on_strings(pairs: ValuePairs, selected: Array, scorer: Any, cutoff: float) -> Array:
+def _score_strings(pairs: ValuePairs, selected: Array, scorer: Any, cutoff: float) -> Array:
     left, right = map(pairs.values.strings, pairs.value_codes(selected))
     return process.cpdist(left, right, scorer=scorer, dtype=np.float64, score_cutoff=cutoff)
 
 
 def same_start(pairs: ValuePairs, condition: Condition) -> Measured:
-    """The values begin with the same so many characters."""
-    starts = pairs.features(pairs.values.starts(int(condition.limit)))
-    return _all_meet(np.flatnonzero(np.equal(*starts) & pairs.unequal), condition)
-
-
-def jaro_winkler(pairs: ValuePairs, condition: Condition) -> Measured:
-    least = condition.limit
-    left, right = pairs.features(pairs.values.lengths)
-    common = _most_in_common(*pairs.bags, left, right)
-    # Jaro's is at most (c/l + c/r + 1) / 3. A common start adds up to 0.4 of what it lacks.
-    lowest_jaro = max((least - 0.4) / 0.6, min(least, 0.7))
-    reach = common * (left + right).astype(np.float32)
-    product = left * right.astype(np.float32)
-    near = np.flatnonzero((reach >= product * np.float32(3 * lowest_jaro - 1.001)) & pairs.unequal)
-    same_initial = np.equal(*pairs.features(pairs.values.starts(1), near))
-    near = near[same_initial | (reach[near] >= product[near] * np.float32(3 * least - 1.001))]
-    return near, _on_strings(pairs, near, JaroWinkler.similarity, max(least - 0.001, 0))
-
-
-def edits(pairs: ValuePairs, condition: Condition) -> Measured:
-    """Insertions, deletions, replacements, and exchanges of two neighbours."""
-    most = int(condition.limit)
-    odd_characters = np.bitwise_count(np.bitwise_xor(*pairs.bags))
-    near = np.flatnonzero((odd_characters <= 2 * min(most, 32)) & pairs.unequal)
-    lengths = pairs.features(pairs.values.lengths, near)
-    longest = np.maximum(*lengths)
-    allowed = np.where(longest >= condition.shortest, most, 0)
-    if condition.characters_each:
-        allowed = np.minimum(allowed, (longest - 2) // condition.characters_each + 1)
-    left_bags, right_bags = pairs.bags
-    possible = longest - _most_in_common(left_bags[near], right_bags[near], *lengths) <= allowed
-    near, allowed = near[possible], allowed[possible]
-    distance = _on_strings(pairs, near, OSA.distance, most)
-    return near[distance <= allowed], distance[distance <= allowed]
-
-
-def cosine(pairs: ValuePairs, condition: Condition) -> Measured:
-    """Of the values' character trigrams, each weighted by its rarity."""
-    assert pairs.column.vocabulary is not None
-    vectors = pairs.values.vectors(pairs.column.vocabulary)
-    may_reach = vectors.may_reach(condition.limit, pairs.codes, pairs.pairs.left, pairs.pairs.right)
-    possible = np.flatnonzero(may_reach & pairs.unequal)
-    similarity = vectors.cosines(*pairs.value_codes(possible))
-    near = similarity + SLACK >= condition.limit
-    return possible[near], similarity[near]
+    """Whether the values agree in as many first characters as the limit says."""
+    prefixes = pairs.features(pairs.values.prefix_codes(int(condition.limit)))
+    return _at_limit(np.flatnonzero(np.equal(*prefixes) & pairs.unequal), condition)
 
 
 def initial(pairs: ValuePairs, condition: Condition) -> Measured:
-    """One value is the first letter of the other."""
-    alike = same_start(pairs, condition)[0]
-    return _all_meet(
-        alike[np.minimum(*pairs.features(pairs.values.lengths, alike)) == 1], condition
-    )
+    """Whether one value is the first letter of the other."""
+    selected, _ = same_start(pairs, condition)
+    shorter_length = np.minimum(*pairs.features(pairs.values.lengths, selected))
+    return _at_limit(selected[shorter_length == 1], condition)
 
 
-def _shared_items(pairs: ValuePairs, items: ItemSets) -> Measured:
-    """Of the items that either value has, the share that both have."""
-    near = np.flatnonzero(np.bitwise_and(*pairs.features(items.bags)).astype(bool) & pairs.present)
-    sizes = np.add(*pairs.features(items.sizes, near))
-    is_open = (sizes > 2) | pairs.equal[near]
-    near, sizes = near[is_open], sizes[is_open]
-    shared = np.where(pairs.equal[near], sizes / 2, 0)
-    unequal = np.flatnonzero(pairs.unequal[near])
-    left, right = pairs.value_codes(near[unequal])
-    shared[unequal] = items.matrix[left].multiply(items.matrix[right]).sum(axis=1)
-    return near[shared > 0], (shared / (sizes - shared))[shared > 0]
+def jaro_winkler(pairs: ValuePairs, condition: Condition) -> Measured:
+    """The Jaro-Winkler similarity."""
+    least = condition.limit
+    left_length, right_length = lengths = pairs.features(pairs.values.lengths)
+    # With c characters in common and the lengths l and r, Jaro's similarity is at most
+    # (c/l + c/r + 1) / 3. It can reach s only if c (l + r) >= l r (3 s - 1).
+    common = _most_common_characters(pairs.bags, lengths)
+    scaled_common = common * (left_length + right_length).astype(np.float32)
+    length_product = left_length * right_length.astype(np.float32)
+
+    def jaro_may_reach(similarity: float, selected: Array | slice = slice(None)) -> Array:
+        factor = np.float32(3 * similarity - 1 - _BOUND_MARGIN)
+        return scaled_common[selected] >= length_product[selected] * factor
+
+    before_boost = (least - _GREATEST_WINKLER_BOOST) / (1 - _GREATEST_WINKLER_BOOST)
+    least_jaro = max(before_boost, min(least, _WINKLER_THRESHOLD))
+    selected = np.flatnonzero(jaro_may_reach(least_jaro) & pairs.unequal)
+    # Values that begin differently get no boost, and must reach the limit without one.
+    has_same_initial = np.equal(*pairs.features(pairs.values.prefix_codes(1), selected))
+    selected = selected[has_same_initial | jaro_may_reach(least, selected)]
+    cutoff = max(least - _BOUND_MARGIN, 0)
+    return selected, _score_strings(pairs, selected, JaroWinkler.similarity, cutoff)
+
+
+def edits(pairs: ValuePairs, condition: Condition) -> Measured:
+    """The number of insertions, deletions, replacements, and exchanges of two neighbours."""
+    most = int(condition.limit)
+    # An edit changes at most two bits of a bag.
+    differing_bits = np.bitwise_count(np.bitwise_xor(*pairs.bags))
+    selected = np.flatnonzero((differing_bits <= min(2 * most, _BAG_BITS)) & pairs.unequal)
+
+    lengths = pairs.features(pairs.values.lengths, selected)
+    longer_length = np.maximum(*lengths)
+    allowed = np.where(longer_length >= condition.shortest, most, 0)
+    if condition.characters_each:
+        allowed = np.minimum(allowed, (longer_length - 2) // condition.characters_each + 1)
+    # Each character of the longer value that has no partner needs an edit.
+    bags = [side[selected] for side in pairs.bags]
+    is_possible = longer_length - _most_common_characters(bags, lengths) <= allowed
+    selected, allowed = selected[is_possible], allowed[is_possible]
+
+    distances = _score_strings(pairs, selected, OSA.distance, most)
+    is_allowed = distances <= allowed
+    return selected[is_allowed], distances[is_allowed]
+
+
+def cosine(pairs: ValuePairs, condition: Condition) -> Measured:
+    """The cosine of the values' character trigrams, each weighted by its rarity."""
+    assert pairs.column.vocabulary is not None
+    vectors = pairs.values.vectors(pairs.column.vocabulary)
+    _, left, right = pairs.record_pairs
+    may_reach = vectors.may_reach(condition.limit, pairs.codes, left, right)
+    selected = np.flatnonzero(may_reach & pairs.unequal)
+    cosines = vectors.cosines(*pairs.value_codes(selected))
+    is_met = cosines + TOLERANCE >= condition.limit
+    return selected[is_met], cosines[is_met]
+
+
+def _jaccard(pairs: ValuePairs, sets: ItemSets) -> Measured:
+    """The pairs whose sets intersect, and the share of their union that they have in common."""
+    share_a_bit = np.bitwise_and(*pairs.features(sets.bags)).astype(bool)
+    selected = np.flatnonzero(share_a_bit & pairs.present)
+    total_sizes = np.add(*pairs.features(sets.sizes, selected))
+    # Two unequal values of one item each have nothing in common.
+    may_intersect = (total_sizes > 2) | pairs.equal[selected]
+    selected, total_sizes = selected[may_intersect], total_sizes[may_intersect]
+
+    n_shared = np.where(pairs.equal[selected], total_sizes / 2, 0)
+    unequal = np.flatnonzero(pairs.unequal[selected])
+    left, right = pairs.value_codes(selected[unequal])
+    n_shared[unequal] = sets.matrix[left].multiply(sets.matrix[right]).sum(axis=1)
+    intersects = n_shared > 0
+    return selected[intersects], (n_shared / (total_sizes - n_shared))[intersects]
 
 
 def shared_items(pairs: ValuePairs, condition: Condition) -> Measured:
-    return _shared_items(pairs, pairs.values.items)
+    """Of the items that either list has, the share that both have.
+
+    Equal lists are included, since a companion can be equal where its main column is not.
+    """
+    return _jaccard(pairs, pairs.values.item_sets)
 
 
 def item_edits(pairs: ValuePairs, condition: Condition) -> Measured:
-    """Where either value has several items, the edits between a first or last one of each."""
-    items = pairs.values.items
-    several = np.flatnonzero((np.maximum(*pairs.features(items.sizes)) > 1) & pairs.unequal)
-    left, right = (items.ends[:, codes] for codes in pairs.value_codes(several))
-    ends = Pairs.of_rows(np.repeat(left, 2, axis=0).ravel(), np.tile(right, (2, 1)).ravel())
-    near = edits(ValuePairs(items.values, ends.rows, ends, pairs.column), condition)[0]
-    return _all_meet(np.unique(np.tile(several, 4)[near]), condition)
+    """Whether the first or last item of one list is a few edits from that of the other.
+
+    Only pairs count in which some list has several items.
+    """
+    sets = pairs.values.item_sets
+    selected = np.flatnonzero((np.maximum(*pairs.features(sets.sizes)) > 1) & pairs.unequal)
+    left_ends, right_ends = (sets.end_items[:, codes] for codes in pairs.value_codes(selected))
+    # Each pair of lists gives four pairs of items, whose codes serve as their rows.
+    item_pairs = Pairs.of_rows(left_ends[[0, 0, 1, 1]].ravel(), right_ends[[0, 1, 0, 1]].ravel())
+    item_values = ValuePairs(sets.items, item_pairs.rows, item_pairs, pairs.column)
+    close_items, _ = edits(item_values, condition)
+    return _at_limit(np.unique(np.tile(selected, 4)[close_items]), condition)
 
 
 def nickname(pairs: ValuePairs, condition: Condition) -> Measured:
-    """One name is short for the other, or both are for a third."""
-    return _all_meet(
-        _shared_items(pairs, pairs.values.formal_names(pairs.column.nicknames))[0], condition
-    )
+    """Whether one name is short for the other, or both are for a third."""
+    selected, _ = _jaccard(pairs, pairs.values.formal_names(pairs.column.nicknames))
+    return _at_limit(selected, condition)
 
 
 def kilometres(pairs: ValuePairs, condition: Condition) -> Measured:
-    """The distance along the earth's surface."""
+    """The great-circle distance between locations."""
     chords = np.sqrt(sum(np.subtract(*pairs.features(axis)) ** 2 for axis in pairs.values.points))
-    distances = 2 * _EARTH_RADIUS * np.arcsin(np.minimum(chords / 2, 1))
-    near = np.flatnonzero(distances <= condition.limit + SLACK)
-    return near, distances[near]
+    return _up_to(condition.limit, 2 * _EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / 2, 1)))
 
 
 def difference(pairs: ValuePairs, condition: Condition) -> Measured:
-    return _gaps(pairs, pairs.values.numbers, condition.limit)
+    """The absolute difference between numbers."""
+    return _up_to(condition.limit, np.abs(np.subtract(*pairs.features(pairs.values.numbers))))
 
 
 def days(pairs: ValuePairs, condition: Condition) -> Measured:
-    return _gaps(pairs, pairs.values.days, condition.limit)
+    """The number of days between dates."""
+    return _up_to(condition.limit, np.abs(np.subtract(*pairs.features(pairs.values.days))))
 
 
-def _gaps(pairs: ValuePairs, positions: Array, widest: float) -> Measured:
-    gaps = np.abs(np.subtract(*pairs.features(positions)))
-    near = np.flatnonzero(gaps <= widest + SLACK)
-    return near, gaps[near]
-
-
-def _differing_digits(pairs: ValuePairs) -> Array:
-    """A bit for each digit of yyyymmdd that differs."""
-    apart = np.bitwise_xor(*pairs.features(pairs.values.date_digits))
-    return (apart | apart >> 1 | apart >> 2 | apart >> 3) & 0x11111111
+def _differing_date_bits(pairs: ValuePairs) -> Array:
+    return np.bitwise_xor(*pairs.features(pairs.values.date_digits))
 
 
 def date_digits(pairs: ValuePairs, condition: Condition) -> Measured:
-    """How many digits of two dates differ."""
-    differing = np.bitwise_count(_differing_digits(pairs))
-    near = np.flatnonzero((differing <= condition.limit) & pairs.unequal)
-    return near, differing[near]
+    """The number of digits in which dates differ."""
+    bits = _differing_date_bits(pairs)
+    # The four bits of each digit are folded into its lowest.
+    n_digits = np.bitwise_count((bits | bits >> 1 | bits >> 2 | bits >> 3) & 0x11111111)
+    selected = np.flatnonzero((n_digits <= condition.limit) & pairs.unequal)
+    return selected, n_digits[selected]
 
 
 def date_parts(pairs: ValuePairs, condition: Condition) -> Measured:
     """How many of year, month and day differ."""
-    apart = np.bitwise_xor(*pairs.features(pairs.values.date_digits))
-    parts = (apart > 0xFFFF).view(np.int8) + (apart & 0xFF00 > 0) + (apart & 0xFF > 0)
-    near = np.flatnonzero((parts <= condition.limit) & pairs.unequal)
-    return near, parts[near]
+    bits = _differing_date_bits(pairs)
+    n_parts = (bits & YEAR_BITS > 0).view(np.int8) + (bits & MONTH_BITS > 0) + (bits & DAY_BITS > 0)
+    selected = np.flatnonzero((n_parts <= condition.limit) & pairs.unequal)
+    return selected, n_parts[selected]
 
 
 def less_precise(pairs: ValuePairs, condition: Condition) -> Measured:
-    """Two dates agree on the year, and on whichever other parts both have."""
-    known = np.bitwise_and(*pairs.features(pairs.values.known_digits))
-    apart = np.bitwise_xor(*pairs.features(pairs.values.date_digits))
-    return _all_meet(np.flatnonzero((apart & known == 0) & (known > 0xFFFF)), condition)
+    """Whether dates agree on the year, and on whichever other parts both have."""
+    known_bits = np.bitwise_and(*pairs.features(pairs.values.known_date_bits))
+    agree = _differing_date_bits(pairs) & known_bits == 0
+    return _at_limit(np.flatnonzero(agree & (known_bits & YEAR_BITS > 0)), condition)
 
 
 def day_for_month(pairs: ValuePairs, condition: Condition) -> Measured:
-    """One date is the other with day and month swapped."""
+    """Whether one date is the other with day and month swapped."""
     left, right = pairs.features(pairs.values.date_digits)
-    swapped = right & 0xFFFF0000 | (right & 0xFF) << 8 | (right >> 8) & 0xFF
-    return _all_meet(np.flatnonzero(left == swapped), condition)
+    swapped = right & YEAR_BITS | (right & DAY_BITS) << 8 | (right & MONTH_BITS) >> 8
+    return _at_limit(np.flatnonzero(left == swapped), condition)
 
 
 def crosswise(first: ValuePairs, second: ValuePairs, first_as_second: Array) -> Measured:
-    """Where two columns agree crosswise exactly one way, Jaro-Winkler's similarity the other way.
+    """How alike two columns are if one record has them swapped.
 
-    ``first_as_second`` has, for each value of the first column, its code in the second, or -1.
+    A pair counts if one record's first value equals the other's second. Its measurement is the
+    Jaro-Winkler similarity of the two values that remain. ``first_as_second`` has, for each value
+    of the first column, its code in the second, or -1.
     """
-    one_way = first_as_second.take(first.left) == second.right
-    crossed = np.flatnonzero(one_way | (first_as_second.take(first.right) == second.left))
-    crossed = crossed[first.present[crossed] & second.present[crossed]]
-    first_left, first_right = first.value_codes(crossed)
-    second_left, second_right = second.value_codes(crossed)
-    return crossed, process.cpdist(
-        first.values.strings(np.where(one_way[crossed], first_right, first_left)),
-        second.values.strings(np.where(one_way[crossed], second_left, second_right)),
+    has_left_first = first_as_second.take(first.left) == second.right
+    has_right_first = first_as_second.take(first.right) == second.left
+    selected = np.flatnonzero(has_left_first | has_right_first)
+    selected = selected[first.present[selected] & second.present[selected]]
+    first_left, first_right = first.value_codes(selected)
+    second_left, second_right = second.value_codes(selected)
+    return selected, process.cpdist(
+        first.values.strings(np.where(has_left_first[selected], first_right, first_left)),
+        second.values.strings(np.where(has_left_first[selected], second_left, second_right)),
         scorer=JaroWinkler.similarity,
         dtype=np.float64,
     )
 
 
 def by_function(pairs: ValuePairs, function: Callable[[str, str], int], highest: int) -> Measured:
-    """The level that a user's function gives. It is called once for each two values."""
-    unequal, size = np.flatnonzero(pairs.unequal), len(pairs.values)
-    left, right = pairs.value_codes(unequal)
-    distinct, inverse = np.unique(left.astype(np.int64) * size + right, return_inverse=True)
-    strings = map(pairs.values.strings, np.divmod(distinct, size))
-    levels = [function(*sorted(both)) for both in zip(*strings, strict=True)]
-    for level in set(levels) - set(range(highest + 1)):
-        found = f"a {type(level).__name__}" if isinstance(level, str | tuple) else repr(level)
-        raise DataError(f"A function returned {found}, not a level from 0 to {highest}.")
-    return unequal, np.array(levels, dtype=np.int8)[inverse]
+    """The level that a user's function gives. It sees each distinct pair of values once."""
+    selected, n_values = np.flatnonzero(pairs.unequal), len(pairs.values)
+    left, right = pairs.value_codes(selected)
+    distinct, inverse = np.unique(left.astype(np.int64) * n_values + right, return_inverse=True)
+    strings = map(pairs.values.strings, np.divmod(distinct, n_values))
+    levels = [function(*sorted(values)) for values in zip(*strings, strict=True)]
+    if invalid_levels := set(levels) - set(range(highest + 1)):
+        level = invalid_levels.pop()
+        # Text could be a record's value, which a message must not show.
+        result = f"a {type(level).__name__}" if isinstance(level, str | tuple) else repr(level)
+        raise DataError(f"A function returned {result}, not a level from 0 to {highest}.")
+    return selected, np.array(levels, dtype=np.int8)[inverse]
 
 
-# The measures of one column. Those that are no similarity must not pass their limit.
+# The measures that need only one column and a condition, by name.
 MEASURES: dict[str, Callable[[ValuePairs, Condition], Measured]] = {
     measure.__name__: measure
     for measure in (
@@ -240,4 +290,5 @@ MEASURES: dict[str, Callable[[ValuePairs, Condition], Measured]] = {
         kilometres,
     )
 }
+# These measures must reach their limit. All others are distances, which must not exceed it.
 SIMILARITIES = ("same_start", "jaro_winkler", "cosine", "shared_items", "crosswise", "function")

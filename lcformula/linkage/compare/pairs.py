@@ -10,9 +10,16 @@ from lcformula.linkage.schema.columns import Column
 
 
 class Pairs(NamedTuple):
-    """Pairs as places in a short list of records.
+    """Pairs of records, as places in a short list of rows.
 
     Whatever is looked up once for ``rows`` then stays in the processor's cache for all the pairs.
+
+    Attributes
+    ----------
+    rows : array
+        The rows of the records that the pairs need.
+    left, right : (pairs,) arrays
+        The places of each pair's two records in ``rows``.
     """
 
     rows: Array
@@ -21,17 +28,21 @@ class Pairs(NamedTuple):
 
     @classmethod
     def of_rows(cls, left: Array, right: Array) -> "Pairs":
+        """The pairs whose left and right records are in these rows."""
         places = np.arange(len(left))
         return cls(np.concatenate([left, right]), places, places + len(left))
 
     def ends(self, by_row: Array) -> tuple[Array, Array]:
-        """Each pair's two entries of an array that has one for each of ``rows``."""
+        """The pairs' left and right entries of an array that is aligned with ``rows``."""
+        # No place is out of range, and "wrap" is quicker than the default check of the bounds.
         return by_row.take(self.left, mode="wrap"), by_row.take(self.right, mode="wrap")
 
-    def take(self, chosen: Array) -> "Pairs":
-        """Some pairs. If they are few, the rows that they do not need are left out."""
-        some = Pairs(self.rows, self.left.take(chosen), self.right.take(chosen))
-        return Pairs.of_rows(*some.ends(self.rows)) if 2 * len(chosen) < len(self.rows) else some
+    def take(self, selected: Array) -> "Pairs":
+        """The pairs at some places. If they are few, the rows that they do not need are dropped."""
+        pairs = Pairs(self.rows, self.left.take(selected), self.right.take(selected))
+        if 2 * len(selected) < len(self.rows):
+            return Pairs.of_rows(*pairs.ends(self.rows))
+        return pairs
 
 
 class ValuePairs:
@@ -39,36 +50,47 @@ class ValuePairs:
 
     Attributes
     ----------
+    values : DistinctValues
+        The column's values, to which all codes refer.
     codes : array
-        The value code of each of the pairs' rows.
-    present, equal, unequal : bool arrays
-        Whether neither value is blank, and if so whether they are the same.
+        The value code of each of ``record_pairs.rows``.
+    record_pairs : Pairs
+        The pairs of records.
+    column : Column
+        What the schema says of the column.
+    left, right : (pairs,) arrays
+        The value codes of each pair.
+    present : (pairs,) bool array
+        Whether neither value is blank.
+    equal, unequal : (pairs,) bool arrays
+        Whether both values are present and the same, or present and not the same.
     """
 
     def __init__(self, values: DistinctValues, codes: Array, pairs: Pairs, column: Column):
-        self.values, self.codes, self.pairs, self.column = values, codes, pairs, column
+        self.values = values
+        self.codes = codes
+        self.record_pairs = pairs
+        self.column = column
         self.left, self.right = pairs.ends(codes)
         self.present = np.minimum(self.left, self.right) > 0
         self.equal = (self.left == self.right) & self.present
         self.unequal = self.present ^ self.equal
         self._bags: tuple[Array, Array] | None = None
 
-    def __len__(self) -> int:
-        return len(self.left)
-
     def value_codes(self, selected: Array) -> tuple[Array, Array]:
         """The left and right value codes of the selected pairs."""
         return self.left.take(selected), self.right.take(selected)
 
     def features(self, by_value: Array, selected: Array | None = None) -> tuple[Array, Array]:
-        """A feature of the left and right values of all pairs, or of the selected ones."""
+        """Look up a (values,) array for the left and the right of all pairs, or of the selected."""
         if selected is None:
-            return self.pairs.ends(by_value.take(self.codes))
+            return self.record_pairs.ends(by_value.take(self.codes))
         left, right = self.value_codes(selected)
         return by_value.take(left), by_value.take(right)
 
     @property
     def bags(self) -> tuple[Array, Array]:
+        """The left and right bags of characters, which several measures share."""
         # Before Python 3.12, a cached_property would make all threads wait for each other.
         self._bags = self._bags or self.features(self.values.bags)
         return self._bags

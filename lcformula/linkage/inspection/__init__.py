@@ -1,1 +1,1 @@
-"""From what the user asks for and a sample of the files, to the columns and comparisons."""
+"""Settling the columns and comparisons, from what the user asks for and a sample of the files."""

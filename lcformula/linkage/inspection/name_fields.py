@@ -1,301 +1,216 @@
-"""The fields of a person's name, wherever each file keeps its parts."""
+"""The fields of a person's name, with the levels that the files' values can reach."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import combinations
+from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcformula.exceptions import DataError
 from lcformula.linkage.compare.kinds import Kind, role_of
+from lcformula.linkage.compare.levels import GENERATION, NAME_WORDS, OTHER_NAMES
+from lcformula.linkage.inspection.name_layouts import CellsByPart, NameColumns, locate_name_parts
 from lcformula.linkage.inspection.requests import Draft, Request
-from lcformula.linkage.records.cleaning import has_legal_form
 from lcformula.linkage.records.names import PARTS
-from lcformula.linkage.records.nicknames import nickname_table, with_formal_names
+from lcformula.linkage.records.nicknames import Nicknames, with_formal_names
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.values import ItemSets
-from lcformula.linkage.schema.columns import Cell, Column, Reading
-from lcformula.linkage.schema.headers import meaning_of
+from lcformula.linkage.schema.columns import Column, Reading
+from lcformula.linkage.schema.headers import meaning_name
 from lcformula.linkage.schema.recognition import NAME_PARTS
 from lcformula.linkage.schema.sources import are_enough
 
-# What each of a file's columns holds of a name: a part, or the "full" name.
-Holdings = list[tuple[str, str]]
-CellsByPart = dict[str, tuple[Cell, ...]]
+# The requests that make up one person's name, by their kind.
+PersonRequests = dict[str, Request]
 
-# A middle name or a suffix that nobody asked for is compared if two files have so many of them.
-_LEAST_RECORDS, _LEAST_SHARE = 20, 0.01
-# A column of given names holds middle names too if this share of it has several words.
-_MANY_SECOND_WORDS = 0.2
-# Another order of names must fit the files this much better than the one that they state.
-_CLEARLY_BETTER = 0.1
+# A middle name or a suffix that nobody asked for is compared if two files have it in this number
+# and this share of their records. With fewer, its weights could hardly be learned.
+_LEAST_RECORDS = 20
+_LEAST_SHARE = 0.01
+# A file has only initials if this share of its names are, which allows for a few written in full.
 _NEARLY_ALL = 0.9
+_INITIAL = r"^[a-z]$"
 _SEVERAL_WORDS = r"\pL[\s-]+\pL"
+# What the columns of a full name hold, by their number, if their headers do not say.
+_USUAL_COLUMNS = {1: ["full"], 2: ["given", "surname"], 3: ["given", "middle", "surname"]}
 
 
-def kind_of_name(request: Request, files: Sequence[RawFile]) -> str:
-    """Whether a column that is called just "name" names people, organisations or other things."""
-    verdicts = set()
-    sides = zip(files, request.headers, strict=True)
-    for file, header in ((file, header) for file, side in sides for header in side):
-        names = file.cell(Cell(header))
-        given = file.cell(Cell(header, "given", "given first")).tally()
-        firms = (
-            names.counts @ np.asarray(has_legal_form(names.values)) / max(names.tally().sum(), 1)
-        )
-        words = r"^(?:[\pL\pM.'\x{2019}()\"-]+(?:[\s,]+|$))"
-        known = given[given.index.isin(nickname_table(()))].sum() / max(given.sum(), 1)
-        if firms > 0.15:
-            verdicts.add("organisation")
-        # Names from elsewhere are in no table, but they are as short and as free of digits.
-        elif names.share(words + "{2,6}$") > 0.8 and (
-            known > 0.3 or names.share(words + "{2,4}$") > 0.95
-        ):
-            verdicts.add("full_name")
-        else:
-            verdicts.add("text")
-    return next(kind for kind in ("organisation", "full_name", "text") if kind in verdicts)
+class _FileNames(NamedTuple):
+    """One person's names in one file: a sample of the file, and the cells of each part."""
+
+    file: RawFile
+    cells: CellsByPart
+
+    def has_match(self, part: str, pattern: str) -> bool:
+        """Whether any value of a part matches a regular expression."""
+        return any(self.file.cell(cell).share_matching(pattern) for cell in self.cells[part])
+
+    def has_many(self, part: str) -> bool:
+        """Whether enough records have a part for it to be compared unasked."""
+        column = Column((Reading(self.cells[part]),), NAME_PARTS[part])
+        n_records = self.file.cleaned(column, 0).value_counts().sum()
+        return n_records >= max(_LEAST_RECORDS, _LEAST_SHARE * self.file.size)
+
+    def has_only_initials(self, part: str) -> bool:
+        """Whether a part is nearly always a single letter, in enough records to tell."""
+        names = self.file.uncleaned(Reading(self.cells[part]))
+        is_initials = names.share_matching(_INITIAL) > _NEARLY_ALL
+        return is_initials and bool(names.value_counts().sum() >= _LEAST_RECORDS)
 
 
 def name_drafts(
-    requests: Sequence[Request], files: Sequence[RawFile], nicknames: tuple[tuple[str, str], ...]
+    requests: Sequence[Request], files: Sequence[RawFile], nicknames: Nicknames
 ) -> Iterator[tuple[Request, Draft]]:
-    """The fields of all names, each with the request that it answers."""
-    for person in _persons(requests):
-        holdings = [_holdings(person, number) for number in range(len(files))]
-        cells = _oriented(holdings, files)
+    """A field for each part of each name that the requests cover, with the request it comes from.
+
+    One request can give several fields, such as a middle name that is found within given names.
+    """
+    for person in _group_by_person(requests):
+        columns_by_file = [_name_columns(person, number) for number in range(len(files))]
+        names = list(map(_FileNames, files, locate_name_parts(columns_by_file, files)))
         for part, kind in NAME_PARTS.items():
-            asked = person.get(kind) or person.get("full_name") or person.get("given_name")
-            if asked is None or not any(found[part] for found in cells):
+            request = person.get(kind) or person.get("full_name") or person.get("given_name")
+            if request is None or not any(side.cells[part] for side in names):
                 continue
-            draft = _draft(asked, part, cells, files, nicknames)
-            if part in ("middle", "suffix") and not (kind in person and are_enough(asked.headers)):
-                draft = draft._replace(wanted=_are_many(part, cells, files))
-            yield asked, draft
+            draft = _draft(request, part, names, nicknames)
+            has_columns = kind in person and are_enough(request.headers)
+            if part in ("middle", "suffix") and not has_columns:
+                draft = draft._replace(is_wanted=are_enough(side.has_many(part) for side in names))
+            yield request, draft
 
 
-def _persons(requests: Sequence[Request]) -> list[dict[str, Request]]:
-    """The requests by kind. The first of each part belong together, and any others stand alone."""
-    persons: list[dict[str, Request]] = [{}]
-
-    def is_middle(request: Request) -> bool:
-        return (meaning_of(request.name) or [""])[0] == "middle"
-
-    for request in sorted(requests, key=is_middle):
+def _group_by_person(requests: Sequence[Request]) -> list[PersonRequests]:
+    """The first request for each part makes one name. A full name or a repeat stands alone."""
+    main_person: PersonRequests = {}
+    others = []
+    # A middle name may be given the kind of a given name, and must not displace the real one.
+    for request in sorted(requests, key=lambda request: meaning_name(request.name) == "middle"):
         kind = request.comparator.kind
-        if kind == "full_name" or kind in persons[0]:
-            persons.append({kind: request})
+        if kind == "full_name" or kind in main_person:
+            others.append({kind: request})
         else:
-            persons[0][kind] = request
-    return persons
+            main_person[kind] = request
+    return [main_person, *others]
 
 
-def _holdings(person: dict[str, Request], number: int) -> Holdings:
-    if "full_name" not in person:
-        return [
-            (header, f"other {part}" if place else part)
-            for part, kind in NAME_PARTS.items()
-            if kind in person
-            for place, header in enumerate(person[kind].headers[number])
-        ]
-    headers = person["full_name"].headers[number]
-    meanings = [(meaning_of(header) or [""])[0] for header in headers]
-    if len(headers) == 1 or not set(meanings) <= {*PARTS, "full"}:
-        in_order = {1: ["full"], 2: ["given", "surname"], 3: ["given", "middle", "surname"]}
-        if len(headers) not in in_order:
+def _name_columns(person: PersonRequests, number: int) -> NameColumns:
+    """What each column of a person's name holds, in the file with this number."""
+    if "full_name" in person:
+        return _full_name_columns(person["full_name"].headers[number])
+    columns = []
+    for part, kind in NAME_PARTS.items():
+        if kind in person and person[kind].headers[number]:
+            first, *further = person[kind].headers[number]
+            columns += [(first, part), *((header, f"other {part}") for header in further)]
+    return columns
+
+
+def _full_name_columns(headers: tuple[str, ...]) -> NameColumns:
+    """What the columns of a full name hold, as their headers say or else by their order."""
+    parts = list(map(meaning_name, headers))
+    if len(headers) == 1 or not set(parts) <= {*PARTS, "full"}:
+        if len(headers) not in _USUAL_COLUMNS:
             raise DataError(
                 "A full name is one column, or a given name, a middle name and a surname."
             )
-        meanings = in_order[len(headers)]
-    return list(zip(headers, meanings, strict=True))
+        parts = _USUAL_COLUMNS[len(headers)]
+    return list(zip(headers, parts, strict=True))
 
 
-def _cells(holdings: Holdings, is_reversed: bool, given_layout: str) -> CellsByPart:
-    """Where each part of the name is found, the surest place first."""
-    cells: CellsByPart = defaultdict(tuple)
-    for header, held in holdings:
-        if is_reversed:
-            held = {"given": "surname", "surname": "given"}.get(held, held)
-        if held == "full":
-            layout, parts = "surname first" if is_reversed else "given first", list(PARTS)
-        elif held == "given":
-            layout, parts = given_layout, ["given", "middle", "suffix", "other given"]
-        elif held == "surname":
-            layout, parts = "surname", ["surname", "suffix", "other surname"]
-        else:
-            whole = {"middle": ("given", "given and middle"), "suffix": ("", "")}
-            cells[held] = (Cell(header, *whole.get(held, ("surname", "surname"))), *cells[held])
-            continue
-        for part in parts:
-            cells[part] += (Cell(header, part, layout),)
-    return cells
-
-
-def _oriented(holdings: list[Holdings], files: Sequence[RawFile]) -> list[CellsByPart]:
-    """Each file's cells, in the order of names that makes the files most alike."""
-    held = [{part for _, part in holding} for holding in holdings]
-    has_full = any("full" in parts for parts in held)
-    has_second_words = any(
-        file.cell(Cell(header, "given", "given")).share(r"\pL \pL") > _MANY_SECOND_WORDS
-        for file, holding in zip(files, holdings, strict=True)
-        for header, part in holding
-        if part == "given"
-    )
-    layout = "given and middle" if has_full or has_second_words else "given"
-    stated = [_cells(holding, False, layout) for holding in holdings]
-    named = [n for n, cells in enumerate(stated) if cells["given"] and cells["surname"]]
-    if not are_enough(n in named for n in range(len(files))) or (len(named) < 2 and not has_full):
-        return stated
-
-    options = {n: (stated[n], _cells(holdings[n], True, layout)) for n in named}
-    shares = {n: [_shares(files[n], cells) for cells in options[n]] for n in named}
-    turned = _best_turned(shares, may_turn_all=has_full)
-    return [options[n][1] if n in turned else cells for n, cells in enumerate(stated)]
-
-
-def _best_turned(shares: dict[int, list[list[pd.Series]]], may_turn_all: bool) -> frozenset[int]:
-    """The files whose names are the wrong way round, given their shares both ways."""
-
-    @cache
-    def alike(first: int, is_first_turned: bool, second: int, is_second_turned: bool) -> float:
-        return sum(map(_overlap, shares[first][is_first_turned], shares[second][is_second_turned]))
-
-    plausibility = {n: [_plausibility(*names) for names in both] for n, both in shares.items()}
-
-    def merit(turned: frozenset[int]) -> float:
-        likeness = sum(alike(a, a in turned, b, b in turned) for a, b in combinations(shares, 2))
-        plausible = sum(plausibility[n][n in turned] for n in shares)
-        return likeness / max(len(shares) - 1, 1) + plausible - _CLEARLY_BETTER * len(turned)
-
-    best, every = frozenset[int](), frozenset(shares)
-    while True:
-        steps = [best, *(best ^ {n} for n in reversed(shares)), every - best]
-        # Separate columns are taken at their word unless another file contradicts them.
-        better = max((step for step in steps if may_turn_all or step != every), key=merit)
-        if better == best:
-            return best
-        best = better
-
-
-def _shares(file: RawFile, cells: CellsByPart) -> list[pd.Series]:
-    """How common each given name and each surname is."""
-    tallies = (file.cell(cells[part][0]).tally() for part in ("given", "surname"))
-    return [tally / max(tally.sum(), _LEAST_RECORDS) for tally in tallies]
-
-
-def _overlap(shares: pd.Series, others: pd.Series) -> float:
-    return float(np.sqrt(shares * others.reindex(shares.index, fill_value=0)).sum())
-
-
-def _plausibility(given: pd.Series, surnames: pd.Series) -> float:
-    """Given names are in the table of nicknames, surnames are no initials, and the two differ."""
-    known = [shares[shares.index.isin(nickname_table(()))].sum() for shares in (given, surnames)]
-    initials = surnames[[len(name) == 1 and name.isascii() for name in surnames.index]].sum()
-    # All else being equal, given names are the less varied.
-    is_less_varied = len(given) < len(surnames)
-    return float(known[0] - known[1] - initials - _overlap(given, surnames) + 0.08 * is_less_varied)
-
-
-def _are_many(part: str, cells: list[CellsByPart], files: Sequence[RawFile]) -> bool:
-    column = Column(tuple(Reading(found[part]) for found in cells), NAME_PARTS[part])
-    counts = (file.cleaned(column, number).tally().sum() for number, file in enumerate(files))
-    return are_enough(
-        n >= max(_LEAST_RECORDS, _LEAST_SHARE * f.size) for n, f in zip(counts, files, strict=True)
-    )
-
-
-def _draft(
-    request: Request,
-    part: str,
-    cells: list[CellsByPart],
-    files: Sequence[RawFile],
-    nicknames: tuple[tuple[str, str], ...],
-) -> Draft:
-    kind = NAME_PARTS[part]
+def _draft(request: Request, part: str, names: list[_FileNames], nicknames: Nicknames) -> Draft:
+    """The field of one part of a name, with all the companions that it could need."""
     name = _field_name(request, part)
-
-    def column(kind: str, how: str, *parts: str) -> Column:
-        return Column(
-            tuple(Reading(sum((found[p] for p in parts), ()), how) for found in cells), kind
-        )
-
-    def occurs(part: str, pattern: str) -> bool:
-        places = zip(files, cells, strict=True)
-        return any(file.cell(cell).share(pattern) for file, found in places for cell in found[part])
-
-    role = role_of(kind, [], has_names=True)
-    is_default = isinstance(request.comparator, Kind) or request.comparator.kind != kind
-    if part in ("given", "middle") and is_default and _has_only_initials(part, cells, files):
-        kind = "initial"
-    own = replace(column(kind, "first", part), nicknames=nicknames if part == "given" else ())
-    if part == "suffix":
-        # A father often has no suffix where his son has one.
-        readings = (replace(reading, recoding=(("", "none"),)) for reading in own.readings)
-        own = replace(own, readings=tuple(readings))
-    is_reached = {
-        "part": occurs(part, _SEVERAL_WORDS),
-        "other name": occurs(f"other {part}", r"\pL"),
-        "initial": occurs(part, r"^[a-z]$"),
-        "nickname": part == "given" and _has_nicknames(own, files),
-    }
-    lacking = [level for level, reached in is_reached.items() if not reached]
-    comparison = request.comparison(name, kind, role, lacking)
-    if part == "given" and len(files) == 2:
-        comparison = replace(comparison, note=_set_aside(kind, cells, files))
-    if part == "given" and occurs("suffix", r"\w"):
-        comparison = replace(comparison, veto="generation")
-    companions = {
-        "parts": column("name forms", "items", part),
-        "other names": column("name forms", "items", part, f"other {part}"),
-        "generation": column("suffix", "first", "suffix"),
-    }
-    return Draft(
-        comparison, {name: own} | {comparison.companion(p): c for p, c in companions.items()}
+    column = _main_column(request, part, names, nicknames)
+    role = role_of(NAME_PARTS[part], [], has_given_names=True)
+    comparison = request.comparison(
+        name, column.kind, role, _unreachable_levels(part, column, names)
     )
+    if part == "given":
+        comparison = replace(comparison, note=_note_on_differences(column.kind, names))
+        if any(side.has_match("suffix", r"\w") for side in names):
+            comparison = replace(comparison, veto=GENERATION)
+    companions = {
+        NAME_WORDS: _column(names, [part], "name forms", how="items"),
+        OTHER_NAMES: _column(names, [part, f"other {part}"], "name forms", how="items"),
+        GENERATION: _column(names, ["suffix"], "suffix"),
+    }
+    columns = {comparison.companion_name(purpose): companions[purpose] for purpose in companions}
+    return Draft(comparison, {name: column} | columns)
 
 
 def _field_name(request: Request, part: str) -> str:
-    """The first file's header for this part, if it has one."""
+    """The header of a part in the first file that has the name, or else one such as name_given."""
     if request.comparator.kind == NAME_PARTS[part]:
         return request.name
-    first = next(number for number, side in enumerate(request.headers) if side)
-    is_full = request.comparator.kind == "full_name"
-    holdings = _holdings({"full_name": request}, first) if is_full else []
-    return next((header for header, held in holdings if held == part), f"{request.name}_{part}")
+    if request.comparator.kind == "full_name":
+        for header, content in _full_name_columns(next(filter(None, request.headers))):
+            if content == part:
+                return header
+    return f"{request.name}_{part}"
 
 
-def _set_aside(kind: str, cells: list[CellsByPart], files: Sequence[RawFile]) -> str:
-    def holds_of_one(test: Callable[..., bool], part: str) -> bool:
-        return (
-            sum(test(part, [found], [file]) for found, file in zip(cells, files, strict=True)) == 1
-        )
-
-    if kind == "initial" and holds_of_one(_has_only_initials, "given"):
-        return "One has only initials, so only those are compared."
-    if holds_of_one(_are_many, "middle"):
-        return "Only one has middle names or initials, so those are left out."
-    return ""
+def _column(names: list[_FileNames], parts: list[str], kind: str, how: str = "first") -> Column:
+    """A column that reads all the cells of some parts, in every file."""
+    cells_by_file = (tuple(cell for part in parts for cell in side.cells[part]) for side in names)
+    return Column(tuple(Reading(cells, how) for cells in cells_by_file), kind)
 
 
-def _has_only_initials(part: str, cells: list[CellsByPart], files: Sequence[RawFile]) -> bool:
-    """Whether some file has, and no two others have more."""
-    names = (f.written(Reading(at[part])) for f, at in zip(files, cells, strict=True) if at[part])
-    are_initials = [
-        n.share("^[a-z]$") > _NEARLY_ALL and n.tally().sum() >= _LEAST_RECORDS for n in names
-    ]
+def _main_column(
+    request: Request, part: str, names: list[_FileNames], nicknames: Nicknames
+) -> Column:
+    kind = NAME_PARTS[part]
+    has_default_levels = isinstance(request.comparator, Kind) or request.comparator.kind != kind
+    if (
+        part in ("given", "middle")
+        and has_default_levels
+        and _can_compare_only_initials(part, names)
+    ):
+        kind = "initial"
+    column = _column(names, [part], kind)
+    if part == "given":
+        return replace(column, nicknames=nicknames)
+    if part == "suffix":
+        # A father often has no suffix where his son has one, so a blank counts as a value.
+        readings = (replace(reading, recoding=(("", "none"),)) for reading in column.readings)
+        return replace(column, readings=tuple(readings))
+    return column
+
+
+def _can_compare_only_initials(part: str, names: list[_FileNames]) -> bool:
+    """Whether some file has only initials for a part, and no two files have more."""
+    are_initials = [side.has_only_initials(part) for side in names if side.cells[part]]
     return any(are_initials) and are_initials.count(False) < 2
 
 
-def _has_nicknames(column: Column, files: Sequence[RawFile]) -> bool:
-    names = pc.unique(
-        pa.concat_arrays([file.cleaned(column, n).values for n, file in enumerate(files)])
-    )
-    return (
-        len(names) > 1
-        and ItemSets.of(with_formal_names(names, column.nicknames)).matrix.sum(axis=0).max() > 1
-    )
+def _unreachable_levels(part: str, column: Column, names: list[_FileNames]) -> list[str]:
+    """The names of the levels that no value in the samples could reach."""
+    is_reachable = {
+        "part": any(side.has_match(part, _SEVERAL_WORDS) for side in names),
+        "other name": any(side.has_match(f"other {part}", r"\pL") for side in names),
+        "initial": any(side.has_match(part, _INITIAL) for side in names),
+        "nickname": part == "given" and _has_nicknames(column, names),
+    }
+    return [level for level in is_reachable if not is_reachable[level]]
+
+
+def _has_nicknames(column: Column, names: list[_FileNames]) -> bool:
+    """Whether any two different given names of the samples can stand for one formal name."""
+    values = [side.file.cleaned(column, number).values for number, side in enumerate(names)]
+    distinct_names = pc.unique(pa.concat_arrays(values))
+    if len(distinct_names) < 2:
+        return False
+    formal_names = ItemSets.from_text(with_formal_names(distinct_names, column.nicknames))
+    return formal_names.matrix.sum(axis=0).max() > 1
+
+
+def _note_on_differences(kind: str, names: list[_FileNames]) -> str:
+    """What the user should know if one of two files tells less of the given names."""
+    if len(names) != 2:
+        return ""
+    left, right = names
+    if kind == "initial" and left.has_only_initials("given") != right.has_only_initials("given"):
+        return "One has only initials, so only those are compared."
+    if left.has_many("middle") != right.has_many("middle"):
+        return "Only one has middle names or initials, so those are left out."
+    return ""

@@ -6,46 +6,74 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from lcformula._typing import Array
 from lcformula.files.columns import ITEM_MARK
+from lcformula.linkage.compare.levels import GENERATION, OTHER_NAMES
 from lcformula.linkage.records.coded import Records, combine
 from lcformula.linkage.records.placeholders import compared_codes
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.text import substitute
-from lcformula.linkage.schema.columns import DATED, Cell, Column, Reading
+from lcformula.linkage.schema.columns import DATED, Cell, DateStyle
 from lcformula.linkage.schema.schema import Schema
 from lcformula.summaries.document import Summarised, Summary
 
-_SHAPE = (
+# Longer shapes are cut to this many characters, so that the table stays narrow.
+_SHAPE_LENGTH = 24
+# These replacements turn a value such as "LIND, Ann" into its shape, "AAA, Aaa".
+_SHAPE_STEPS = (
     (r"\p{Lu}{2,}", "AAA"),
     (r"\p{Lu}", "A"),
     (r"[\p{Ll}\p{Lo}\pM]+", "aa"),
     (r"\pN", "9"),
     (f"{ITEM_MARK}.*", "; ..."),
-    (r"^(.{24}).{4,}", r"\1..."),
+    (rf"^(.{{{_SHAPE_LENGTH}}}).{{4,}}", r"\1..."),
 )
-_LAYOUTS = {
+_LAYOUT_NOTES = {
     "given first": "from a full name",
     "surname first": "from a full name with the surname first",
 }
-_HOWS = {"parts": "from its parts", "age": "from an age"}
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ym": "year and month"}
+_DERIVATION_NOTES = {"parts": "from its parts", "age": "from an age"}
+_ORDER_NOTES = {"dmy": "day first", "mdy": "month first", "ym": "year and month"}
 
 
 @dataclass(frozen=True, repr=False)
 class Profile(Summarised):
-    """How each file was read.
+    """How each file was read: which columns, as what, in what shape, and with how many blanks.
+
+    ``Linker(...).profile`` gives it before any fit, and ``LinkageResults.profile`` after one. It
+    prints as its summary. It shows the shapes of values, and never a value.
 
     Attributes
     ----------
     table : DataFrame
-        By field and file: the ``columns`` that give it, how they were ``read``, the commonest shape
-        in which they are ``written``, and the share of ``blank`` records after cleaning.
+        A row for each compared column in each file that has it. The index is ``field`` and
+        ``file``, or only ``field`` for :func:`dedupe`. The columns are:
+
+        - ``columns``: the file's headers, with a plus between several.
+        - ``read``: the kind, and anything that was inferred, such as "day first".
+        - ``written``: the commonest shape of the values in the file. "Aaa" is a capitalised word,
+          "AAA" one in capitals, and each "9" a digit.
+        - ``blank``: the share of records that are blank after cleaning, placeholders included.
     differences : tuple of str
-        The fields that the files write differently.
+        The fields whose ``read`` or ``written`` is not the same in all files.
     left_out : tuple of str
-        The columns that are not compared.
+        The columns that are not compared, apart from the ids.
     records : int
-        How many records these figures rest on. Large files are sampled.
+        The number of records that the figures rest on. Large files are sampled.
+
+    Examples
+    --------
+    >>> import lcformula as lcf
+    >>> left = lcf.datasets.people(1000)[:500]
+    >>> right = lcf.datasets.people(1000, variations=["surname_first"])[500:]
+    >>> profile = lcf.Linker(left, right, id="id").profile
+    >>> profile.differences
+    ('first', 'last')
+    >>> profile.table.loc["last", ["columns", "read", "written"]]
+          columns                       read   written
+    file
+    left     last                    surname       Aaa
+    right    name  surname, from a full name  AAA, Aaa
     """
 
     table: pd.DataFrame
@@ -54,71 +82,138 @@ class Profile(Summarised):
     records: int
 
     def summary(self) -> Summary:
+        """The table, with notes on the files' differences and on the columns that are left out.
+
+        Returns
+        -------
+        Summary
+            Prints as text, and has ``as_text``, ``as_html`` and ``as_latex``.
+
+        Examples
+        --------
+        >>> import lcformula as lcf
+        >>> people = lcf.datasets.people(1000)[["id", "first", "last", "dob", "person"]]
+        >>> print(lcf.Linker(people, id="id").profile.summary())
+        Profile of the input
+        ====================
+        field  columns        read     written  blank
+        ---------------------------------------------
+        first    first  given name         Aaa   0.9%
+        last      last     surname         Aaa   0.5%
+        dob        dob        date  9999-99-99   2.2%
+        <BLANKLINE>
+        Note: From 1,000 records. In a shape, A and a are letters and 9 a digit.
+        Note: Not compared: person.
+        """
         notes = [f"From {self.records:,} records. In a shape, A and a are letters and 9 a digit."]
         if self.differences:
             notes.append(f"The files write these differently: {', '.join(self.differences)}.")
         if self.left_out:
             notes.append(f"Not compared: {', '.join(self.left_out)}.")
-        shown = self.table.assign(blank=self.table["blank"].map("{:.1%}".format))
-        return Summary("Profile of the input", {"": shown}, notes)
+        table = self.table.assign(blank=self.table["blank"].map("{:.1%}".format))
+        return Summary("Profile of the input", {"": table}, notes)
 
 
 def profile(schema: Schema, files: Sequence[RawFile]) -> Profile:
-    columns = {
-        name: combine([file.cleaned(schema.columns[name], n) for n, file in enumerate(files)])
-        for name in schema.compared
-    }
-    records, differences = Records([], np.zeros(0), columns), []
-    rows: dict[tuple[str, str], dict[str, object]] = {}
-    for name in schema.compared:
-        column = schema.columns[name]
-        if column.kind == "name forms" or name.endswith(": generation"):
-            continue
-        codes = np.split(
-            compared_codes(records, schema, name), np.cumsum([f.size for f in files])[:-1]
-        )
-        described = {
-            number: {
-                "columns": column.headers[number],
-                "read": _how_read(column, reading, schema, name, number),
-                "written": " + ".join(_shape(file, header) for header in reading.headers),
-                "blank": float(np.mean(codes[number] == 0)) if file.size else np.nan,
-            }
-            for number, (file, reading) in enumerate(zip(files, column.readings, strict=True))
-            if reading.cells
+    """The profile of a sample of each file."""
+    records = _cleaned_records(schema, files)
+    file_starts = np.cumsum([file.size for file in files])[:-1]
+    rows, differences = {}, []
+    for name in _profiled_columns(schema):
+        codes_by_file = np.split(compared_codes(records, schema, name), file_starts)
+        column_rows = {
+            (name, schema.file_names[number]): _row(
+                schema, name, number, file, codes_by_file[number]
+            )
+            for number, file in enumerate(files)
+            if schema.columns[name].readings[number].cells
         }
-        rows |= {(name, schema.file_names[number]): row for number, row in described.items()}
-        if len({(row["read"], row["written"]) for row in described.values()}) > 1:
+        rows.update(column_rows)
+        if len({(row["read"], row["written"]) for row in column_rows.values()}) > 1:
             differences.append(name)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["field", "file"])
     return Profile(
-        table if schema.has_file_column else table.droplevel("file"),
-        tuple(differences),
-        tuple(schema.not_compared),
-        sum(file.size for file in files),
+        table=table if schema.has_file_column else table.droplevel("file"),
+        differences=tuple(differences),
+        left_out=tuple(schema.not_compared),
+        records=sum(file.size for file in files),
     )
 
 
-def _shape(file: RawFile, header: str) -> str:
-    shapes = file.cell(Cell(header)).changed(lambda text: substitute(text, *_SHAPE)).tally()
-    return str(shapes.idxmax()) if len(shapes) else "blank"
+def _cleaned_records(schema: Schema, files: Sequence[RawFile]) -> Records:
+    """The compared columns of the samples, as records without ids."""
+    columns = {
+        name: combine([file.cleaned(schema.columns[name], i) for i, file in enumerate(files)])
+        for name in schema.compared
+    }
+    return Records(ids=[], hashes=np.zeros(0), columns=columns)
 
 
-def _how_read(column: Column, reading: Reading, schema: Schema, name: str, number: int) -> str:
-    notes = [{"day": "date"}.get(column.kind, column.kind.replace("_", " "))]
-    notes += ["as a list"] * bool(column.separators)
-    notes += [_LAYOUTS.get(reading.cells[0].layout, ""), _HOWS.get(reading.how, "")]
+def _profiled_columns(schema: Schema) -> list[str]:
+    """The compared columns, without the companions of names, which would only repeat those."""
+    return [
+        name
+        for name in schema.compared
+        if schema.columns[name].kind != "name forms" and not name.endswith(f": {GENERATION}")
+    ]
+
+
+def _row(schema: Schema, name: str, number: int, file: RawFile, codes: Array) -> dict[str, object]:
+    """The table's row for a column in the file with this number, given its value codes there."""
+    column = schema.columns[name]
+    shapes = [_commonest_shape(file, header) for header in column.readings[number].headers]
+    return {
+        "columns": column.headers[number],
+        "read": _describe_reading(schema, name, number),
+        "written": " + ".join(shapes),
+        "blank": float(np.mean(codes == 0)) if file.size else np.nan,
+    }
+
+
+def _commonest_shape(file: RawFile, header: str) -> str:
+    shapes = file.cell(Cell(header)).map_values(lambda values: substitute(values, *_SHAPE_STEPS))
+    counts = shapes.value_counts()
+    return str(counts.idxmax()) if len(counts) else "blank"
+
+
+def _describe_reading(schema: Schema, name: str, number: int) -> str:
+    """A column's kind, and all that was inferred about it in the file with this number."""
+    column = schema.columns[name]
+    reading = column.readings[number]
+    notes = ["date" if column.kind == "day" else column.kind.replace("_", " ")]
+    if column.separators:
+        notes.append("as a list")
+    notes.append(_LAYOUT_NOTES.get(reading.cells[0].layout, ""))
+    notes.append(_DERIVATION_NOTES.get(reading.how, ""))
     if column.kind in DATED:
-        style = reading.style
-        notes += [f"days from {style.origin[4:]}" if style.origin else _ORDERS.get(style.order, "")]
-        notes += ["without centuries"] * (not style.has_century)
-    notes += ["zeros restored"] * bool(reading.width)
-    notes += ["codes paired by given names"] * (column.kind == "sex" and bool(reading.recoding))
+        notes += _date_notes(reading.style)
+    if reading.padded_width:
+        notes.append("zeros restored")
+    if column.kind == "sex" and reading.recoding:
+        notes.append("codes paired by given names")
     if column.kind in ("given_name", "surname"):
-        asked = schema.comparisons[schema.names.index(name)].asked
-        if asked.kind != "full_name" and reading.headers[0] not in asked.headers[number]:
-            notes.append("swapped throughout")
-        others = schema.columns.get(f"{name}: other names", column).readings[number].headers
-        notes += [f"with {header}" for header in others if header not in reading.headers]
-    notes += ["placeholders blanked"] * column.has_placeholders
+        notes += _name_notes(schema, name, number)
+    if column.has_placeholders:
+        notes.append("placeholders blanked")
     return ", ".join(filter(None, notes))
+
+
+def _date_notes(style: DateStyle) -> list[str]:
+    if style.origin:
+        notes = [f"days from {style.origin.removeprefix('days')}"]
+    else:
+        notes = [_ORDER_NOTES.get(style.order, "")]
+    return notes if style.has_century else [*notes, "without centuries"]
+
+
+def _name_notes(schema: Schema, name: str, number: int) -> list[str]:
+    """Notes on a name that comes from another column than was asked for, or from further ones."""
+    headers = schema.columns[name].readings[number].headers
+    comparison = schema.comparisons[schema.names.index(name)]
+    notes = []
+    if comparison.asked.kind != "full_name" and headers[0] not in comparison.asked.headers[number]:
+        notes.append("swapped throughout")
+    if other_names := schema.columns.get(comparison.companion_name(OTHER_NAMES)):
+        other_headers = other_names.readings[number].headers
+        notes += [f"with {header}" for header in other_headers if header not in headers]
+    return notes

@@ -1,4 +1,4 @@
-"""What the user asks to have compared, checked against the headers."""
+"""The options ``compare=``, ``placeholders=`` and ``nicknames=``, checked against the headers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,8 +12,10 @@ from lcformula.files.reading import as_frame
 from lcformula.formula.expansion import find_column
 from lcformula.linkage.compare.comparators import Comparator
 from lcformula.linkage.compare.conditions import Conditions
-from lcformula.linkage.compare.kinds import LEVELS, Kind, as_comparator
+from lcformula.linkage.compare.kinds import Kind, as_comparator
+from lcformula.linkage.compare.levels import LEVELS
 from lcformula.linkage.records.cleaning import letters_and_digits
+from lcformula.linkage.records.nicknames import Nicknames
 from lcformula.linkage.schema.columns import Column
 from lcformula.linkage.schema.comparisons import CompareEntry, FieldComparison, Operand, Role
 from lcformula.linkage.schema.pairing import Pairing
@@ -22,104 +24,142 @@ from lcformula.linkage.schema.sources import Name, Sides, Source, locate
 
 
 class Draft(NamedTuple):
-    """A comparison, with every column that it could read by name.
+    """A field that may become part of the schema.
 
-    One that nobody asked for is ``wanted`` only if the files have enough values for it.
+    Attributes
+    ----------
+    comparison : FieldComparison
+        Its levels and role.
+    columns : dict of Column
+        Its main column, and every companion that it could read, by name.
+    is_wanted : bool
+        False for a field that nobody asked for, and for which the files have too few values.
     """
 
     comparison: FieldComparison
     columns: dict[str, Column]
-    wanted: bool = True
+    is_wanted: bool = True
 
 
 class Request(NamedTuple):
-    """An entry of ``compare=``. Its field is named after the left file's headers."""
+    """An entry of ``compare=``, or one that the headers suggest.
+
+    Attributes
+    ----------
+    name : str
+        The name of its field: the headers in the first file that has any, or the key of conditions.
+    headers : tuple of tuples of str
+        What it reads in each file.
+    comparator : Comparator
+        How those columns are compared.
+    """
 
     name: str
     headers: Sides
     comparator: Comparator
 
     def comparison(
-        self, name: str, kind: str, role: Role, lacking: Sequence[str] = ()
+        self, name: str, kind: str, role: Role, omitted_levels: Sequence[str] = ()
     ) -> FieldComparison:
-        """With the user's levels, or else with those of a kind but for the ``lacking``."""
-        how = self.comparator
-        levels, label, function = how.partial, repr(how), how.function
-        asked = CompareEntry(self.headers, label if isinstance(how, Kind) else how.kind)
-        if isinstance(how, Kind) or name != self.name:
-            levels = tuple(level for level in LEVELS.get(kind, ()) if level.name not in lacking)
-            label, function = kind, None
-        return FieldComparison((name,), levels, role, label, function, asked=asked)
+        """The comparison of the request's field, or of another that comes from it.
+
+        The request's field has the user's levels, if there are any. Otherwise a field has the
+        default levels of ``kind``, but for those that are omitted.
+        """
+        comparator = self.comparator
+        is_default = isinstance(comparator, Kind)
+        entry = CompareEntry(self.headers, repr(comparator) if is_default else comparator.kind)
+        if is_default or name != self.name:
+            levels = tuple(
+                level for level in LEVELS.get(kind, ()) if level.name not in omitted_levels
+            )
+            return FieldComparison((name,), levels, role, label=kind, asked=entry)
+        return FieldComparison(
+            (name,),
+            comparator.partial_levels,
+            role,
+            repr(comparator),
+            comparator.function,
+            asked=entry,
+        )
 
 
 def read_requests(sources: Sequence[Source], compare: Mapping[Name, Any] | None) -> list[Request]:
-    """Without ``compare``, or with only conditions in it, the headers suggest the comparisons."""
+    """The requests of ``compare=``. If it has none but conditions, the headers suggest others."""
     if compare is not None and not (isinstance(compare, Mapping) and compare):
         raise DataError('compare= maps columns to kinds, as in {"last": "surname", "dob": "date"}.')
-    requests = [request(name, as_comparator(how), sources) for name, how in (compare or {}).items()]
-    if all(isinstance(given.comparator, Conditions) for given in requests):
-        found = recognise(sources).items()
-        return [*(_named(sides, Kind(kind)) for sides, kind in found), *requests]
-    return requests
+    entries = (compare or {}).items()
+    requests = [request(name, as_comparator(value), sources) for name, value in entries]
+    if not all(isinstance(entry.comparator, Conditions) for entry in requests):
+        return requests
+    suggestions = recognise(sources).items()
+    return [_request_for_headers(sides, Kind(kind)) for sides, kind in suggestions] + requests
 
 
-def request(name: Name, how: Comparator, sources: Sequence[Source]) -> Request:
-    if not isinstance(how, Conditions):
-        sides = locate(name, sources, may_be_both=how.kind in ("location", "full_name"))
-        return _named(sides, how)
+def request(name: Name, comparator: Comparator, sources: Sequence[Source]) -> Request:
+    """The request for one entry of ``compare=``. Raises a DataError if a column is not there."""
+    if not isinstance(comparator, Conditions):
+        sides = locate(name, sources, may_name_parts=comparator.kind in ("location", "full_name"))
+        return _request_for_headers(sides, comparator)
     headers: list[list[str]] = [[] for _ in sources]
-    for operand in how.operands:
-        for number in files_of(operand, sources):
+    for operand in comparator.operands:
+        for number in files_of_operand(operand, sources):
             headers[number] += locate(operand.header, [sources[number]])[0]
-    return Request(str(name), tuple(tuple(dict.fromkeys(side)) for side in headers), how)
+    return Request(str(name), tuple(tuple(dict.fromkeys(side)) for side in headers), comparator)
 
 
-def files_of(operand: Operand, sources: Sequence[Source]) -> list[int]:
-    """The files that give a condition's column: that of its side, or else all that have it."""
-    if Pairing.of(sources).between:
+def files_of_operand(operand: Operand, sources: Sequence[Source]) -> list[int]:
+    """The numbers of the files that give a condition's column.
+
+    Between two files, that is the one on its side. Otherwise it is all that have the column, or if
+    none has, the first, in which the search for it will fail with advice.
+    """
+    if Pairing.from_sources(sources).between:
         return [operand.side]
-    return [n for n, s in enumerate(sources) if find_column(operand.header, s.headers)] or [0]
+    numbers = [i for i, source in enumerate(sources) if find_column(operand.header, source.headers)]
+    return numbers or [0]
 
 
-def _named(sides: Sides, how: Comparator) -> Request:
+def _request_for_headers(sides: Sides, comparator: Comparator) -> Request:
     headers = next(filter(None, sides), ())
     if not headers:
         raise DataError("compare= has an entry that names no column.")
-    # The further columns of a name hold other names, and not more of the same one.
-    return Request(headers[0] if how.kind in NAME_KINDS else "+".join(headers), sides, how)
+    # A name is called by its first column, since the others may hold other names, as maiden ones.
+    name = headers[0] if comparator.kind in NAME_KINDS else "+".join(headers)
+    return Request(name, sides, comparator)
 
 
 def with_listed_blanks(sources: Sequence[Source], placeholders: Any) -> tuple[Source, ...]:
-    """The sources, with the values that ``placeholders=`` lists."""
+    """The sources, with the values that ``placeholders=`` lists for all columns or by column."""
     if isinstance(placeholders, bool):
         return tuple(sources)
     by_name = placeholders if isinstance(placeholders, Mapping) else {"": placeholders}
     blanks: dict[str, tuple[str, ...]] = {}
     for name, values in by_name.items():
-        headers = (
-            {find_column(name, source.headers) for source in sources} - {None} if name else {""}
-        )
-        if not headers:
+        headers = [find_column(name, source.headers) for source in sources] if name else [""]
+        if all(header is None for header in headers):
             raise DataError(f"placeholders= names {name!r}, which is no column.")
-        listed = values if pd.api.types.is_list_like(values) else [values]
-        blanks |= {str(header): tuple(map(str, listed)) for header in headers}
+        texts = tuple(map(str, values if pd.api.types.is_list_like(values) else [values]))
+        blanks |= {header: texts for header in headers if header is not None}
     return tuple(replace(source, blanks=blanks) for source in sources)
 
 
-def read_nicknames(table: Any) -> tuple[tuple[str, str], ...]:
-    """Cleaned pairs of a formal name and a nickname."""
+def read_nicknames(table: Any) -> Nicknames:
+    """The sorted, cleaned pairs of a formal name and a nickname that ``nicknames=`` gives."""
     if table is None:
         return ()
     if isinstance(table, Mapping):
-        pairs = pd.Series(table, dtype=object).explode().reset_index()
+        frame = pd.Series(table, dtype=object).explode().reset_index()
+    elif isinstance(table, list | tuple):
+        frame = pd.DataFrame(table)
     else:
-        pairs = pd.DataFrame(table) if isinstance(table, list | tuple) else as_frame(table)
-    if pairs.shape[1] != 2:
+        frame = as_frame(table)
+    if frame.shape[1] != 2:
         raise DataError(
             'nicknames= takes a table of two columns, or a dict such as {"Jose": ["Pepe"]}.'
         )
-    formal, short = (
+    formal_names, nicknames = (
         letters_and_digits(pa.array(column.astype(str), pa.large_string())).to_pylist()
-        for _, column in pairs.dropna().items()
+        for _, column in frame.dropna().items()
     )
-    return tuple(sorted({both for both in zip(formal, short, strict=True) if all(both)}))
+    return tuple(sorted({pair for pair in zip(formal_names, nicknames, strict=True) if all(pair)}))

@@ -20,22 +20,32 @@ from lcformula.patterns.distinct import places_in, places_of_hashes
 
 
 class CodedColumn(NamedTuple):
-    """For each record, the code of its value in ``values``: 0 for a blank."""
+    """A cleaned column of all files.
+
+    Attributes
+    ----------
+    codes : (records,) array
+        The place of each record's value in ``values``. A blank has the code 0.
+    values : DistinctValues
+        The distinct cleaned values.
+    """
 
     codes: Array
     values: DistinctValues
 
     def take(self, rows: Array) -> "CodedColumn":
-        """Some records, with only the blank and the values that they have."""
-        codes, is_used = self.codes.take(rows), np.zeros(len(self.values), dtype=bool)
+        """The column in some rows, recoded to keep only the blank and the values that occur."""
+        codes = self.codes.take(rows)
+        is_used = np.zeros(len(self.values), dtype=bool)
         is_used[0] = is_used[codes] = True
-        used, recoding = np.flatnonzero(is_used), np.empty(len(is_used), dtype=np.int32)
-        recoding[used] = np.arange(len(used))
-        return CodedColumn(recoding.take(codes), DistinctValues(self.values.text.take(used)))
+        used_codes = np.flatnonzero(is_used)
+        recoding = np.empty(len(is_used), dtype=np.int32)
+        recoding[used_codes] = np.arange(len(used_codes))
+        return CodedColumn(recoding.take(codes), DistinctValues(self.values.text.take(used_codes)))
 
 
 def combine(parts: Sequence[RawColumn]) -> CodedColumn:
-    """Cleaned columns of the files as a single column, with one code for equal values."""
+    """Stack cleaned columns into one, in which equal values have equal codes."""
     blank = pa.array([""], pa.large_string())
     encoded = pa.concat_arrays([blank, *(part.values for part in parts)]).dictionary_encode()
     ends = np.cumsum([1, *(len(part.values) for part in parts)])
@@ -45,72 +55,80 @@ def combine(parts: Sequence[RawColumn]) -> CodedColumn:
 
 
 def read_ids(column: Any, source: Source) -> tuple[Any, Array]:
-    """Ids as they were given, and their hashes. A blank id is refused."""
+    """A column of ids as an Arrow array of their type, and their hashes. A blank id is refused."""
     ids = as_arrow(column)
     text = as_text(ids, source.id)
     if isinstance(ids.type, pa.BaseExtensionType):
         ids = text
-    blank = pc.is_null(text)
-    if not pa.types.is_integer(ids.type):
-        blank = pc.or_(pc.equal(pc.utf8_trim_whitespace(text), ""), is_no_value(text)).fill_null(
-            True
-        )
-    if pc.any(blank).as_py():
-        place = pc.index(blank, True).as_py()
+    if pa.types.is_integer(ids.type):
+        is_blank = pc.is_null(text)
+    else:
+        is_empty = pc.equal(pc.utf8_trim_whitespace(text), "")
+        is_blank = pc.or_(is_empty, is_no_value(text)).fill_null(True)
+    if pc.any(is_blank).as_py():
+        place = pc.index(is_blank, True).as_py()
         row = f" in row {column.index[place]}" if hasattr(column, "iloc") else ""
         raise DataError(f"The id {source.id!r} is blank{row} of {source.title}.")
     return ids, hash_text(text)
 
 
-def record_keys(hashes: Array, sources: Array | int) -> Array:
-    return hashes + np.asarray(sources).astype(np.uint64)
+def _record_keys(id_hashes: Array, sources: Array | int) -> Array:
+    """A record's key is the hash of its id plus the number of its file."""
+    return id_hashes + np.asarray(sources).astype(np.uint64)
 
 
 def keys_of_ids(ids: Any, source: Array | int) -> Array:
-    return record_keys(hash_text(as_text(as_arrow(ids), "id").fill_null("")), source)
+    """The keys of the records with these ids, given the number of their file or of each one's."""
+    return _record_keys(hash_text(as_text(as_arrow(ids), "id").fill_null("")), source)
 
 
 def hash_rows(columns: Sequence[Any]) -> Array:
-    """A number for each row of some columns that have not been cleaned."""
+    """A hash of each row of some columns that have not been cleaned."""
     hashes: Array = np.zeros(len(columns[0]), dtype=np.uint64)
     for column in columns:
-        raw = RawColumn.read(column, "")
-        hashes = mix(hashes) + hash_text(raw.values)[raw.codes]
+        codes, values = RawColumn.read(column, "")
+        hashes = mix(hashes) + hash_text(values)[codes]
     return hashes
 
 
 def pair_numbers(left_keys: Array, right_keys: Array) -> Array:
-    """A number for each pair of records, whichever way round they stand."""
+    """A hash of each pair of records that is the same whichever of the two is on the left."""
     return mix(left_keys) + mix(right_keys)
 
 
 def repeated_id_error(source: Source, value: object) -> DataError:
+    """The error for an id that two records of one file have."""
     return DataError(
         f"The id {value} occurs more than once in column {source.id!r} of {source.title}."
     )
 
 
 def refuse_repeated_ids(ids: Any, hashes: Array, source: Source) -> None:
-    ordered = np.sort(hashes)
-    if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+    """Raise a DataError if an id occurs twice. Only ids with equal hashes need to be compared."""
+    sorted_hashes = np.sort(hashes)
+    repeated_hashes = sorted_hashes[1:][sorted_hashes[1:] == sorted_hashes[:-1]]
+    if not len(repeated_hashes):
         return
-    for entry in pc.value_counts(ids.filter(np.isin(hashes, repeated))):
+    for entry in pc.value_counts(ids.filter(np.isin(hashes, repeated_hashes))):
         if entry["counts"].as_py() > 1:
             raise repeated_id_error(source, entry["values"].as_py())
 
 
 @dataclass
 class Records:
-    """Records in the order of their files.
+    """The cleaned records of all files, stacked in the order of the files.
 
     Attributes
     ----------
     ids : list of Arrow arrays
-        One for each file.
-    hashes : array
-        Of the ids. All that is random is drawn from these, so the order of rows cannot matter.
-    columns : dict
-        By the column's name.
+        The ids of each file.
+    hashes : (records,) array
+        The hashes of the ids. All that is random is drawn from these, so that the order of the rows
+        cannot matter.
+    columns : dict of CodedColumn
+        By the schema's name for each.
+    derived : dict
+        A cache for whatever other modules compute from these records. It is not pickled.
     """
 
     ids: list[Any]
@@ -126,6 +144,7 @@ class Records:
 
     @property
     def sizes(self) -> list[int]:
+        """The number of records of each file."""
         return [len(ids) for ids in self.ids]
 
     @cached_property
@@ -136,11 +155,11 @@ class Records:
     @cached_property
     def keys(self) -> Array:
         """A number that tells each record from all others, also where two files share ids."""
-        return record_keys(self.hashes, self.sources)
+        return _record_keys(self.hashes, self.sources)
 
     @cached_property
-    def _by_key(self) -> tuple[Array, Array]:
-        """The keys in order; and their rows, with -1 after the last."""
+    def _key_index(self) -> tuple[Array, Array]:
+        """The sorted keys, and their rows. A last row of -1 answers for keys that are not found."""
         rows = np.argsort(self.keys)
         return self.keys[rows], np.append(rows, -1)
 
@@ -148,40 +167,43 @@ class Records:
         """The row that has each key, or -1."""
         if not len(keys):
             return np.zeros(0, dtype=int)
-        ordered, rows = self._by_key
-        return rows[places_in(ordered, keys)]
+        sorted_keys, rows = self._key_index
+        return rows[places_in(sorted_keys, keys)]
 
     def marks(self, keys: Array) -> Array:
-        """Which records have one of these keys."""
+        """A (records,) mask of those that have one of these keys."""
         return places_of_hashes(np.sort(keys), self.keys) >= 0
 
     def ids_of(self, rows: Array, source: int) -> Any:
-        """The ids of some records of one file."""
+        """The ids in some rows, which must all belong to the file with this number."""
         return self.ids[source].take(rows - sum(self.sizes[:source]))
 
     @cached_property
     def all_ids(self) -> Any:
-        """The ids of all files in one array: as text, if their types differ."""
+        """The ids of all files in one array, as text if their types differ."""
         if len({ids.type for ids in self.ids}) > 1:
             return pa.concat_arrays([as_text(ids, "id") for ids in self.ids])
         return pa.concat_arrays(self.ids) if len(self.ids) > 1 else self.ids[0]
 
     def take(self, rows: Array) -> "Records":
-        """Some records, whose rows are in the order of their files."""
+        """The records in some rows, which must be in the order of their files."""
         ids = [self.ids_of(rows[self.sources[rows] == i], i) for i in range(len(self.ids))]
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return Records(ids, self.hashes[rows], columns)
 
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> tuple["Records", Array]:
-        """Several as one; and for each of its rows, the place that it has among the parts'."""
+        """Merge several sets of records into one, in the order of the files.
+
+        Also returns, for each merged row, its place among the parts' rows laid end to end.
+        """
         order = np.argsort(np.concatenate([part.sources for part in parts]), kind="stable")
-        ids = map(pa.concat_arrays, zip(*(part.ids for part in parts), strict=True))
+        ids_by_file = zip(*(part.ids for part in parts), strict=True)
+        ids = list(map(pa.concat_arrays, ids_by_file))
+        hashes = np.concatenate([part.hashes for part in parts])[order]
         columns = {}
         for name in parts[0].columns:
-            coded = (part.columns[name] for part in parts)
-            codes, values = combine([RawColumn(codes, values.text) for codes, values in coded])
+            pieces = (part.columns[name] for part in parts)
+            codes, values = combine([RawColumn(piece.codes, piece.values.text) for piece in pieces])
             columns[name] = CodedColumn(codes[order], values)
-        return cls(
-            list(ids), np.concatenate([part.hashes for part in parts])[order], columns
-        ), order
+        return cls(ids, hashes, columns), order

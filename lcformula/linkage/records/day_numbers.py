@@ -17,101 +17,128 @@ ORIGINS = {
     "days1970": np.datetime64("1970-01-01"),
 }
 SPREADSHEET = "days1900"
+_SAS = "days1960"
 
+# The fraction of a day number is the time of day.
 DAY_NUMBER = re.compile(r"(-?\d{1,7})(\.\d+)?")
-# Years and codes for a blank, such as -99, are no sign of day numbers.
-_TELLING = re.compile(r"-(?!9+$)\d{2,5}|\d{5}(\.\d+)?|[1-9]\d\d|(?!1|2[01])[1-9]\d{3}")
-# The right origin must lead every other by so many standard deviations of chance.
+# These numbers suggest days. They leave out years, and codes for a blank such as -99.
+_LIKELY_DAY_NUMBER = re.compile(r"-(?!9+$)\d{2,5}|\d{5}(\.\d+)?|[1-9]\d\d|(?!1|2[01])[1-9]\d{3}")
+# The right origin must lead every other by this many standard deviations. A wrong origin would
+# spoil every date, whereas a doubt only makes the user name the origin.
 _CLEAR_LEAD = 4
-# So many of a column's dates may be mistyped, at either end of its range.
-_ODD_SHARE = 0.02
+# This share of a column's dates, at either end of its range, may be typos.
+_OUTLYING_SHARE = 0.02
+# Shifts of up to half a month show how many dates two files share by chance. They are near enough
+# to leave the overlap of the files' distributions as it is.
 _NEARBY_SHIFTS = np.array([*range(-15, 0), *range(1, 16)])
+# In tiny files no nearby shift finds anything, and one shared date would then seem a clear lead.
+_LEAST_DEVIATION = 1.0
 
 
 def day_evidence(value: str) -> tuple[str, ...]:
-    """Whether a value speaks for "days", and whether it is "negative"."""
-    if not _TELLING.fullmatch(value):
+    """The keys of date evidence that a value supports: "days", and perhaps "negative"."""
+    if not _LIKELY_DAY_NUMBER.fullmatch(value):
         return ()
     return ("days", "negative") if value.startswith("-") else ("days",)
 
 
 def likeliest_origin(evidence: Counter[str]) -> str | None:
-    """The origin that a column suggests by itself, or None if it holds no day numbers."""
+    """The origin that a column suggests by itself, or None unless most values are day numbers."""
     if 2 * evidence["days"] <= evidence["values"]:
         return None
     # Few dates in a spreadsheet lie before its origin.
-    return "days1960" if evidence["negative"] > _ODD_SHARE * evidence["values"] else SPREADSHEET
+    has_negatives = evidence["negative"] > _OUTLYING_SHARE * evidence["values"]
+    return _SAS if has_negatives else SPREADSHEET
 
 
 def shared_origins(
-    days: Sequence[Counter[int]], guesses: Sequence[str | None], places: Sequence[str]
+    day_counts: Sequence[Counter[int]], guesses: Sequence[str | None], titles: Sequence[str]
 ) -> tuple[str | None, ...]:
-    """The origins under which two files share the most dates.
+    """The origins under which two files share the most dates, or else the only possible ones.
 
-    ``days`` counts each file's dates, as days since 1970 under its guess. A guess of None marks a
-    file whose dates are certain.
+    Parameters
+    ----------
+    day_counts : two Counters
+        Each file's records by their date, in days since 1970 under the guessed origin.
+    guesses : two of str or None
+        Each file's guessed origin. A file whose dates are certain has None, also in the result.
+    titles : two of str
+        What the error calls each column, if the files leave the origins in doubt.
     """
-    options = [[guess, *sorted(set(ORIGINS) - {guess})] if guess else [None] for guess in guesses]
-    by_shift: dict[int, tuple[str | None, ...]] = {}
-    possible = set()
-    for origins in itertools.product(*options):
-        moves = list(map(_move, guesses, origins))
-        shift = moves[0] - moves[1]
-        by_shift.setdefault(shift, origins)
-        if all(map(_is_possible, days, guesses, origins)) and _overlap(days, shift):
-            possible.add(shift)
-    if not possible or not all(days):
+    # Only the shift of the first file against the second can be seen. Of the origins that give one
+    # shift, those are kept that come first, which favours the guesses.
+    origins_by_shift: dict[int, tuple[str | None, ...]] = {}
+    possible_shifts = set()
+    for origins in itertools.product(*map(_origins_to_try, guesses)):
+        first_move, second_move = map(_days_between, guesses, origins)
+        shift = first_move - second_move
+        origins_by_shift.setdefault(shift, origins)
+        is_possible = all(map(_is_possible, day_counts, guesses, origins))
+        if is_possible and _ranges_overlap(day_counts, shift):
+            possible_shifts.add(shift)
+    if not possible_shifts or not all(day_counts):
         return tuple(guesses)
-    excess, spread = np.array([_excess(days, shift) for shift in by_shift]).T
+
+    shifts = list(origins_by_shift)
+    excess, deviation = np.array([_excess_agreement(day_counts, shift) for shift in shifts]).T
     best, second = np.argsort(-excess)[:2]
-    if excess[best] - excess[second] > _CLEAR_LEAD * np.hypot(spread[best], spread[second]):
-        return list(by_shift.values())[best]
-    if len(possible) == 1:
-        return by_shift[possible.pop()]
-    place = next(place for place, guess in zip(places, guesses, strict=True) if guess)
+    if excess[best] - excess[second] > _CLEAR_LEAD * np.hypot(deviation[best], deviation[second]):
+        return origins_by_shift[shifts[best]]
+    if len(possible_shifts) == 1:
+        return origins_by_shift[possible_shifts.pop()]
+    title = titles[0] if guesses[0] else titles[1]
     raise DataError(
-        f"The dates of {place} are numbers of days, and the files do not settle from when. Give "
+        f"The dates of {title} are numbers of days, and the files do not settle from when. Give "
         'date_order="days1900" for a spreadsheet\'s, "days1960" for those of SAS or Stata, or '
         '"days1970" for those of R (--date-order).'
     )
 
 
-def _move(guess: str | None, origin: str | None) -> int:
+def _origins_to_try(guess: str | None) -> Sequence[str | None]:
+    return [guess, *sorted(set(ORIGINS) - {guess})] if guess else [None]
+
+
+def _days_between(guess: str | None, origin: str | None) -> int:
+    """How many days later a file's dates are under an origin than under the guess."""
     return int((ORIGINS[origin] - ORIGINS[guess]).astype(int)) if guess and origin else 0
 
 
-def _middle(days: Counter[int]) -> Array:
-    """The range of a column's days, without the odd ones at either end."""
-    values, counts = np.array(sorted(days.items()) or [(0, 1)]).T
-    return values[
-        counts.cumsum().searchsorted(counts.sum() * np.array([_ODD_SHARE, 1 - _ODD_SHARE]))
-    ]
+def _trimmed_range(day_counts: Counter[int]) -> Array:
+    """The first and last of a column's days, without the outliers at either end."""
+    days, counts = np.array(sorted(day_counts.items()) or [(0, 1)]).T
+    ranks = counts.sum() * np.array([_OUTLYING_SHARE, 1 - _OUTLYING_SHARE])
+    return days[counts.cumsum().searchsorted(ranks)]
 
 
-def _is_possible(days: Counter[int], guess: str | None, origin: str | None) -> bool:
-    """Besides the guess, the origin of SAS is possible if it puts no dates in the future."""
-    today = np.datetime64("today").astype(int)
-    return origin == guess or (
-        origin == "days1960" and _middle(days)[1] + _move(guess, origin) <= today
-    )
+def _is_possible(day_counts: Counter[int], guess: str | None, origin: str | None) -> bool:
+    """The guess is possible, and so is the origin of SAS if it puts no dates in the future."""
+    if origin == guess:
+        return True
+    if origin != _SAS:
+        return False
+    last_day = _trimmed_range(day_counts)[1] + _days_between(guess, origin)
+    return last_day <= np.datetime64("today").astype(int)
 
 
-def _overlap(days: Sequence[Counter[int]], shift: int) -> bool:
-    left, right = _middle(days[0]) + shift, _middle(days[1])
+def _ranges_overlap(day_counts: Sequence[Counter[int]], shift: int) -> bool:
+    left, right = _trimmed_range(day_counts[0]) + shift, _trimmed_range(day_counts[1])
     return bool(left[0] <= right[1] and right[0] <= left[1])
 
 
-def _excess(days: Sequence[Counter[int]], shift: int) -> tuple[float, float]:
-    """The pairs of one day at a shift, less those at nearby shifts; and the spread of those.
+def _excess_agreement(day_counts: Sequence[Counter[int]], shift: int) -> tuple[float, float]:
+    """How much more two files' dates agree at a shift than at nearby ones, and its deviation.
 
-    Matches show at the right shift alone, whatever the ages in each file.
+    Matches show at the right shift alone, whatever the distribution of dates in each file.
     """
-    (left, left_counts), (right, right_counts) = (np.array(sorted(d.items())).T for d in days)
+    left_days, left_counts = np.array(sorted(day_counts[0].items())).T
+    right_days, right_counts = np.array(sorted(day_counts[1].items())).T
 
-    def pairs(shift: int) -> float:
-        _, ours, theirs = np.intersect1d(left + shift, right, True, return_indices=True)
-        # A date that stands for a blank in both files must not decide.
-        return float(np.sqrt(left_counts[ours] * right_counts[theirs]).sum())
+    def agreement(shift: int) -> float:
+        _, in_left, in_right = np.intersect1d(
+            left_days + shift, right_days, assume_unique=True, return_indices=True
+        )
+        # The root keeps a date that stands for a blank in both files from deciding.
+        return float(np.sqrt(left_counts[in_left] * right_counts[in_right]).sum())
 
-    chance = np.array([pairs(shift + nearby) for nearby in _NEARBY_SHIFTS])
-    return pairs(shift) - chance.mean(), max(chance.std(), 1.0)
+    by_chance = np.array([agreement(shift + nearby) for nearby in _NEARBY_SHIFTS])
+    return agreement(shift) - by_chance.mean(), max(by_chance.std(), _LEAST_DEVIATION)

@@ -1,6 +1,6 @@
 """A file's columns on their way from the user's cells to cleaned values.
 
-Every step works on distinct values only.
+Every step works on the distinct values only, which are far fewer than the records.
 """
 
 import threading
@@ -17,31 +17,43 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.files.columns import ITEM_MARK, NO_VALUES, Text, as_arrow, as_text
-from lcformula.linkage.records.cleaning import CLEANERS, as_set, with_zeros, words
-from lcformula.linkage.records.dates import at_precision, birth_dates, clean_dates, joined_parts
+from lcformula.linkage.records.cleaning import CLEANERS, clean_lists, folded_words, restore_zeros
+from lcformula.linkage.records.dates import at_precision, birth_dates, clean_dates, join_date_parts
 from lcformula.linkage.records.names import name_forms, split_names
 from lcformula.linkage.records.text import large, substitute_where, translate
 from lcformula.linkage.schema.columns import DATED, Cell, Column, Reading
 from lcformula.linkage.schema.sources import Source
 
+# The forms of names are a companion column of a name, and no kind that a user can ask for.
 _CLEANERS = CLEANERS | {"name forms": name_forms}
 
 
 def is_no_value(values: Text) -> Any:
+    """An Arrow mask of the values that other programs write for a blank, such as "#N/A"."""
     return pc.is_in(values, pa.array(NO_VALUES, values.type))
 
 
 class RawColumn(NamedTuple):
-    """A column of one file, as each record's place among some values."""
+    """A column of one file, at any stage of its cleaning.
+
+    Attributes
+    ----------
+    codes : (records,) array
+        The place of each record's value in ``values``.
+    values : Arrow array
+        Text, with "" for a blank. Cleaning can make several of the values equal.
+    """
 
     codes: Array
     values: Text
 
     @classmethod
     def read(cls, column: Any, name: str) -> "RawColumn":
+        """Read a pandas or Arrow column of any type as text. Errors call it ``name``."""
         array = as_arrow(column)
         if pa.types.is_timestamp(array.type):
             array = pc.local_timestamp(array).cast(pa.date32())
+        # Numbers and dates are encoded first, so that only the distinct ones are written as text.
         if not pa.types.is_primitive(array.type) or pa.types.is_null(array.type):
             array = as_text(array, name)
         encoded = array.dictionary_encode(null_encoding="encode")
@@ -54,129 +66,161 @@ class RawColumn(NamedTuple):
         limits.enforce(longest, limits.VALUE_LENGTH, f"Characters in a value of {name!r}")
         return cls(np.asarray(encoded.indices), values)
 
-    def changed(self, change: Callable[[Text], Text]) -> "RawColumn":
+    def map_values(self, change: Callable[[Text], Text]) -> "RawColumn":
+        """The column with a function applied to its array of values."""
         return RawColumn(self.codes, change(self.values))
 
-    def distinct(self) -> "RawColumn":
+    def merge_equal_values(self) -> "RawColumn":
+        """The same column, recoded so that no value is listed twice."""
         encoded = self.values.dictionary_encode()
         return RawColumn(np.asarray(encoded.indices).take(self.codes), encoded.dictionary)
 
     @property
     def counts(self) -> Array:
+        """The number of records with each entry of ``values``."""
         return np.bincount(self.codes, minlength=len(self.values))
 
-    def tally(self) -> pd.Series:
-        """The records that have each value but the blank, in the order of the values."""
+    def value_counts(self) -> pd.Series:
+        """The number of records with each value that occurs, sorted by value and without blanks."""
         counts = pd.Series(self.counts, self.values.to_numpy(zero_copy_only=False))
         return counts[(counts > 0) & (counts.index != "")].groupby(level=0).sum()
 
-    def share(self, pattern: str) -> float:
+    def share_matching(self, pattern: str) -> float:
         """Of the records that are not blank, the share whose value matches a regular expression."""
         counts = self.counts * np.asarray(pc.not_equal(self.values, ""))
-        matches = np.asarray(pc.match_substring_regex(self.values, pattern))
-        return float(counts @ matches / max(counts.sum(), 1))
+        is_match = np.asarray(pc.match_substring_regex(self.values, pattern))
+        return float(counts @ is_match / max(counts.sum(), 1))
 
 
-def together(columns: Sequence[RawColumn], join: Callable[..., Text]) -> RawColumn:
-    """``join`` of several columns' values, taken once for each combination that occurs."""
-    varying = [column for column in columns if len(column.values) > 1] or columns[:1]
-    codes = varying[0].codes
-    for column in varying[1:]:
+def _join_columns(columns: Sequence[RawColumn], join: Callable[..., Text]) -> RawColumn:
+    """One column from several. ``join`` gets an array from each, with every combination once."""
+    varying_columns = [column for column in columns if len(column.values) > 1] or columns[:1]
+    codes = varying_columns[0].codes
+    for column in varying_columns[1:]:
         codes = pd.factorize(codes.astype(np.int64) * len(column.values) + column.codes)[0]
-    examples = np.zeros(codes.max(initial=-1) + 1, dtype=int)
-    examples[codes] = np.arange(len(codes))
-    return RawColumn(
-        codes, join(*(column.values.take(column.codes[examples]) for column in columns))
-    )
+    example_rows = np.zeros(codes.max(initial=-1) + 1, dtype=int)
+    example_rows[codes] = np.arange(len(codes))
+    texts = [column.values.take(column.codes[example_rows]) for column in columns]
+    return RawColumn(codes, join(*texts))
 
 
-def _first_filled(*columns: Text) -> Text:
-    return reduce(lambda first, second: pc.if_else(pc.equal(first, ""), second, first), columns)
+def _first_filled(*texts: Text) -> Text:
+    return reduce(lambda first, second: pc.if_else(pc.equal(first, ""), second, first), texts)
 
 
+def _join_words(*texts: Text) -> Text:
+    return pc.utf8_trim_whitespace(pc.binary_join_element_wise(*texts, large(" ")))
+
+
+def _join_items(*texts: Text) -> Text:
+    return pc.binary_join_element_wise(*texts, large(ITEM_MARK))
+
+
+# How several cells make one value, by the ``how`` of their reading.
 _JOINS: dict[str, Callable[..., Text]] = {
     "first": _first_filled,
-    "words": lambda *texts: pc.utf8_trim_whitespace(
-        pc.binary_join_element_wise(*texts, large(" "))
-    ),
-    "items": lambda *texts: pc.binary_join_element_wise(*texts, large(ITEM_MARK)),
-    "parts": joined_parts,
+    "words": _join_words,
+    "items": _join_items,
+    "parts": join_date_parts,
 }
 
 
 class RawFile:
-    """A file or a part of it, which reads each column and splits each name once.
+    """A file or a part of one, from which columns are read and cleaned.
 
-    ``read`` gives a column by its header.
+    Each column is read once and each name is split once, however many threads ask for them.
+
+    Parameters
+    ----------
+    read : callable
+        Returns the RawColumn that has a given header.
+    size : int
+        The number of records.
+    source : Source
+        What is known of the file.
     """
 
     def __init__(self, read: Callable[[str], RawColumn], size: int, source: Source):
-        self._read, self.size, self.source = read, size, source
-        self._done: dict[Hashable, Any] = {}
+        self._read = read
+        self.size = size
+        self.source = source
+        self._cache: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
     @classmethod
     def of(cls, table: Any, source: Source) -> "RawFile":
-        """From a DataFrame or an Arrow table."""
+        """The file whose records are a DataFrame or an Arrow table."""
         return cls(lambda header: RawColumn.read(table[header], header), len(table), source)
 
-    def _once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+    def _cached(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._done:
-                self._done[key] = compute()
-        return self._done[key]
+            if key not in self._cache:
+                self._cache[key] = compute()
+        return self._cache[key]
 
-    def _without_listed(self, header: str) -> RawColumn:
-        column, blanks = self._read(header), self.source.blanks
-        if not (listed := [*blanks.get("", ()), *blanks.get(header, ())]):
+    def _read_with_blanks(self, header: str) -> RawColumn:
+        """Read a column, and blank the values that the user listed as placeholders."""
+        column = self._read(header)
+        placeholders = [*self.source.blanks.get("", ()), *self.source.blanks.get(header, ())]
+        if not placeholders:
             return column
-        is_listed = pc.is_in(words(column.values), words(pa.array(listed, pa.large_string())))
-        return RawColumn(column.codes, pc.if_else(is_listed, "", column.values))
-
-    def cell(self, cell: Cell) -> RawColumn:
-        header, part, layout = cell
-        whole = self._once(header, lambda: self._without_listed(header))
-        if not part:
-            return whole
-        parts = self._once((header, layout), lambda: split_names(whole.values, layout))
-        return self._once(cell, lambda: RawColumn(whole.codes, parts[part]).distinct())
+        folded_placeholders = folded_words(pa.array(placeholders, pa.large_string()))
+        is_placeholder = pc.is_in(folded_words(column.values), folded_placeholders)
+        return RawColumn(column.codes, pc.if_else(is_placeholder, "", column.values))
 
     def _constant(self, value: str) -> RawColumn:
         return RawColumn(np.zeros(self.size, dtype=np.int32), pa.array([value], pa.large_string()))
 
-    def written(self, reading: Reading) -> RawColumn:
-        """The values before cleaning. For an age, they are the dates on which it was taken."""
+    def cell(self, cell: Cell) -> RawColumn:
+        """A whole column as it is written, or one part of the names in it."""
+        header, part, layout = cell
+        column = self._cached(header, lambda: self._read_with_blanks(header))
+        if not part:
+            return column
+        parts = self._cached((header, layout), lambda: split_names(column.values, layout))
+        return self._cached(cell, RawColumn(column.codes, parts[part]).merge_equal_values)
+
+    def share_matching(self, header: str, pattern: str) -> float:
+        """The share of a column's values, as written and without blanks, that match a pattern."""
+        return self.cell(Cell(header)).share_matching(pattern)
+
+    def uncleaned(self, reading: Reading) -> RawColumn:
+        """The cells of a reading, joined. For an age, these are the dates on which it was taken."""
         if reading.how == "age":
-            return self._constant(reading.on) if reading.on else self.cell(reading.cells[1])
+            if reading.age_date:
+                return self._constant(reading.age_date)
+            return self.cell(reading.cells[1])
         if not reading.cells:
             return self._constant("1" if reading.how == "constant" else "")
         columns = [self.cell(cell) for cell in reading.cells]
-        return together(columns, _JOINS[reading.how]) if len(columns) > 1 else columns[0]
+        return _join_columns(columns, _JOINS[reading.how]) if len(columns) > 1 else columns[0]
 
     def dates(self, reading: Reading) -> RawColumn:
-        """In full, with a guess at any century that is not written."""
-        dates = self.written(reading).changed(lambda values: clean_dates(values, reading.style))
+        """The dates of a reading as yyyy-mm-dd, with a guess at any century that is not written."""
+        codes, values = self.uncleaned(reading)
+        dates = RawColumn(codes, clean_dates(values, reading.style))
         if reading.how != "age":
             return dates
-        return together([self.cell(reading.cells[0]), dates], birth_dates)
+        return _join_columns([self.cell(reading.cells[0]), dates], birth_dates)
 
     def cleaned(self, column: Column, source: int) -> RawColumn:
-        """A column as the file with this number gives it."""
+        """The cleaned values of a column. ``source`` is this file's number among its readings."""
         reading = column.readings[source]
         if column.kind in DATED:
-            has_century = reading.style.has_century
-            return self.dates(reading).changed(lambda d: at_precision(d, column.kind, has_century))
-        written, clean = self.written(reading), _CLEANERS[column.kind]
+            codes, dates = self.dates(reading)
+            return RawColumn(codes, at_precision(dates, column.kind, reading.style.has_century))
+        codes, values = self.uncleaned(reading)
+        clean = _CLEANERS[column.kind]
         try:
-            values = written.values
-            values = (
-                as_set(values, column.separators, clean) if column.separators else clean(values)
-            )
+            if column.separators:
+                values = clean_lists(values, column.separators, clean)
+            else:
+                values = clean(values)
         except DataError as error:
             name = column.headers[source]
             raise DataError(f"Column {name!r} cannot be compared so: {error}.") from None
-        if reading.width:
-            values = with_zeros(values, reading.width)
+        if reading.padded_width:
+            values = restore_zeros(values, reading.padded_width)
         if reading.recoding:
             values = translate(values, dict(reading.recoding))
-        return RawColumn(written.codes, values)
+        return RawColumn(codes, values)

@@ -1,4 +1,4 @@
-"""How rare the parts of text are: trigrams for comparing, and words for blocking."""
+"""How rare the parts of a text are: its trigrams for comparing, and its words for blocking."""
 
 from collections.abc import Sequence
 
@@ -9,75 +9,92 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.files.columns import Text
-from lcformula.linkage.records.text import hash_text, spaced
+from lcformula.linkage.records.text import hash_text, punctuation_to_spaces
 from lcformula.linkage.records.trigrams import BUCKET_BITS, trigrams
 from lcformula.linkage.schema.columns import Vocabulary
 from lcformula.patterns.distinct import places_in
 
-# Words are dealt into this many parts, and a value's rarest word in each part is a blocking key.
+# Words are dealt by their hashes into this many parts, and a value's rarest word in each part is a
+# blocking key. More parts give two values more chances to share a key, and cost more rules.
 WORD_PARTS = 8
-# A word that more values than this have would make a costly block, and says little.
-_COMMON_WORD = 150
+# A word that more values than this have in the whole files makes a costly block, and says little.
+_COMMON_WORD_COUNT = 150
+# However small the sample, a word that this many of its values have may still be rare.
+_RARE_SAMPLE_COUNT = 3
+# This count marks a word that must not be a blocking key.
 _UNUSABLE = -1
 
 
-def _words(text: Text) -> tuple[Text, Array, Array]:
-    """The distinct words; and for each word of each value, the value's place and the word's."""
-    split = pc.split_pattern(spaced(text), " ")
-    encoded = split.flatten().dictionary_encode()
-    owners = np.asarray(pc.list_parent_indices(split))
-    return encoded.dictionary, owners, np.asarray(encoded.indices)
+def _split_words(text: Text) -> tuple[Text, Array, Array]:
+    """The distinct words of some values, and for each occurrence its value's and word's place."""
+    word_lists = pc.split_pattern(punctuation_to_spaces(text), " ")
+    encoded = word_lists.flatten().dictionary_encode()
+    value_codes = np.asarray(pc.list_parent_indices(word_lists))
+    return encoded.dictionary, value_codes, np.asarray(encoded.indices)
 
 
 def rare_words(text: Text, vocabulary: Vocabulary) -> list[Text]:
-    """For each part of the vocabulary, every value's rarest word in it, or a blank."""
-    words, owners, places = _words(text)
+    """For each of the ``WORD_PARTS``, every value's rarest usable word in that part, or a blank."""
+    words, value_codes, word_codes = _split_words(text)
     hashes = hash_text(words)
-    counts = np.append(vocabulary.word_counts, vocabulary.unseen_count)
-    counts = counts[places_in(vocabulary.words, hashes)]
+    # A word that is not found has the place -1, and so gets the count that is appended.
+    known_counts = np.append(vocabulary.word_counts, vocabulary.unseen_count)
+    counts = known_counts[places_in(vocabulary.word_hashes, hashes)]
     counts[np.asarray(pc.equal(words, ""))] = _UNUSABLE
+
     by_rarity = np.lexsort((hashes, counts))
     by_rarity = by_rarity[counts[by_rarity] != _UNUSABLE]
-    ranks = np.full(len(words), len(by_rarity))
-    ranks[by_rarity] = np.arange(len(by_rarity))
-    rarest = np.full((WORD_PARTS, len(text)), len(by_rarity))
-    np.minimum.at(rarest, ((hashes % WORD_PARTS).astype(int)[places], owners), ranks[places])
-    ranked = pa.concat_arrays([words.take(by_rarity), pa.array([""], words.type)])
-    return [ranked.take(part) for part in rarest]
+    ranked_words = pa.concat_arrays([words.take(by_rarity), pa.array([""], words.type)])
+    blank_rank = len(by_rarity)
+    ranks = np.full(len(words), blank_rank)
+    ranks[by_rarity] = np.arange(blank_rank)
+
+    word_parts = (hashes % WORD_PARTS).astype(int)
+    best_ranks = np.full((WORD_PARTS, len(text)), blank_rank)
+    np.minimum.at(best_ranks, (word_parts[word_codes], value_codes), ranks[word_codes])
+    return [ranked_words.take(ranks_in_part) for ranks_in_part in best_ranks]
 
 
 def learn_vocabulary(
-    text: Text, used: Sequence[Array], shares: Sequence[float], between: bool
+    text: Text, occurs_in_file: Sequence[Array], shares: Sequence[float], between_files: bool
 ) -> Vocabulary:
-    """From the distinct values of a sample of records.
+    """Count the trigrams and the words of a sample's distinct values.
 
     Parameters
     ----------
-    used : list of bool arrays
+    text : Arrow array
+        The distinct cleaned values of the sample.
+    occurs_in_file : list of (values,) bool arrays
         For each file, which values its sampled records have.
     shares : list of float
         The share of each file that the sample holds.
-    between : bool
+    between_files : bool
         Whether a word must occur in every file to bring two records together.
     """
-    documents = np.bincount(trigrams(text).indices, minlength=1 << BUCKET_BITS)
-    weights = 1 + np.log(len(text) / (1 + documents))
-    words, owners, places = _words(text)
+    trigram_counts = np.bincount(trigrams(text).indices, minlength=1 << BUCKET_BITS)
+    trigram_weights = 1 + np.log(len(text) / (1 + trigram_counts))
+
+    words, value_codes, word_codes = _split_words(text)
     # A word counts once for a value, however often it stands there.
-    places, owners = np.divmod(pd.unique(places.astype(np.int64) * len(text) + owners), len(text))
-    counts = np.bincount(places)
-    usable = counts <= max(_COMMON_WORD * min(shares), 3)
+    occurrences = pd.unique(word_codes.astype(np.int64) * len(text) + value_codes)
+    word_codes, value_codes = np.divmod(occurrences, len(text))
+    counts = np.bincount(word_codes)
+    is_usable = counts <= max(_COMMON_WORD_COUNT * min(shares), _RARE_SAMPLE_COUNT)
+
+    # Only a file that is sampled whole can show that a word has no partner in it.
     is_whole = [share >= 1 for share in shares]
-    for values, whole in zip(used, is_whole, strict=True):
-        if whole and between:
-            usable &= np.bincount(places, values[owners]) > 0
+    for has_value, is_file_whole in zip(occurs_in_file, is_whole, strict=True):
+        if is_file_whole and between_files:
+            is_usable &= np.bincount(word_codes, has_value[value_codes]) > 0
     if all(is_whole):
-        usable &= counts > 1
+        is_usable &= counts > 1
+    is_unseen_useless = any(is_whole) if between_files else all(is_whole)
+
     hashes = hash_text(words)
     order = np.argsort(hashes)
     return Vocabulary(
-        weights.astype(np.float32),
-        hashes[order],
-        np.where(usable, counts, _UNUSABLE)[order],
-        _UNUSABLE if (any if between else all)(is_whole) else 0,
+        trigram_weights=trigram_weights.astype(np.float32),
+        word_hashes=hashes[order],
+        word_counts=np.where(is_usable, counts, _UNUSABLE)[order],
+        unseen_count=_UNUSABLE if is_unseen_useless else 0,
     )

@@ -10,27 +10,44 @@ from lcformula.patterns.fields import Field
 
 
 class Role(StrEnum):
-    """Who shares a value, beyond chance."""
+    """Who else has the same value more often than by chance."""
 
     NAME = "name"
-    """Nobody, and it names a person."""
+    """Nobody does, and the value names a person."""
     TITLE = "title"
-    """Nobody, and it names a thing, such as a firm or a book."""
+    """Nobody does, and the value names a thing, such as a firm or a book."""
     NOBODY = "nobody"
+    """Nobody does, as with a birth date."""
     FAMILY = "family"
+    """Relatives do, as with a surname."""
     HOME = "home"
+    """People who live together do, as with an address."""
     ANYBODY = "anybody"
+    """Nothing is assumed, as with a category."""
 
 
+# Fields with these roles tell apart the people of one household.
 PERSONAL = (Role.NAME, Role.TITLE, Role.NOBODY)
 
 
 class Condition(NamedTuple):
     """A measure of two values, and the limit that it must meet.
 
-    For edits, ``characters_each`` allows one only for each so many characters after the first,
-    and ``shortest`` allows none unless a value has that length. With a ``companion``, the measure
-    reads that further column of the comparison in place of its own.
+    The names of these fields are keys of the saved model file.
+
+    Attributes
+    ----------
+    measure : str
+        A key of ``compare.measures.MEASURES``, or "crosswise", "function" or "holds".
+    limit : float
+        The least similarity, or the greatest distance.
+    characters_each : int
+        If not 0, the longer value is allowed one edit for each started run of this many
+        characters after its first.
+    shortest : int
+        No edit is allowed unless the longer value has this length.
+    companion : str
+        If given, the measure reads this companion of the comparison instead of its main column.
     """
 
     measure: str
@@ -48,7 +65,7 @@ class Level(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """A column of the left record (side 0) or of the right, as a user's condition names it."""
+    """A column that a user's condition reads, of the left record (side 0) or the right (1)."""
 
     side: int
     header: str
@@ -58,7 +75,7 @@ class Operand(NamedTuple):
 
 
 class CompareEntry(NamedTuple):
-    """What ``compare=`` said of a comparison, from which a saved model reads new files."""
+    """The headers and kind that ``compare=`` gave, by which a saved model reads new files."""
 
     headers: Sides = ()
     kind: str = ""
@@ -66,26 +83,36 @@ class CompareEntry(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class FieldComparison:
-    """A field of the model. A pair takes the highest level that it reaches.
+    """How a pair of records gets its level in one field of the model: the highest that it reaches.
+
+    Besides its main column, a comparison may read companions: further cleaned columns, such as
+    the words of a double surname or the operands of a user's condition.
 
     Attributes
     ----------
     columns : tuple of str
-        The column after which it is named, then those whose values may be swapped with its own.
+        The main column, after which the field is named, and then any columns whose values may
+        have been swapped with it.
     partial : tuple of Level
         The levels between "different" and "exact", lowest first.
+    role : Role
+        Who else shares the field's values.
     label : str
-        The kind or comparator as the user wrote it.
+        The kind or comparator, as summaries show it.
     function : callable, optional
-        What the measure "function" calls.
+        The function of a ``Custom`` comparator.
     has_exact : bool
-        Whether equal values make a top level. Ages and the user's conditions have none.
+        Whether equal values make a top level. Ages and a user's conditions have none.
     veto : str
-        A companion on which a pair must not differ, or else it is "different".
-    tests, operands : tuple
-        For each partial level a user's condition, as text or a function; and what those read.
+        The purpose of a companion, if any, on which two unequal values make the pair "different".
+    tests : tuple of str or callable
+        The conditions of a ``Conditions`` comparator, one for each partial level.
+    operands : tuple of Operand
+        The columns that those conditions read.
     note : str
-        What was set aside because the files write the field differently.
+        Tells the user what was set aside because the files write the field differently.
+    asked : CompareEntry
+        The entry of ``compare=`` that the field comes from.
     """
 
     columns: tuple[str, ...]
@@ -102,22 +129,33 @@ class FieldComparison:
 
     @property
     def name(self) -> str:
+        """The name of the field, and of its main column."""
         return self.columns[0]
 
     @property
     def field(self) -> Field:
-        lowest = "otherwise" if self.tests else "different"
-        names = (lowest, *(level.name for level in self.partial), *["exact"] * self.has_exact)
-        return Field(self.name, names)
+        """The field with the names of all its levels, lowest first."""
+        level_names = ["otherwise" if self.tests else "different"]
+        level_names += [level.name for level in self.partial]
+        if self.has_exact:
+            level_names.append("exact")
+        return Field(self.name, tuple(level_names))
 
-    def companion(self, purpose: object) -> str:
-        """The name of a further column that this comparison reads."""
+    def companion_name(self, purpose: str | Operand) -> str:
+        """The schema's name for a companion column, such as "last: other names"."""
         return f"{self.name}: {purpose}"
 
     @property
     def companions(self) -> list[str]:
-        used = (rule.companion for level in self.partial for rule in level.conditions)
-        return [self.companion(p) for p in dict.fromkeys([*used, self.veto, *self.operands]) if p]
+        """The names of all companion columns that the comparison reads."""
+        purposes: list[str | Operand] = [condition.companion for condition in self._conditions]
+        purposes += [self.veto, *self.operands]
+        return [self.companion_name(purpose) for purpose in dict.fromkeys(purposes) if purpose]
 
     def uses(self, measure: str) -> bool:
-        return any(rule.measure == measure for level in self.partial for rule in level.conditions)
+        """Whether any level has a condition on this measure."""
+        return any(condition.measure == measure for condition in self._conditions)
+
+    @property
+    def _conditions(self) -> list[Condition]:
+        return [condition for level in self.partial for condition in level.conditions]

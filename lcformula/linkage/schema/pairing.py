@@ -13,56 +13,79 @@ from lcformula.linkage.schema.sources import Source
 
 @dataclass(frozen=True)
 class Pairing:
-    """Records of different files are always paired, and those of one file if ``within`` says so."""
+    """The pairs of records that a linkage considers. Records of different files always pair.
+
+    Attributes
+    ----------
+    within : tuple of bool
+        For each file, whether its records are also paired with each other.
+    """
 
     within: tuple[bool, ...]
 
     @classmethod
-    def of(cls, sources: Sequence[Source]) -> "Pairing":
-        return cls(tuple(source.has_own_pairs for source in sources))
+    def from_sources(cls, sources: Sequence[Source]) -> "Pairing":
+        """The pairing that looks for duplicates in the files that may have them."""
+        return cls(tuple(source.may_have_duplicates for source in sources))
 
     @property
     def files(self) -> int:
+        """The number of files."""
         return len(self.within)
 
     @property
     def between(self) -> bool:
-        """Whether every pair has its left record in one file, and its right in the only other."""
+        """Whether there are two files, and every pair has one record from each."""
         return self.within == (False, False)
 
     @cached_property
     def strata(self) -> list[tuple[int, int]]:
-        """The pairs of files that pairs of records can come from."""
-        every = combinations_with_replacement(range(self.files), 2)
-        return [(first, second) for first, second in every if first < second or self.within[first]]
+        """The pairs of files that pairs of records can come from, the earlier file first."""
+        file_pairs = combinations_with_replacement(range(self.files), 2)
+        return [
+            (first, second) for first, second in file_pairs if first < second or self.within[first]
+        ]
 
     @cached_property
     def stratum_numbers(self) -> Array:
-        """For any two files, their place among the strata."""
+        """A symmetric (files, files) array with the place of any two files among the strata."""
         numbers = np.zeros((self.files, self.files), dtype=np.int32)
         for number, (first, second) in enumerate(self.strata):
             numbers[first, second] = numbers[second, first] = number
         return numbers
 
     def counts(self, sizes: Sequence[float] | Array) -> Array:
-        """The pairs of each stratum, given each file's number of records."""
-        return np.array(
-            [sizes[a] * (sizes[b] if a < b else (sizes[a] - 1) / 2) for a, b in self.strata], float
-        )
+        """The number of pairs in each stratum, given each file's number of records.
+
+        A (files, groups) array of sizes gives (strata, groups) counts.
+        """
+        counts = []
+        for first, second in self.strata:
+            partners = sizes[second] if first < second else (sizes[first] - 1) / 2
+            counts.append(sizes[first] * partners)
+        return np.array(counts, float)
 
     def count(self, sizes: Sequence[float] | Array) -> int:
+        """The number of pairs in all, given each file's number of records."""
         return int(self.counts(sizes).sum())
 
     def sides(self, sources: Array) -> Array | None:
-        """For each record, a number that it shares with those that it is not paired with, or -1."""
+        """A label for each record, given its file's number. Two with one label are not paired.
+
+        The exception is the label -1, whose records pair with all others. Returns None if every
+        record would have it.
+        """
         if all(self.within):
             return None
         return np.where(self.within, -1, np.arange(self.files)).astype(np.int8)[sources]
 
     def in_order(self, left: Array, right: Array, sources: Array) -> tuple[Array, Array]:
-        """Pairs of places among ``sources``: the earlier file left, or else the lesser place."""
+        """The pairs with the earlier file's record on the left, or in one file the earlier record.
+
+        ``left`` and ``right`` index ``sources``, which has the number of each record's file.
+        """
         if self.between or not len(sources):
             return left, right
-        first, second = sources[left], sources[right]
-        is_turned = np.where(first == second, left > right, first > second)
-        return np.where(is_turned, right, left), np.where(is_turned, left, right)
+        left_file, right_file = sources[left], sources[right]
+        is_reversed = np.where(left_file == right_file, left > right, left_file > right_file)
+        return np.where(is_reversed, right, left), np.where(is_reversed, left, right)
