@@ -12,24 +12,25 @@ from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.compare.pairs import Pairs
 
 
-def levels(left, right, how, **options):
+def levels(left, right, comparator, **options):
     """The level of each left value against the right value beside it; None for a blank."""
-    frames = [pd.DataFrame({"id": range(len(own)), "v": own}) for own in (left, right)]
-    linker = lcf.Linker(*frames, id="id", compare={"v": how}, **options)
+    frames = [pd.DataFrame({"id": range(len(values)), "v": values}) for values in (left, right)]
+    linker = lcf.Linker(*frames, id="id", compare={"v": comparator}, **options)
     return [level_of(linker, place, len(left) + place)[0] for place in range(len(left))]
 
 
 def level_of(linker, left, right):
+    """The level in each field of the records in two rows, with None for a blank."""
     pair = Pairs(np.array([left, right]), np.array([0]), np.array([1]))
     codes = linker.schema.levels_of(Kernel(linker.engine.records, linker.schema).patterns(pair))[0]
     return [
-        None if code < 0 else f.levels[code]
-        for f, code in zip(linker.schema.fields, codes, strict=True)
+        None if code < 0 else field.levels[code]
+        for field, code in zip(linker.schema.fields, codes, strict=True)
     ]
 
 
 @pytest.mark.parametrize(
-    ("how", "left", "right", "level"),
+    ("comparator", "left", "right", "level"),
     [
         ("surname", " O'Brien ", "OBRIEN", "exact"),
         ("surname", "Müller-Øst", "muller ost", "exact"),
@@ -85,8 +86,8 @@ def level_of(linker, left, right):
         (lambda a, b: a in b, "Ann", "Joanne", "level 1"),
     ],
 )
-def test_levels(how, left, right, level):
-    assert levels([left], [right], how) == levels([right], [left], how) == [level]
+def test_levels(comparator, left, right, level):
+    assert levels([left], [right], comparator) == levels([right], [left], comparator) == [level]
 
 
 def test_swapped_names_agree_in_part():
@@ -140,12 +141,12 @@ def test_bad_values_and_comparators():
 
 
 def test_text_is_compared_by_the_cosine_of_its_rare_trigrams():
-    text = pytest.importorskip("sklearn.feature_extraction.text")
+    sklearn_text = pytest.importorskip("sklearn.feature_extraction.text")
     rng, words = np.random.default_rng(0), lcf.datasets.people(60)["last"].dropna().str.lower()
     values = sorted({" ".join(rng.choice(words[:8], rng.integers(1, 7))) for _ in range(60)})
-    vectorizer = text.CountVectorizer(analyzer="char", ngram_range=(3, 3), binary=True)
-    has = vectorizer.fit_transform([f" {value} " for value in values]).toarray()
-    vectors = has * (1 + np.log((len(values) + 1) / (1 + has.sum(axis=0))))
+    vectorizer = sklearn_text.CountVectorizer(analyzer="char", ngram_range=(3, 3), binary=True)
+    has_trigram = vectorizer.fit_transform([f" {value} " for value in values]).toarray()
+    vectors = has_trigram * (1 + np.log((len(values) + 1) / (1 + has_trigram.sum(axis=0))))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     left, right = np.triu_indices(len(values), 1)
     cosines = (vectors[left] * vectors[right]).sum(axis=1)
@@ -170,8 +171,8 @@ def test_the_prefilter_never_changes_a_level(words, least, most):
         records, id="id", compare={"a": lcf.JaroWinkler(least), "b": lcf.EditDistance(most)}
     )
     for i, j in zip(*np.triu_indices(len(words), 1), strict=True):
-        near = [
+        is_close = [
             JaroWinkler.similarity(words[j], words[i]) + 1e-9 >= least,
             OSA.distance(words[i], words[j]) <= most,
         ]
-        assert [level != "different" for level in level_of(linker, i, j)] == near
+        assert [level != "different" for level in level_of(linker, i, j)] == is_close

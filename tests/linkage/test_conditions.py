@@ -47,9 +47,9 @@ def test_text_functions_saved_models_and_the_command_line_agree(files, tmp_path)
     assert link_set(by_function) == link_set(out)
     with pytest.raises(lcf.DataError, match="same compare= again"):
         lcf.link(*files, id="id", model=by_function)
-    again = lcf.link(*files, id="id", model=lcf.read_json(out.fit.to_json()))
-    assert again.fit.linkage["compare"] == out.fit.linkage["compare"]
-    assert len(link_set(again) ^ link_set(out)) < 5
+    reloaded = lcf.link(*files, id="id", model=lcf.read_json(out.fit.to_json()))
+    assert reloaded.fit.linkage["compare"] == out.fit.linkage["compare"]
+    assert len(link_set(reloaded) ^ link_set(out)) < 5
 
     paths = [str(tmp_path / name) for name in ("a.csv", "b.csv")]
     for file, path in zip(files, paths, strict=True):
@@ -71,8 +71,8 @@ def test_within_one_file_a_condition_must_hold_both_ways():
     )
     condition = f"{ALIVE} and left.ward == 'a' and abs(left.seen - right.seen) < 9"
     linker = lcf.Linker(records, id="id", compare={"x": lcf.Conditions(condition), "first": "text"})
-    found = [level_of(linker, *pair)[0] for pair in [(0, 1), (1, 0), (1, 2), (2, 1), (0, 3)]]
-    assert found == [condition, condition, "otherwise", "otherwise", None]
+    levels = [level_of(linker, *pair)[0] for pair in [(0, 1), (1, 0), (1, 2), (2, 1), (0, 3)]]
+    assert levels == [condition, condition, "otherwise", "otherwise", None]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import lcformula as lcf
-from lcformula.linkage.schema.headers import meaning_of
+from lcformula.linkage.schema.headers import meaning_name
 from lcformula.linkage.schema.recognition import recognise
 from lcformula.linkage.schema.sources import Source
 from tests.support import link_set
@@ -22,7 +22,7 @@ MEANINGS = {
     "email": ["E-mail address"],
     "phone": ["phonenumber", "Tel.", "home_phone"],
     "postcode": ["ZIP5", "Postal Code"],
-    None: [
+    "": [
         "mother_first_name", "Father's surname", "last_visit", "last_contact", "first_seen",
         "product_name", "phone_type", "address_id", "emergency_phone", "ip_address", "age_group",
         "family_id", "birth_weight", "address_change_date", "long_description", "by",
@@ -32,11 +32,12 @@ MEANINGS = {
 
 @pytest.mark.parametrize("meaning", MEANINGS)
 def test_headers_are_read_by_their_words(meaning):
-    found = {header: (meaning_of(header) or [None])[0] for header in MEANINGS[meaning]}
-    assert found == dict.fromkeys(found, meaning)
+    meanings = {header: meaning_name(header) for header in MEANINGS[meaning]}
+    assert meanings == dict.fromkeys(meanings, meaning)
 
 
 def recognised(*headers):
+    """The kinds recognised in some files, each given as its headers with spaces between."""
     sources = [Source("the file", tuple(names.split())) for names in headers]
     return {" / ".join(map("+".join, sides)): kind for sides, kind in recognise(sources).items()}
 

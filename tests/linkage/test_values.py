@@ -41,10 +41,8 @@ from tests.support import DATA, entities, link_set, shared
 )
 def test_full_names_are_split(written, given, middle, surname, suffix):
     parts = split_names(pa.array([written], pa.large_string()), "given first")
-    found = [
-        parts[name][0].as_py().strip(" ,") for name in ("given", "middle", "surname", "suffix")
-    ]
-    assert found == [given, middle, surname, suffix]
+    expected = {"given": given, "middle": middle, "surname": surname, "suffix": suffix}
+    assert {part: parts[part][0].as_py().strip(" ,") for part in expected} == expected
 
 
 @given(
@@ -55,16 +53,16 @@ def test_full_names_are_split(written, given, middle, surname, suffix):
 def test_a_value_is_cleaned_the_same_beside_any_others(values):
     def cleanings(texts):
         text = pa.array(texts, pa.large_string())
-        found = [CLEANERS[kind](text) for kind in CLEANERS if kind != "number"]
+        columns = [CLEANERS[kind](text) for kind in CLEANERS if kind != "number"]
         for layout in ("given", "surname", "given first", "surname first"):
-            found += split_names(text, layout).values()
-        return list(zip(*(column.to_pylist() for column in found), strict=True))
+            columns += split_names(text, layout).values()
+        return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
     assert cleanings(values) == [cleanings([value])[0] for value in values]
 
 
 @pytest.mark.parametrize(
-    ("how", "left", "right", "level"),
+    ("comparator", "left", "right", "level"),
     [
         ("given_name", "Bill", "William", "nickname"),
         ("given_name", "Wm.", "Bill", "nickname"),
@@ -113,8 +111,8 @@ def test_a_value_is_cleaned_the_same_beside_any_others(values):
         ("km:343:345", "51.5074, -0.1278", "48.8566, 2.3522", "km 345"),
     ],
 )
-def test_levels(how, left, right, level):
-    assert levels([left], [right], how) == [level]
+def test_levels(comparator, left, right, level):
+    assert levels([left], [right], comparator) == [level]
 
 
 def test_a_few_dates_without_a_day_agree_as_far_as_they_go():
@@ -139,43 +137,42 @@ halves = partial(variations.halves, n=8000)
 
 
 @pytest.fixture(scope="module")
-def clean():
+def clean_f1():
+    """The F1 score of files without variations, by whether they have fields of the home."""
     return {homes: f1(halves(homes=homes)) for homes in (False, True)}
 
 
 @pytest.mark.parametrize("name", [name for name in lcf.datasets.VARIATIONS if name not in LOSSY])
-def test_one_file_written_otherwise_links_as_well(name, clean):
-    assert f1(halves([name], name in OF_HOMES)) > clean[name in OF_HOMES] - 0.005
+def test_one_file_written_otherwise_links_as_well(name, clean_f1):
+    assert f1(halves([name], name in OF_HOMES)) > clean_f1[name in OF_HOMES] - 0.005
 
 
 @pytest.mark.parametrize("name", LOSSY)
 def test_a_file_that_tells_less_links_as_if_both_did(name):
-    both = [
-        halves([name])[1],
-        lcf.datasets.people(8000, english_names=True, variations=[name])[:4000],
-    ]
-    assert f1(halves([name])) > max(f1(both[::-1]) - 0.005, 0.95)
+    left, right = halves([name])
+    lossy_left = lcf.datasets.people(8000, english_names=True, variations=[name])[:4000]
+    assert f1([left, right]) > max(f1([lossy_left, right]) - 0.005, 0.95)
 
 
-def test_full_names_in_both_files_and_in_either_order(clean):
+def test_full_names_in_both_files_and_in_either_order(clean_f1):
     right = halves(["surname_first_no_comma", "middle_initials"])[1]
     left = lcf.datasets.people(
         8000, english_names=True, variations=["full_name", "middle_initials"]
     )
     out = lcf.link(left[:4000][right.columns], right, id="id")
     assert out.fit.m.index.tolist()[:3] == ["name_given", "name_middle", "name_surname"]
-    assert out.evaluate([entities(left[:4000]), entities(right)]).f1 > clean[False]
+    assert out.evaluate([entities(left[:4000]), entities(right)]).f1 > clean_f1[False]
 
 
-def test_sexes_coded_the_other_way_round(clean):
+def test_sexes_coded_the_other_way_round(clean_f1):
     left, right = halves()
     for codes in ({"M": 2, "F": 1}, {"M": 0, "F": 1}, {"M": "H", "F": "M"}):
         assert f1([left, right.assign(sex=right["sex"].map(codes))]) == pytest.approx(
-            clean[False], abs=0.002
+            clean_f1[False], abs=0.002
         )
 
 
-def test_columns_of_any_name_can_be_given(clean):
+def test_columns_of_any_name_can_be_given(clean_f1):
     left, right = halves(["surname_first", "date_parts"])
     right.columns = ["id", "n", "s", "y", "m", "d", "person"]
     compare = {
@@ -183,7 +180,7 @@ def test_columns_of_any_name_can_be_given(clean):
         ("sex", "s"): "sex",
         ("dob", ("d", "m", "y")): "date",
     }
-    assert f1([left, right], compare=compare) == pytest.approx(clean[False], abs=0.002)
+    assert f1([left, right], compare=compare) == pytest.approx(clean_f1[False], abs=0.002)
 
 
 def test_a_mailing_list_keeps_relatives_apart():
@@ -199,15 +196,15 @@ def test_father_and_son(people):
         "zip": "44122",
         "phone": "2165550142",
     }
-    two = pd.DataFrame(
+    father_and_son = pd.DataFrame(
         [
             home | {"id": 9001, "last": "Redfearn Sr.", "dob": "1948-03-02"},
             home | {"id": 9002, "last": "Redfearn Jr."},
         ]
     )
-    assert (9001, 9002) not in link_set(lcf.dedupe(pd.concat([people, two]), id="id"))
+    assert (9001, 9002) not in link_set(lcf.dedupe(pd.concat([people, father_and_son]), id="id"))
     assert (9001, 9002) in link_set(
-        lcf.dedupe(pd.concat([people, two.assign(last="Redfearn")]), id="id")
+        lcf.dedupe(pd.concat([people, father_and_son.assign(last="Redfearn")]), id="id")
     )
 
 
@@ -215,15 +212,14 @@ def test_firms_in_one_tower_stay_apart():
     rng, source = np.random.default_rng(0), lcf.datasets.people(3000, duplicates=0, noise=0)
     trades = rng.choice(["Tools", "Trading", "Foods", "Consulting", "Partners"], 3000)
     firms = source.assign(company_name=source["first"] + " " + source["last"] + " " + trades)
-    firms = firms.drop_duplicates("street")[["id", "company_name", "street", "zip", "person"]][
-        :1000
-    ]
+    firms = firms[["id", "company_name", "street", "zip", "person"]]
+    firms = firms.drop_duplicates("street")[:1000]
     firms.iloc[:20, 2:4] = ["1 Tower Plaza", "44122"]
-    again = firms[::4].assign(
-        id=lambda f: f["id"] + 5000,
-        company_name=lambda f: f["company_name"].str.upper() + " LIMITED",
+    duplicates = firms[::4].assign(
+        id=lambda frame: frame["id"] + 5000,
+        company_name=lambda frame: frame["company_name"].str.upper() + " LIMITED",
     )
-    records = pd.concat([firms.assign(company_name=firms["company_name"] + " Ltd."), again])
+    records = pd.concat([firms.assign(company_name=firms["company_name"] + " Ltd."), duplicates])
     out = lcf.dedupe(records, id="id")
     assert out.evaluate(entities(records)).f1 == 1
     assert "subclass" not in out.fit.model.formula
@@ -235,14 +231,14 @@ def test_firms_in_one_tower_stay_apart():
 )
 def test_placeholder_names_count_as_blanks(name):
     records = lcf.datasets.people(2000)
-    chosen = records.drop_duplicates("person").index[:40]
+    rows = records.drop_duplicates("person").index[:40]
     named, blank = records.copy(), records.copy()
-    named.loc[chosen, ["first", "last"]], blank.loc[chosen, ["first", "last"]] = name, None
+    named.loc[rows, ["first", "last"]], blank.loc[rows, ["first", "last"]] = name, None
     with pytest.warns(lcf.DataWarning, match="40 records share a placeholder"):
-        found = lcf.dedupe(named, id="id").evaluate(entities(records))
+        actual = lcf.dedupe(named, id="id").evaluate(entities(records))
     expected = lcf.dedupe(blank, id="id").evaluate(entities(records))
-    assert found.links - found.true_links <= expected.links - expected.true_links + 1
-    assert found.f1 > expected.f1 - 0.01
+    assert actual.links - actual.true_links <= expected.links - expected.true_links + 1
+    assert actual.f1 > expected.f1 - 0.01
 
 
 def test_a_real_john_doe_is_no_placeholder(people):
@@ -254,13 +250,13 @@ def test_a_real_john_doe_is_no_placeholder(people):
 def test_placeholders_can_be_listed_or_turned_off():
     records = pd.DataFrame({"id": [1, 2], "first": "Unknown", "last": "Zzz", "dob": "1911-11-11"})
 
-    def found(placeholders):
+    def levels_with(placeholders):
         return level_of(lcf.Linker(records, id="id", placeholders=placeholders), 0, 1)
 
-    assert found(None) == [None, "exact", "exact"]
-    assert found(False) == ["exact", "exact", "exact"]
-    assert found(["ZZZ"]) == [None, None, "exact"]
-    assert found({"DOB": ["1911-11-11"]}) == [None, "exact", None]
+    assert levels_with(None) == [None, "exact", "exact"]
+    assert levels_with(False) == ["exact", "exact", "exact"]
+    assert levels_with(["ZZZ"]) == [None, None, "exact"]
+    assert levels_with({"DOB": ["1911-11-11"]}) == [None, "exact", None]
 
 
 def test_raw_names_do_as_well_as_split_ones():
@@ -277,10 +273,10 @@ def test_raw_names_do_as_well_as_split_ones():
 def test_a_saved_model_reads_new_files_as_it_did():
     files = halves(["surname_first", "ages", "nicknames"], homes=True)
     out = lcf.link(*files, id="id", nicknames={"Jose": "Pepe"}, placeholders=["Zzz"])
-    again = lcf.link(*files, id="id", model=lcf.read_json(out.fit.to_json()))
+    reloaded = lcf.link(*files, id="id", model=lcf.read_json(out.fit.to_json()))
     for part in ("compare", "block", "placeholders"):
-        assert again.fit.linkage[part] == out.fit.linkage[part]
-    assert len(link_set(again) ^ link_set(out)) < 5
+        assert reloaded.fit.linkage[part] == out.fit.linkage[part]
+    assert len(link_set(reloaded) ^ link_set(out)) < 5
 
 
 def test_a_frozen_model_of_such_files_opens():
