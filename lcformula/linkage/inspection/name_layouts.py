@@ -52,17 +52,12 @@ def locate_name_parts(
     has_both = [bool(cells["given"] and cells["surname"]) for cells in stated_cells]
     if not are_enough(has_both) or (len(files) == 1 and not has_full_names):
         return stated_cells
-    reversed_cells = [
-        _cells(columns, given_layout, is_reversed=True) for columns in columns_by_file
-    ]
-    shares = {
-        number: (
-            _name_shares(file, stated_cells[number]),
-            _name_shares(file, reversed_cells[number]),
-        )
-        for number, file in enumerate(files)
-        if has_both[number]
-    }
+    reversed_cells, shares = {}, {}
+    for number, file in enumerate(files):
+        if has_both[number]:
+            reversed_cells[number] = _cells(columns_by_file[number], given_layout, is_reversed=True)
+            stated_shares = _name_shares(file, stated_cells[number])
+            shares[number] = stated_shares, _name_shares(file, reversed_cells[number])
     # Separate columns are taken at their word unless another file contradicts them.
     reversed_files = _files_to_reverse(shares, may_reverse_all=has_full_names)
     return [
@@ -84,7 +79,8 @@ def _cells(columns: NameColumns, given_layout: str, is_reversed: bool) -> CellsB
         if is_reversed:
             content = {"given": "surname", "surname": "given"}.get(content, content)
         if content == "full":
-            layout, parts = "surname first" if is_reversed else "given first", list(PARTS)
+            layout = "surname first" if is_reversed else "given first"
+            parts = list(PARTS)
         elif content == "given":
             layout, parts = given_layout, ["given", "middle", "suffix", "other given"]
         elif content == "surname":
@@ -103,7 +99,7 @@ def _cell_of_minor_part(header: str, part: str) -> Cell:
     if part == "suffix":
         return Cell(header)
     if part == "middle":
-        # Only the first word counts, as the given name of this layout is.
+        # Only the first word counts, which this layout splits off as the given name.
         return Cell(header, "given", "given and middle")
     # All words count, as they do in a surname.
     return Cell(header, "surname", "surname")
@@ -151,14 +147,11 @@ def _files_to_reverse(
     current, all_files = frozenset[int](), frozenset(shares)
     while True:
         # The earliest choice wins a tie, so a later file is reversed rather than the first.
-        choices = [
-            current,
-            *(current ^ {number} for number in reversed(shares)),
-            all_files - current,
-        ]
-        best = max(
-            (choice for choice in choices if may_reverse_all or choice != all_files), key=score
-        )
+        single_changes = [current ^ {number} for number in reversed(shares)]
+        choices = [current, *single_changes, all_files - current]
+        if not may_reverse_all:
+            choices = [choice for choice in choices if choice != all_files]
+        best = max(choices, key=score)
         if best == current:
             return current
         current = best

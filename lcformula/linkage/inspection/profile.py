@@ -121,15 +121,13 @@ def profile(schema: Schema, files: Sequence[RawFile]) -> Profile:
     rows, differences = {}, []
     for name in _profiled_columns(schema):
         codes_by_file = np.split(compared_codes(records, schema, name), file_starts)
-        column_rows = {
-            (name, schema.file_names[number]): _row(
-                schema, name, number, file, codes_by_file[number]
-            )
-            for number, file in enumerate(files)
-            if schema.columns[name].readings[number].cells
-        }
-        rows.update(column_rows)
-        if len({(row["read"], row["written"]) for row in column_rows.values()}) > 1:
+        spellings = set()
+        for number, file in enumerate(files):
+            if schema.columns[name].readings[number].cells:
+                row = _row(schema, name, number, file, codes_by_file[number])
+                rows[name, schema.file_names[number]] = row
+                spellings.add((row["read"], row["written"]))
+        if len(spellings) > 1:
             differences.append(name)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["field", "file"])
     return Profile(
