@@ -6,7 +6,7 @@ import pandas as pd
 from lcformula.linkage.finished import FinishedLinkage
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.routes import DOUBTFUL
-from lcformula.linkage.resolve.clustering import COMPARED_IN_FULL
+from lcformula.linkage.resolve.merging import COMPARED_IN_FULL
 from lcformula.linkage.summary import fields_with_placeholders, linkage_summary
 from lcformula.reporting import fit_report, plots
 from lcformula.reporting.page import PagePart, picture, render

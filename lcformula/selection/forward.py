@@ -11,6 +11,7 @@ from scipy.special import chdtri
 from lcformula._typing import Array
 from lcformula.diagnostics.two_way import FieldPair, class_deviances, cramers_v, fitted_class_tables
 from lcformula.estimation.estimate import Estimate
+from lcformula.estimation.search import quick_search
 from lcformula.exceptions import (
     DataError,
     EstimationError,
@@ -26,7 +27,6 @@ from lcformula.inference.boundary import off_the_boundary
 from lcformula.model import LatentClassModel
 from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
 from lcformula.selection.warm_starts import carry_over
-from lcformula.estimation.search import quick_search
 
 # A step tries so many of the terms with the largest residuals. Each costs a refit, and a term's
 # residual is only a rough guide to its gain.

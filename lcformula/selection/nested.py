@@ -15,6 +15,7 @@ from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.progress import progress_bar
 from lcformula.estimation.sampling import PairSampler
+from lcformula.estimation.search import quick_search
 from lcformula.estimation.structure import build_structure
 from lcformula.exceptions import DataError, check_choice, check_count, quietly
 from lcformula.inference.boundary import off_the_boundary
@@ -24,7 +25,6 @@ from lcformula.patterns.table import PatternTable
 from lcformula.selection.alignment import align_patterns
 from lcformula.selection.containment import is_regular, refuse_unnested
 from lcformula.selection.warm_starts import carry_over
-from lcformula.estimation.search import quick_search
 
 # Each simulated table gets so many random starts beside the fit's estimate. More would take longer,
 # and fewer would miss the larger model's maximum more often, which makes the p-value too small.

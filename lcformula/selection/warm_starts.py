@@ -5,8 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.estimation.objective import Objective
-from lcformula.estimation.search import Search
+
 
 def carry_over(params: Array, names: Iterable[str], new_names: Iterable[str]) -> Array:
     """Arrange one model's parameters for another, by name. Those that are new start at 0."""

@@ -19,9 +19,6 @@ from lcformula.model import lca
 from lcformula.simulation.replicates import fit_replicates
 from lcformula.simulation.scenario import Scenario
 
-# A study that ends within so many seconds shows no progress bar.
-_PROGRESS_DELAY = 1
-
 
 @dataclass(frozen=True)
 class Setting:

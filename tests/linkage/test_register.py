@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 import lcformula as lcf
 from lcformula.cli import main
-from lcformula.linkage.resolve.clustering import FieldPresence, cluster
-from lcformula.linkage.resolve.known import RULED, KnownLinks, connected
+from lcformula.linkage.resolve.clustering import cluster
+from lcformula.linkage.resolve.edges import connected
+from lcformula.linkage.resolve.known import RULED, KnownLinks
+from lcformula.linkage.resolve.presence import FieldPresence
 from tests.benchmarks.registers import f1_of, three_files
 from tests.support import entities, link_set
 

@@ -19,7 +19,7 @@ from lcformula.linkage.engines.threads import ThreadParts
 from lcformula.linkage.model.frequencies import Frequencies
 from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.resolve.decision import KeyedPairs
-from lcformula.linkage.resolve.known import connected
+from lcformula.linkage.resolve.edges import connected
 from lcformula.linkage.resolve.parts import (
     Parts,
     RowsT,

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from lcformula._typing import Array
 from lcformula.files.columns import Text, as_text
 from lcformula.linkage.records.coded import Records
-from lcformula.linkage.resolve.known import leaders
+from lcformula.linkage.resolve.edges import leaders
 from lcformula.linkage.resolve.people import Members
 from lcformula.linkage.schema.schema import Schema
 

@@ -15,7 +15,7 @@ from lcformula._typing import Array
 from lcformula.linkage.engines.shuffling import SINGLE_KEY, ShuffleItem, emit_by_hash, of_type
 from lcformula.linkage.engines.spark_parts import SparkParts
 from lcformula.linkage.engines.spark_shuffle import Shuffler
-from lcformula.linkage.resolve.known import connected_by_key
+from lcformula.linkage.resolve.edges import connected_by_key
 from lcformula.linkage.resolve.parts import RowsT, joined
 from lcformula.patterns.distinct import places_in
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from lcformula._typing import Array
+from lcformula.estimation.parts import Factor
 from lcformula.estimation.penalty import Penalty
-from lcformula.estimation.structure import Factor, build_structure
+from lcformula.estimation.structure import build_structure
 from lcformula.formula.description import describe
 from lcformula.formula.design import grid
 from lcformula.linkage.model.learned_mixture import LearnedMixture

@@ -13,7 +13,6 @@ from lcformula._typing import Array
 from lcformula.linkage.resolve.edges import pack_pairs, pack_unordered_pairs, roots_of
 from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.resolve.merging import (
-    COMPARED_IN_FULL,
     MERGE_MARGIN,
     SURE,
     MergedGroups,
@@ -21,8 +20,6 @@ from lcformula.linkage.resolve.merging import (
     merge_groups,
 )
 from lcformula.linkage.resolve.presence import FieldPresence
-
-__all__ = ["COMPARED_IN_FULL", "Clustering", "FieldPresence", "cluster"]
 
 # This is added to odds of 0, so that their logarithm is finite.
 _TINY_ODDS = 1e-300

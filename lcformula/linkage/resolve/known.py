@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.linkage.resolve.edges import connected, connected_by_key, leaders, pack_pairs
-
-__all__ = ["RULED", "KnownLinks", "connected", "connected_by_key", "leaders"]
+from lcformula.linkage.resolve.edges import pack_pairs
 
 # These are the log odds of a ruling. No score and no threshold comes near them.
 RULED = 200.0

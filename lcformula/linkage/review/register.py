@@ -13,7 +13,8 @@ from lcformula.linkage.blocking.plan import Newcomers
 from lcformula.linkage.engines.interface import Engine, other_records
 from lcformula.linkage.model.expectation import MOST_LOG_ODDS
 from lcformula.linkage.records.coded import keys_of_ids
-from lcformula.linkage.resolve.known import KnownLinks, leaders
+from lcformula.linkage.resolve.edges import leaders
+from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.review.listed import file_numbers, require_records
 from lcformula.patterns.counts import read_counts
 from lcformula.patterns.table import column_of

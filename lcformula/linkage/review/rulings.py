@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import breadth_first_order
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.engines.interface import Engine, sources_of
-from lcformula.linkage.resolve.known import RULED, KnownLinks, connected
+from lcformula.linkage.resolve.edges import connected
+from lcformula.linkage.resolve.known import RULED, KnownLinks
 from lcformula.linkage.review.labels import PairLabels, as_label_table, read_pairs
 from lcformula.linkage.review.listed import fetch_ids, pair_ids
 
