@@ -438,7 +438,7 @@ def warn(message: str, category: type[LcformulaWarning] = DataWarning) -> None:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def silence_warnings() -> Iterator[None]:
     """Silence the package's warnings, for work that is only a step towards a result."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LcformulaWarning)
@@ -451,7 +451,7 @@ def suggestion(name: object, choices: Iterable[object]) -> str:
     nearest = difflib.get_close_matches(str(name).casefold(), names, n=1)
     if nearest:
         return f"Did you mean {names[nearest[0]]!r}?"
-    return f"Choose from {listing(names.values())}."
+    return f"Choose from {quoted_list(names.values())}."
 
 
 def could_be_personal(texts: Iterable[object]) -> bool:
@@ -468,12 +468,12 @@ def column_advice(name: object, columns: Iterable[object]) -> str:
     return advice
 
 
-def shown(value: object) -> str:
+def quote_if_harmless(value: object) -> str:
     """A value quoted for a message, or "another value" if it could identify a person."""
     return repr(value) if _HARMLESS.fullmatch(str(value).strip()) else "another value"
 
 
-def listing(names: Iterable[object], most: int = _MAX_LISTED) -> str:
+def quoted_list(names: Iterable[object], most: int = _MAX_LISTED) -> str:
     """Quoted names for a message. Those after the first ``most`` are only counted."""
     quoted = [repr(name) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""

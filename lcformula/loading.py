@@ -18,7 +18,7 @@ from lcformula.estimation.search import Optimum
 from lcformula.exceptions import ModelFileError
 from lcformula.files.ownership import MODEL_FORMAT, json_checksum
 from lcformula.formula.covariates import Covariates
-from lcformula.formula.description import Formula, describe
+from lcformula.formula.description import Formula, parse_dependence
 from lcformula.inference.checks import OptimumChoice
 from lcformula.migrations import MIGRATIONS
 from lcformula.model import LatentClassModel
@@ -117,7 +117,7 @@ def _read_results(content: Mapping[str, Any]) -> LatentClassResults:
     results = LatentClassResults(model, _read_choice(content, order), content["settings"])
     covariance = content["covariance"]
     matrix = _finite_array(covariance["matrix"])[np.ix_(order, order)]
-    results._restore_covariance(covariance["type"], covariance["options"], matrix)
+    results._adopt_covariance(covariance["type"], covariance["options"], matrix)
     if content["path"] is not None:
         results.path = pd.DataFrame(content["path"]).rename_axis("step")
     return LatentClassResultsWrapper(results)
@@ -153,7 +153,7 @@ def _saved_positions(content: Mapping[str, Any], model: LatentClassModel) -> lis
 
 def _read_formula(content: Mapping[str, Any], table: PatternTable) -> Formula:
     limits.enforce(content["classes"], limits.CLASSES, "Classes")
-    return describe(content["formula"], [*table.names, *table.ignored], content["classes"])
+    return parse_dependence(content["formula"], [*table.names, *table.ignored], content["classes"])
 
 
 def _read_model(content: Mapping[str, Any]) -> LatentClassModel:

@@ -15,7 +15,7 @@ from lcformula.estimation.fixed import read_fixed
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.penalty import Penalty
-from lcformula.estimation.priors import checked_shapes
+from lcformula.estimation.priors import read_prior_shapes
 from lcformula.estimation.search import Search
 from lcformula.estimation.stated import stated_params
 from lcformula.estimation.structure import build_structure
@@ -27,9 +27,9 @@ from lcformula.exceptions import (
     suggestion,
     warn,
 )
-from lcformula.formula.description import Formula, describe
+from lcformula.formula.description import Formula, parse_dependence
 from lcformula.formula.expansion import find_column
-from lcformula.inference.checks import OptimumChoice, choose
+from lcformula.inference.checks import OptimumChoice, choose_optimum
 from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
 from lcformula.patterns.counts import Labels
 from lcformula.patterns.fields import MISSING
@@ -402,8 +402,8 @@ class LatentClassModel(GenericLikelihoodModel):
             "about": about,
         }
         given_table = GivenTable.read(data, options, subset)
-        penalty = Penalty(beta=checked_shapes(priors))
-        table, description = given_table.table(formula)
+        penalty = Penalty(beta=read_prior_shapes(priors))
+        table, description = given_table.build_patterns(formula)
         model = cls(table, description, fixed, penalty, equal)
         model._given_table = given_table
         model._check_identifiable()
@@ -439,7 +439,7 @@ class LatentClassModel(GenericLikelihoodModel):
         """
         classes = self.classes if classes is None else _checked_classes(classes)
         names = [*self.table.names, *self.table.ignored]
-        model = self._with_table(self.table, describe(formula, names, classes))
+        model = self._with_table(self.table, parse_dependence(formula, names, classes))
         model._check_identifiable()
         return model
 
@@ -554,11 +554,13 @@ class LatentClassModel(GenericLikelihoodModel):
         self._check_identifiable()
         search, rng = Search(self.objective, maxiter), np.random.default_rng(seed)
         if starts is None and given_start is None:
-            optima, starts = search.until_confirmed(rng)
+            optima, starts = search.run_until_confirmed(rng)
         else:
             starts = starts or 0
             optima = search.run(starts, rng, given_start)
-        return choose(search, optima, self.description, self.df_resid, mode == "maximum"), starts
+        return choose_optimum(
+            search, optima, self.description, self.df_resid, mode == "maximum"
+        ), starts
 
     def _read_start(self, start: Any) -> Array:
         """The vector of parameters for any of the forms that ``start_params`` takes."""
@@ -604,7 +606,7 @@ class LatentClassModel(GenericLikelihoodModel):
         -1224064
         """
         joint = self.likelihood.value(self._checked_params(params)[None])[0]
-        return float(joint - self.likelihood.of_groups)
+        return float(joint - self.likelihood.group_sizes_llf)
 
     def score(self, params: Any) -> Array:
         """Compute the gradient of the log-likelihood, analytically.
@@ -840,7 +842,7 @@ class LatentClassModel(GenericLikelihoodModel):
             kept = [name for name in fields if name not in dropped]
             options["fields"] = [*kept, *self.table.ignored]
         given_table = self._given_table._replace(options=options, unused=design_columns)
-        return self._with_table(*given_table.table(self.formula, self.classes))
+        return self._with_table(*given_table.build_patterns(self.formula, self.classes))
 
     def initialize(self) -> None:
         """Count the degrees of freedom. statsmodels' constructor calls this.
@@ -859,7 +861,7 @@ class LatentClassModel(GenericLikelihoodModel):
         # A covariate in the thousands would push every share to 0 or 1, where it cannot be moved.
         covariate_sizes = np.abs(np.asarray(self.table.rows.design)).max(axis=0)
         generic_point[0, self.structure.membership] /= np.maximum(covariate_sizes, 1)
-        feasible_point = self.objective.feasible(generic_point)[0]
+        feasible_point = self.objective.make_feasible(generic_point)[0]
         if self.objective.violation(feasible_point) > _CONTRADICTION_TOLERANCE:
             raise DataError("The values in fixed= contradict each other: no model has them all.")
         return self.objective.free_directions(feasible_point).shape[1]

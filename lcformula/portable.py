@@ -10,12 +10,12 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.exceptions import DataError
 from lcformula.results.fitted import FittedResults
 from lcformula.results.prediction import predict
-from lcformula.summaries.document import Summarised, Summary
+from lcformula.summaries.document import Summary, SummaryDisplay
 
 _HOW_TO_KEEP_ROWS = "Save the fit with to_json(path, data=True) to keep them."
 
 
-class PortableResults(Summarised):
+class PortableResults(SummaryDisplay):
     """The estimates of a fit that was saved without its rows. It can predict for new rows.
 
     :func:`read_json` returns one where the covariates of ``prevalence_formula`` could have singled

@@ -12,7 +12,7 @@ from lcformula.exceptions import DataError
 from lcformula.files.ownership import refuse_overwriting
 from lcformula.files.writing import write_files
 from lcformula.formula.covariates import covariate_terms
-from lcformula.formula.description import describe
+from lcformula.formula.description import parse_dependence
 from lcformula.model import LatentClassModel, lca
 from lcformula.model_results import LatentClassResults
 from lcformula.patterns.table import column_name
@@ -61,7 +61,9 @@ def _fields(table: pd.DataFrame, counts: str | None, options: Namespace) -> list
         return options.fields
     columns = [str(label) for label in table.columns]
     # lca has yet to refuse an absurd number of classes, for each of which terms are expanded.
-    if describe(options.formula, columns, min(options.classes, limits.CLASSES)).lists_fields:
+    if parse_dependence(
+        options.formula, columns, min(options.classes, limits.CLASSES)
+    ).lists_fields:
         return None
     other_columns = [*later_columns, counts, options.weights, options.groups, options.label_weights]
     other_columns += options.labels or []

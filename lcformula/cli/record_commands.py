@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from lcformula.cli.shared_options import read_input, rule_targets
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 from lcformula.files.ownership import refuse_overwriting
 from lcformula.files.writing import as_csv
 from lcformula.linkage.compare.conditions import Conditions
@@ -79,7 +79,7 @@ def _check_options(options: Namespace) -> None:
     if options.glm and names:
         chosen = options.glm_files or names
         if len(chosen) != 2 or chosen[0] == chosen[1] or not set(chosen) <= set(names):
-            raise DataError(f"--glm-files takes two of {listing(names)}.")
+            raise DataError(f"--glm-files takes two of {quoted_list(names)}.")
 
 
 def _names_and_paths(options: Namespace) -> tuple[list[str], list[str]]:
@@ -182,7 +182,7 @@ def _optional_outputs(results: LinkageResults, options: Namespace) -> dict[str, 
         outputs[_SAMPLE] = as_csv(sample, byte_order_mark=True)
     if options.review_page is not None:
         pairs = options.review_page if sample is None else sample
-        outputs[_REVIEW_PAGE] = results._review_page(pairs, options.show).encode()
+        outputs[_REVIEW_PAGE] = results._review_page_html(pairs, options.show).encode()
     if options.draws is not None:
         draws = dict(enumerate(results.draws(options.draws, seed=options.seed), start=1))
         outputs[DRAWS] = as_csv(pd.concat(draws, names=["draw"]).reset_index("draw"))

@@ -13,10 +13,10 @@ from lcformula._typing import Array
 from lcformula.decision.thresholds import DECISIONS, Targets, Thresholds, choose_thresholds
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.mixture import Mixture
-from lcformula.estimation.sampling import SAMPLED, pattern_space
+from lcformula.estimation.sampling import N_SAMPLED_PATTERNS, pattern_space
 from lcformula.inference.covariance import Covariance
-from lcformula.summaries.document import Summarised, Summary, facts, number
-from lcformula.summaries.estimate_tables import interval_heading, intervals
+from lcformula.summaries.document import Summary, SummaryDisplay, fact_table, format_number
+from lcformula.summaries.estimate_tables import format_intervals, interval_heading
 
 _NONLINK, _REVIEW, _LINK = range(len(DECISIONS))
 # Error rates are often below 0.001, so they get a decimal more than other probabilities.
@@ -40,7 +40,7 @@ _RATES = {
 }
 
 
-class DecisionRule(Summarised):
+class DecisionRule(SummaryDisplay):
     """Fellegi and Sunter's rule, which links, reviews or rejects each pair by its score.
 
     :meth:`LatentClassResults.decision_rule` returns one. It prints as its summary.
@@ -120,7 +120,7 @@ class DecisionRule(Summarised):
         >>> table["count"].groupby(rule.classify(table), observed=True).sum().to_dict()
         {'nonlink': 13706171, 'review': 82405, 'link': 876572}
         """
-        rows, pattern_of_row, index = self._estimate.table.rows_of(data)
+        rows, pattern_of_row, index = self._estimate.table.encode_rows(data)
         scores = self._estimate.score(rows)[pattern_of_row]
         decisions = self.thresholds.decide(scores, np.random.default_rng(self._seed))
         return pd.Series(
@@ -210,7 +210,7 @@ class DecisionRule(Summarised):
                 self._count_gradients[is_event].sum(axis=0) / events
                 - self._count_gradients[is_other].sum(axis=0) / others
             )
-            interval = self._covariance.probability(log_odds, gradient[:, None], alpha)
+            interval = self._covariance.probability_interval(log_odds, gradient[:, None], alpha)
             lower, upper = interval.lower[0], interval.upper[0]
         total = events + others
         return [events / total if events else 0.0, lower, upper, events, total, rate.unit]
@@ -312,14 +312,14 @@ class DecisionRule(Summarised):
         overview["Expected links"] = f"{self.expected.loc['link'].sum():,.0f}"
         rates = self.rates(alpha)
         columns = {
-            "rate": [number(rate, _RATE_DIGITS) for rate in rates["rate"]],
-            interval_heading(alpha): intervals(rates, _RATE_DIGITS),
+            "rate": [format_number(rate, _RATE_DIGITS) for rate in rates["rate"]],
+            interval_heading(alpha): format_intervals(rates, _RATE_DIGITS),
             "expected pairs": [
                 f"{row.pairs:,.0f} of {row.denominator:,.0f} {row.of}" for row in rates.itertuples()
             ],
         }
         rate_table = pd.DataFrame(columns, index=[rate.label for rate in _RATES.values()])
-        tables = {"": facts(overview), "Error rates": rate_table}
+        tables = {"": fact_table(overview), "Error rates": rate_table}
         return Summary("Decision rule", tables, self._notes())
 
     def _probability_of_score(self, bits: float) -> float:
@@ -331,7 +331,8 @@ class DecisionRule(Summarised):
         notes = ["Rates are those that the model expects, and hold as far as it does."]
         if not self._space.is_exact:
             notes.append(
-                f"Patterns are too many to list, so {SAMPLED:,} were sampled by importance."
+                f"Patterns are too many to list, so {N_SAMPLED_PATTERNS:,} were sampled "
+                "by importance."
             )
         return notes
 
@@ -342,7 +343,8 @@ def describe_thresholds(
     """The lines of a summary that say which scores are linked, reviewed and decided by lot."""
 
     def describe(bits: float) -> str:
-        return f"{number(bits, 2)} bits (probability {number(probability_of_score(bits))})"
+        probability = probability_of_score(bits)
+        return f"{format_number(bits, 2)} bits (probability {format_number(probability)})"
 
     lines = {"Link": "none"}
     if thresholds.upper < np.inf:
@@ -352,5 +354,5 @@ def describe_thresholds(
     lots = {"Link by lot": thresholds.link_lot, "Reject by lot": thresholds.reject_lot}
     for label, (bits, chance) in lots.items():
         if chance:
-            lines[label] = f"{chance:.1%} of the pairs at {number(bits, 2)} bits"
+            lines[label] = f"{chance:.1%} of the pairs at {format_number(bits, 2)} bits"
     return lines

@@ -23,7 +23,7 @@ _DOMINANT_SHARE = 0.8
 _MOST_ABSENT_BY_CHANCE = 20
 
 
-def dependence(estimate: Estimate, labelled: LabelledPairs | None = None) -> pd.DataFrame:
+def dependence_table(estimate: Estimate, labelled: LabelledPairs | None = None) -> pd.DataFrame:
     """The table of ``LatentClassResults.dependence``, with the largest residual first.
 
     With ``labelled``, what is expected comes from independence within the true classes of those
@@ -70,7 +70,7 @@ def _class_condition(observed: Array, expected: Array) -> str:
     return f"M=={deviances.argmax()}" if is_in_one_class and len(deviances) > 1 else "M"
 
 
-def with_copies_apart(estimate: Estimate) -> Estimate:
+def refit_without_absorption(estimate: Estimate) -> Estimate:
     """Refit an estimate whose classes merely repeat several fields, so that they cannot.
 
     Classes that absorb the dependence between such fields leave no residual to show it. So the
@@ -89,6 +89,8 @@ def with_copies_apart(estimate: Estimate) -> Estimate:
         copy[:, repeated_fields[repeated_fields != observed_field]] = MISSING
     stacked_table = table.take(np.tile(np.arange(len(table.codes)), len(repeated_fields)))
     stacked_table = replace(stacked_table, codes=copies.reshape(-1, len(table.fields)))
-    search = Search(estimate.objective.on(Likelihood(estimate.structure, stacked_table)))
+    search = Search(
+        estimate.objective.with_likelihood(Likelihood(estimate.structure, stacked_table))
+    )
     best = search.run(default_starts(search.objective), np.random.default_rng(0))[0]
     return Estimate(estimate.objective, best.params)

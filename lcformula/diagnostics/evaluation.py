@@ -9,8 +9,8 @@ from scipy.special import betaincinv
 from lcformula._typing import Array
 from lcformula.diagnostics.labelled import LabelCounts
 from lcformula.diagnostics.roc import roc_curve
-from lcformula.summaries.document import Summarised, Summary, number
-from lcformula.summaries.estimate_tables import interval_heading, intervals
+from lcformula.summaries.document import Summary, SummaryDisplay, format_number
+from lcformula.summaries.estimate_tables import format_intervals, interval_heading
 
 # The bands of probability narrow toward 0 and 1, where most pairs lie.
 _CALIBRATION_EDGES = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1])
@@ -22,7 +22,7 @@ _COLUMNS = ["estimate", "lower", "upper", "reviewed"]
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation(Summarised):
+class Evaluation(SummaryDisplay):
     """How well scores and links agree with the labels of reviewed pairs.
 
     :meth:`LatentClassResults.evaluate` returns one, as does :meth:`LinkageResults.evaluate` for
@@ -182,14 +182,14 @@ class Evaluation(Summarised):
 
     def _formatted(self, frame: pd.DataFrame, heading: str) -> pd.DataFrame:
         columns = {
-            heading: [number(value) for value in frame["estimate"]],
-            interval_heading(self.alpha): intervals(frame),
-            "reviewed pairs": [number(value, 0) for value in frame["reviewed"]],
+            heading: [format_number(value) for value in frame["estimate"]],
+            interval_heading(self.alpha): format_intervals(frame),
+            "reviewed pairs": [format_number(value, 0) for value in frame["reviewed"]],
         }
         return pd.DataFrame(columns, index=frame.index)
 
 
-def evaluate(
+def evaluate_against_labels(
     scores: Array, probability: Array, linked: Array, status: LabelCounts, alpha: float
 ) -> Evaluation:
     """Compare each row's scores, probability of a match and decision with its labels.
@@ -209,7 +209,7 @@ def evaluate(
         roc=curve.points,
         calibration=_calibration(probability, counts, weights, alpha),
         rulings={
-            name: evaluate(scores, probability, linked, ruling, alpha)
+            name: evaluate_against_labels(scores, probability, linked, ruling, alpha)
             for name, ruling in _other_rulings(status).items()
         },
         alpha=alpha,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 from lcformula.files.reading import as_frame
 from lcformula.patterns.counts import (
     Labels,
@@ -50,19 +50,19 @@ class LabelledPairs(NamedTuple):
         The table as it was given.
     rows : Rows
         Its distinct patterns.
-    pattern : (len(frame),)
+    pattern_of_row : (len(frame),)
         For each row of ``frame``, its index in ``rows``.
-    status : LabelCounts
+    label_counts : LabelCounts
         The labels of each row of ``frame``.
     """
 
     frame: pd.DataFrame
     rows: Rows
-    pattern: Array
-    status: LabelCounts
+    pattern_of_row: Array
+    label_counts: LabelCounts
 
 
-def read_labelled(
+def read_labelled_pairs(
     table: PatternTable,
     data: Any,
     labels: Labels | None = None,
@@ -86,7 +86,7 @@ def read_labelled(
         raise DataError("The labelled pairs must include both matches and non-matches.")
     disputed_counts = None if disputed is None else _read_disputed(frame, disputed, counts)
     sampling_weights = read_sampling_weights(frame, weights, counts, "weights")
-    rows, pattern, _ = table.rows_of(frame)
+    rows, pattern, _ = table.encode_rows(frame)
     return LabelledPairs(
         frame, rows, pattern, LabelCounts(counts, sampling_weights, disputed_counts)
     )
@@ -111,6 +111,7 @@ def _find_labels(columns: list[str]) -> Labels:
     candidates = [name for name in columns if str(name).casefold() in _LABEL_NAMES] or columns
     if len(candidates) != 1:
         raise DataError(
-            f"Name the column of labels with labels=. The table has {listing(columns) or 'none'}."
+            "Name the column of labels with labels=. "
+            f"The table has {quoted_list(columns) or 'none'}."
         )
     return candidates[0]

@@ -45,8 +45,10 @@ def fitted_class_tables(estimate: Estimate) -> ClassTables:
 
 def labelled_class_tables(fields: tuple[Field, ...], labelled: LabelledPairs) -> ClassTables:
     """The tables of reviewed pairs in their true classes, and those expected under independence."""
-    codes = labelled.rows.codes[labelled.pattern]
-    observed = cross_tabulate(fields, codes, labelled.status.counts.T * labelled.status.weights)
+    codes = labelled.rows.codes[labelled.pattern_of_row]
+    observed = cross_tabulate(
+        fields, codes, labelled.label_counts.counts.T * labelled.label_counts.weights
+    )
     expected = {
         pair: np.array([_under_independence(counts) for counts in by_class])
         for pair, by_class in observed.items()

@@ -62,7 +62,7 @@ class Estimate:
     @cached_property
     def _expected_by_class(self) -> Array:
         """The expected counts of the table's patterns: (classes, patterns)."""
-        scale = self.stratum_sizes[self.table.strata.of_pattern] * self.table.inclusion
+        scale = self.stratum_sizes[self.table.strata.pattern_stratum] * self.table.inclusion
         return scale * np.exp(self.log_joint(self.table.rows))
 
     @property

@@ -15,7 +15,7 @@ from lcformula._typing import Array
 from lcformula.estimation.odds import ALL_GROUPS, ClassLevel
 from lcformula.estimation.probability_names import NamedProbability, look_up, probability_names
 from lcformula.estimation.structure import Structure
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 
 # Probabilities of 0 and 1 are held this far from the edge, so that every logarithm is finite.
 EDGE = 1e-13
@@ -132,7 +132,7 @@ def read_fixed(
         probability = _level_probability(name, quantity, float(value))
         level_names[quantity.level].append(name)
         if abs(levels.setdefault(quantity.level, probability) - probability) > ROUNDING:
-            culprits = listing(level_names[quantity.level])
+            culprits = quoted_list(level_names[quantity.level])
             raise DataError(f"The fixed values of {culprits} contradict each other.")
     _refuse_impossible(levels, level_names, structure, codes)
 
@@ -193,14 +193,14 @@ def _refuse_impossible(
             total = sum(levels[key] for key in keys)
             falls_short = len(keys) == table_field.size and total < 1 - _SUM_TOLERANCE
             if total > 1 + _SUM_TOLERANCE or falls_short:
-                culprits = listing(name for key in keys for name in level_names[key])
+                culprits = quoted_list(name for key in keys for name in level_names[key])
                 raise DataError(f"The fixed values of {culprits} sum to {total:g}, not to 1.")
             # The levels that are not fixed are possible if some probability is left for them.
             is_possible[klass] = total < 1 - ROUNDING
             is_possible[klass, [key.level for key in keys]] = [levels[key] > 0 for key in keys]
         for level in np.flatnonzero(~is_possible.any(axis=0)):
             if level in codes[:, j]:
-                culprits = listing(name for key in field_keys for name in level_names[key])
+                culprits = quoted_list(name for key in field_keys for name in level_names[key])
                 raise DataError(
                     f"The fixed values of {culprits} contradict the table: they rule out "
                     f"{table_field.name}=={table_field.levels[level]}, which it holds."

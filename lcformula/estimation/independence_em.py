@@ -58,9 +58,9 @@ class IndependenceEM:
         self.overall_rates = self.normalise(self._indicators[:-1] @ counts + _ADDED_CASES)
 
         self._label_offset = None
-        if rows.known is not None:
+        if rows.known_class is not None:
             classes = np.arange(structure.classes)[:, None]
-            is_ruled_out = (rows.known >= 0) & (rows.known != classes)
+            is_ruled_out = (rows.known_class >= 0) & (rows.known_class != classes)
             self._label_offset = np.where(is_ruled_out, -np.inf, 0)[:, None]
 
         shrinkage = np.append(_SHRINKAGE * self.overall_rates, 0)

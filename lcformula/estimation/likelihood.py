@@ -100,10 +100,12 @@ class Likelihood:
             by_label = np.vstack([table.counts - table.labelled.sum(axis=1), table.labelled.T])
         has_row = (by_label != 0) | (keep_empty & (table.inclusion > 0))
         label, self.pattern = np.nonzero(has_row)
-        rows = table.rows.take(self.pattern)._replace(known=label - 1 if label.any() else None)
+        rows = table.rows.take(self.pattern)._replace(
+            known_class=label - 1 if label.any() else None
+        )
         self.mixture = Mixture(structure, rows, accuracy)
         self.counts = by_label[has_row][None]
-        self.stratum = table.strata.of_pattern[self.pattern]
+        self.stratum = table.strata.pattern_stratum[self.pattern]
         self.inclusion = None
         if table.blocking is not None:
             events = inclusion_events(table, table.blocking.fraction)
@@ -113,7 +115,7 @@ class Likelihood:
 
     @property
     def has_labels(self) -> bool:
-        return self.mixture.rows.known is not None
+        return self.mixture.rows.known_class is not None
 
     def with_counts(self, counts: Array) -> "Likelihood":
         """The likelihood of the same rows with (replicates, rows) counts."""
@@ -182,7 +184,7 @@ class Likelihood:
         return value, gradient
 
     @property
-    def of_groups(self) -> float:
+    def group_sizes_llf(self) -> float:
         """The log-likelihood of the sizes of the groups, which a study takes as given."""
         if self.structure.group is None:
             return 0.0

@@ -56,7 +56,7 @@ class Mixture:
 
         Only point masses and labels rule out rows, so without them this is None.
         """
-        components, known = self.structure.components, self.rows.known
+        components, known = self.structure.components, self.rows.known_class
         if known is None and not any(component.is_point_mass for component in components):
             return None
         offset = np.zeros((len(components), self.n_rows))

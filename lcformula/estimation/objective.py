@@ -75,11 +75,11 @@ class Objective:
         self.beta = read_priors(self.penalty.beta, self.structure)
         self._loadings = self.structure.with_role("loading")
 
-    def on(self, likelihood: Likelihood) -> "Objective":
+    def with_likelihood(self, likelihood: Likelihood) -> "Objective":
         """The objective of another likelihood, with the same fixed values and penalty."""
         return Objective(likelihood, self.fixed, self.penalty)
 
-    def height(self, params: Array) -> float:
+    def penalised_llf(self, params: Array) -> float:
         """The penalised log-likelihood at one parameter vector."""
         return float(self.values(params[None])[0])
 
@@ -171,7 +171,7 @@ class Objective:
         rank = (singular_values > _LEAST_SINGULAR_VALUE).sum()
         return basis @ directions[rank:].T
 
-    def feasible(self, starts: Array) -> Array:
+    def make_feasible(self, starts: Array) -> Array:
         """The (batch, parameters) starts, moved to meet the fixed values as nearly as possible."""
         starts = starts.copy()
         for index, value in self.fixed.params.items():

@@ -104,7 +104,7 @@ def beta_prior(most_likely: float, bound: float, confidence: float = 0.95) -> tu
     return shapes(brentq(excess_confidence, 0, _MOST_CASES))
 
 
-def checked_shapes(given: Any) -> dict[str, tuple[float, float]]:
+def read_prior_shapes(given: Any) -> dict[str, tuple[float, float]]:
     """``priors=`` as two positive floats for each name. The names are not checked yet."""
     if not isinstance(given, Mapping | None):
         raise DataError('priors= takes a dictionary, such as {"sensitivity(pcr)": (18, 2)}.')

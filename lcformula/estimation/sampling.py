@@ -23,7 +23,7 @@ from lcformula.patterns.table import PatternTable, Rows
 # more time and memory than the sample that replaces them.
 MOST_LISTED = 250_000
 # The size of that sample trades its time against the Monte Carlo error of the rates.
-SAMPLED = 100_000
+N_SAMPLED_PATTERNS = 100_000
 # Thresholds fall between the classes, where neither has many draws. So some draws come from
 # geometric blends of the first and the last class, with these weights on the last.
 _BLEND_WEIGHTS = (0.25, 0.5, 0.75)
@@ -66,7 +66,7 @@ def pattern_space(
     table, is_exact = estimate.table, can_list(estimate.table)
     if table.population is not None and not whole_table:
         rows, weight = candidate_rows(estimate.likelihood, estimate.params)
-        return PatternSpace(rows, table.strata.of_pattern[table.candidates > 0], weight, True)
+        return PatternSpace(rows, table.strata.pattern_stratum[table.candidates > 0], weight, True)
     if is_exact:
         codes, stratum = _list_patterns(table)
         weight = estimate.stratum_sizes[stratum]
@@ -96,10 +96,12 @@ def _importance_sample(estimate: Estimate, rng: np.random.Generator) -> tuple[Ar
     """
     table, classes = estimate.table, estimate.structure.classes
     stratum_prob = table.stratum_counts / table.nobs
-    stratum = rng.choice(len(stratum_prob), SAMPLED, p=stratum_prob)
+    stratum = rng.choice(len(stratum_prob), N_SAMPLED_PATTERNS, p=stratum_prob)
     n_sources = classes + len(_BLEND_WEIGHTS)
     # The turns of the blends are first filled from the last class, and then drawn again.
-    codes = _draw_patterns(estimate, np.minimum(np.arange(SAMPLED) % n_sources, classes - 1), rng)
+    codes = _draw_patterns(
+        estimate, np.minimum(np.arange(N_SAMPLED_PATTERNS) % n_sources, classes - 1), rng
+    )
     field_blends = _blended_margins(estimate)
     for j, blends in enumerate(field_blends):
         for source, level_prob in enumerate(blends, classes):
@@ -107,12 +109,14 @@ def _importance_sample(estimate: Estimate, rng: np.random.Generator) -> tuple[Ar
             column[:] = rng.choice(len(level_prob), len(column), p=level_prob)
     codes[~_observed_fields(table)[stratum]] = MISSING
 
-    blend_log_prob = np.zeros((len(_BLEND_WEIGHTS), SAMPLED))
+    blend_log_prob = np.zeros((len(_BLEND_WEIGHTS), N_SAMPLED_PATTERNS))
     for blends, column in zip(field_blends, codes.T, strict=True):
         # A blank's code of -1 picks the padding, which adds nothing.
         blend_log_prob += np.pad(np.log(blends), ((0, 0), (0, 1))).take(column, 1)
     proposal = np.exp(np.vstack([estimate.log_joint(Rows(codes)), blend_log_prob])).mean(axis=0)
-    weight = estimate.stratum_sizes[stratum] / (SAMPLED * stratum_prob[stratum] * proposal)
+    weight = estimate.stratum_sizes[stratum] / (
+        N_SAMPLED_PATTERNS * stratum_prob[stratum] * proposal
+    )
     return codes, stratum, weight
 
 

@@ -163,7 +163,7 @@ class Search:
                 batches.append(draw_starts(rough.likelihood, n_starts * attempt, rng, is_bold))
             params, guesses = map(np.concatenate, zip(*batches, strict=True))
             ascent = rough.maximise(
-                rough.feasible(params),
+                rough.make_feasible(params),
                 min(self.maxiter, _SEARCH_MAXITER),
                 max(self.tolerance, _SEARCH_TOLERANCE),
                 damping=_first_damping(rough.structure, guesses),
@@ -174,7 +174,7 @@ class Search:
                 break
         return optima
 
-    def until_confirmed(self, rng: np.random.Generator) -> tuple[list[Optimum], int]:
+    def run_until_confirmed(self, rng: np.random.Generator) -> tuple[list[Optimum], int]:
         """Search in rounds, until the best optimum is confirmed or the budget is spent.
 
         Returns the optima, and the number of starts that were drawn.
@@ -192,12 +192,12 @@ class Search:
                 bar.update(round_size)
         return optima, total_starts
 
-    def nearest(self, start: Array) -> Optimum:
+    def nearest_optimum(self, start: Array) -> Optimum:
         """The optimum that one start leads to, such as the fit of a slightly different model."""
         if not self._can_thin:
             return self.run(0, np.random.default_rng(0), start[None])[0]
         # The optimum of a sample of the patterns would lie further off than the start does.
-        start = self.objective.feasible(start[None])[0]
+        start = self.objective.make_feasible(start[None])[0]
         unpolished = Optimum(start, -np.inf, starts=1, converged=False, iterations=0, in_order=True)
         return self.polish([unpolished])[0]
 
@@ -216,10 +216,12 @@ class Search:
         """The objective with fewer quadrature nodes and fewer patterns, where it has many."""
         exact, structure = self.objective.likelihood, self.objective.structure
         if self._can_thin:
-            return self.objective.on(Likelihood(structure, _thin(exact.table, rng), ROUGH))
+            return self.objective.with_likelihood(
+                Likelihood(structure, _thin(exact.table, rng), ROUGH)
+            )
         if structure.has_random_effect:
             rough = Likelihood(structure, exact.table, ROUGH, exact.keep_empty)
-            return self.objective.on(rough.with_counts(exact.counts))
+            return self.objective.with_likelihood(rough.with_counts(exact.counts))
         return self.objective
 
     def polish(self, optima: list[Optimum], tolerance: float | None = None) -> list[Optimum]:

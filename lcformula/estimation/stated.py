@@ -10,7 +10,7 @@ from lcformula._typing import Array
 from lcformula.estimation.fixed import EDGE, ROUNDING
 from lcformula.estimation.starts import set_margins
 from lcformula.estimation.structure import Structure
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 
 ByField = float | Sequence[float] | Mapping[str, float]
 
@@ -21,14 +21,16 @@ _LEAST_SHARE, _MOST_SHARE = 1e-14, 0.05
 _DEFAULT_LOADING = 0.5
 
 
-def by_field(values: Any, names: Sequence[str], option: str) -> Array:
+def read_field_values(values: Any, names: Sequence[str], option: str) -> Array:
     """One number for each field, from a number, a list or a mapping. Errors blame ``option``."""
     if hasattr(values, "keys"):
         if set(values.keys()) != set(names):
-            raise DataError(f"{option} needs a value for each of {listing(names)}, and no other.")
+            raise DataError(
+                f"{option} needs a value for each of {quoted_list(names)}, and no other."
+            )
         values = [values[name] for name in names]
     if np.ndim(values) and np.shape(values) != (len(names),):
-        raise DataError(f"{option} needs one value for each of {listing(names)}.")
+        raise DataError(f"{option} needs one value for each of {quoted_list(names)}.")
     return np.broadcast_to(np.asarray(values, dtype=float), len(names))
 
 
@@ -47,7 +49,7 @@ def stated_params(
     if structure.classes != 2 or not 0 < prevalence < 1:
         raise DataError("Stated values need two classes and a prevalence between 0 and 1.")
     names = [field.name for field in structure.fields]
-    m_values, u_values = by_field(m, names, "m"), by_field(u, names, "u")
+    m_values, u_values = read_field_values(m, names, "m"), read_field_values(u, names, "u")
     params = np.zeros((1, len(structure.parameters)))
     # A point mass can be no larger than any m, or than any 1 - u.
     largest_mass = min(m_values.min(), 1 - u_values.max())

@@ -101,7 +101,7 @@ def _inclusion_expansions(table: PatternTable, fraction: float) -> tuple[list[_E
     first_strata, stratum_expansion = distinct_rows(is_observed.T[rule_fields], len(is_observed))
     expansions = []
     for stratum in first_strata:
-        signs = table.blocking.expansion(is_observed[stratum])
+        signs = table.blocking.inclusion_exclusion(is_observed[stratum])
         expansion = {event: sign * (1 - fraction) for event, sign in signs.items()}
         expansion[certain_event] = expansion.get(certain_event, 0) + fraction
         expansions.append(expansion)
@@ -119,4 +119,4 @@ def level_rows(structure: Structure) -> Rows:
 def in_each_class(rows: Rows, classes: int) -> Rows:
     """All the rows restricted to class 0, then all restricted to class 1, and so on."""
     repeated = rows.take(np.tile(np.arange(len(rows.codes)), classes))
-    return repeated._replace(known=np.repeat(np.arange(classes), len(rows.codes)))
+    return repeated._replace(known_class=np.repeat(np.arange(classes), len(rows.codes)))

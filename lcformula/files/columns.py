@@ -15,9 +15,9 @@ from lcformula.exceptions import DataError
 Text = Any
 
 # When a list is held as text, ASCII's unit separator stands between its items.
-ITEM_MARK = "\x1f"
+ITEM_SEPARATOR = "\x1f"
 # A spreadsheet shows the first seven for a failed formula. Spark makes the last of a pandas blank.
-NO_VALUES = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "NaN")
+BLANK_MARKERS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "NaN")
 
 # A whole float below this size fits safely in a 64-bit integer.
 _MAX_WHOLE_FLOAT = 2.0**62
@@ -82,7 +82,7 @@ def from_arrow(table: Any) -> pd.DataFrame:
         ) from None
 
 
-def plain(column: pd.Series) -> pd.Series:
+def with_plain_dtype(column: pd.Series) -> pd.Series:
     """The column in a dtype that can serve as levels or as numbers.
 
     Decimals become floats, and Arrow's dictionaries become categoricals. Others stay as they are.
@@ -104,7 +104,7 @@ def _value_text(value: object) -> str:
     if isinstance(value, float | Decimal) and value % 1 == 0:
         return f"{value:.0f}"
     if isinstance(value, list | set | frozenset | np.ndarray):
-        return ITEM_MARK.join(sorted(_value_text(item) for item in value if not pd.isna(item)))
+        return ITEM_SEPARATOR.join(sorted(_value_text(item) for item in value if not pd.isna(item)))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value)
@@ -149,7 +149,7 @@ def _needs_text(column: pd.Series) -> bool:
     return inferred.startswith("mixed")
 
 
-def take(column: pd.Series, rows: Any) -> pd.Series:
+def take_large(column: pd.Series, rows: Any) -> pd.Series:
     """``column.iloc[rows]``, in a way that also works for more than 2 GB of Arrow text."""
     if isinstance(column.dtype, pd.ArrowDtype):
         column = column.astype(pd.ArrowDtype(_large_type(column.dtype.pyarrow_dtype)))
@@ -159,14 +159,14 @@ def take(column: pd.Series, rows: Any) -> pd.Series:
 def as_text(values: Any, name: str) -> Text:
     """An Arrow array as a person would type it: 1949.0 as "1949", and midnight as its day.
 
-    The items of a list are joined by ``ITEM_MARK``. ``name`` is the column's, for the error.
+    The items of a list are joined by ``ITEM_SEPARATOR``. ``name`` is the column's, for the error.
     """
     if pa.types.is_floating(values.type):
         return _floats_as_text(values)
     if pa.types.is_large_list(values.type):
         items = as_text(values.values, name).fill_null("")
         lists = pa.LargeListArray.from_arrays(values.offsets, items)
-        return pc.binary_join(lists, pa.scalar(ITEM_MARK, pa.large_string()))
+        return pc.binary_join(lists, pa.scalar(ITEM_SEPARATOR, pa.large_string()))
     try:
         text = values.cast(pa.large_string())
     except pa.ArrowException:

@@ -15,7 +15,7 @@ from lcformula._typing import FilePath
 from lcformula.exceptions import DataError
 
 # The report's name in a folder of results, and the value of a saved model's "format" key.
-REPORT = "report.html"
+REPORT_NAME = "report.html"
 MODEL_FORMAT = "lcformula-model"
 
 _SEAL = re.compile(rb"<!-- sha256 (\w{64}) (.+) -->")
@@ -58,7 +58,7 @@ def json_checksum(content: Mapping[str, Any]) -> str:
     return _checksum(json.dumps(content, sort_keys=True).encode()).decode()
 
 
-def sealed(page: bytes, companions: Mapping[str, bytes]) -> bytes:
+def with_seals(page: bytes, companions: Mapping[str, bytes]) -> bytes:
     """An HTML page with seals appended, for the ``companions`` saved beside it and for itself.
 
     ``companions`` gives each file's content by its name. The page's seal of itself comes last,
@@ -107,7 +107,7 @@ def _is_replaceable(path: Path) -> bool:
 
 def _is_untouched_report(content: bytes) -> bool:
     if _SEAL.search(content):
-        return sealed(content, {}) == content
+        return with_seals(content, {}) == content
     return _REPORT_HEAD in content and content.rstrip().endswith(b"</html>")
 
 
@@ -122,7 +122,7 @@ def _is_untouched_model(content: bytes) -> bool:
 
 
 def _is_untouched_table(content: bytes, path: Path) -> bool:
-    report = path.with_name(REPORT)
+    report = path.with_name(REPORT_NAME)
     seals = _SEAL.findall(report.read_bytes()) if report.is_file() else []
     for checksum, name in seals:
         if name == path.name.encode():

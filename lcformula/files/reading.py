@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from lcformula import limits
 from lcformula._typing import FilePath
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 from lcformula.files import statistical
 from lcformula.files.columns import from_arrow
 from lcformula.files.delimited import read_delimited
@@ -150,7 +150,7 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
     # Hidden files do not count, since macOS adds some to every archive.
     files = [file for file in files if not Path(file.filename).name.startswith(".")]
     if len(files) != 1:
-        names = listing(file.filename for file in files) or "nothing"
+        names = quoted_list(file.filename for file in files) or "nothing"
         raise DataError(
             f"{path} holds {names}, not one file. Unpack it, and give the table's file."
         )
@@ -199,7 +199,7 @@ def read_output(path: FilePath) -> pd.DataFrame:
     return without_guards(frame).astype(dtypes)
 
 
-def files_among(sources: Sequence[Any]) -> tuple[Path, ...]:
+def source_paths(sources: Sequence[Any]) -> tuple[Path, ...]:
     """The absolute paths of those sources that are files, and not tables in memory."""
     return tuple(
         Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from lcformula.exceptions import DataError, listing, suggestion
+from lcformula.exceptions import DataError, quoted_list, suggestion
 from lcformula.files.headers import HEAD_ROWS, find_header, has_expected_name, tidy_table
 
 
@@ -44,7 +44,7 @@ def _choose_sheet(sheets: dict[str, CalamineSheet], expect: Sequence[str], path:
     if len(names) > 1:
         names = [name for name in names if _has_expected_header(sheets[name], expect)] or names
     if len(names) > 1:
-        raise DataError(f"{path} has sheets {listing(names)}. Choose with sheet= (--sheet).")
+        raise DataError(f"{path} has sheets {quoted_list(names)}. Choose with sheet= (--sheet).")
     return names[0]
 
 

@@ -12,8 +12,8 @@ import patsy
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, check_choice, listing, shown
-from lcformula.files.columns import plain
+from lcformula.exceptions import DataError, check_choice, quote_if_harmless, quoted_list
+from lcformula.files.columns import with_plain_dtype
 from lcformula.formula.design import patsy_design
 from lcformula.formula.expansion import Expander, Term
 from lcformula.formula.syntax import Node, parse, quote
@@ -97,27 +97,27 @@ class Covariates:
         """Read a formula, taking the categories from a DataFrame or a dict of Series."""
         declarations, terms = covariate_terms(text, list(data))
         categories = {
-            name: _categories(plain(data[name]), declaration)
+            name: _categories(with_plain_dtype(data[name]), declaration)
             for name, declaration in declarations.items()
         }
         return cls(text, terms, categories)
 
     @classmethod
-    def of_column(cls, column: pd.Series) -> "Covariates":
+    def from_column(cls, column: pd.Series) -> "Covariates":
         """The coding of one column, as numbers or as categories, without any terms."""
-        return cls("", (), {str(column.name): _categories(plain(column), False)})
+        return cls("", (), {str(column.name): _categories(with_plain_dtype(column), False)})
 
-    def values(self, data: pd.DataFrame) -> pd.DataFrame:
+    def encode_values(self, data: pd.DataFrame) -> pd.DataFrame:
         """The covariates of ``data`` as floats: numbers or category codes, and NaN where blank."""
         columns = {}
         for name, categories in self.categories.items():
             if name not in data:
                 raise DataError(f"The covariate {name!r} is not in the table.")
-            columns[name] = _encode(name, trimmed(plain(data[name])), categories)
+            columns[name] = _encode(name, strip_text(with_plain_dtype(data[name])), categories)
         return pd.DataFrame(columns, index=data.index)
 
     def decode(self, values: pd.DataFrame) -> pd.DataFrame:
-        """Undo :meth:`values`."""
+        """Undo :meth:`encode_values`."""
         decoded = values.copy()
         for name, categories in self.categories.items():
             if categories is not None:
@@ -125,7 +125,7 @@ class Covariates:
         return decoded
 
     def design(self, values: pd.DataFrame) -> pd.DataFrame:
-        """The treatment-coded design for rows of :meth:`values`, with the intercept first."""
+        """The treatment-coded design for rows of :meth:`encode_values`, intercept first."""
         factors, data, widths = {}, {}, {}
         for position, (name, categories) in enumerate(self.categories.items()):
             stand_in = f"x{position}"
@@ -148,7 +148,7 @@ class Covariates:
         return f"{quote(name)}[{stand_in['contrast'] or ''}{categories[int(stand_in['code'])]}]"
 
 
-def trimmed(column: pd.Series) -> pd.Series:
+def strip_text(column: pd.Series) -> pd.Series:
     """The column with its text stripped of padding, and with empty text as missing."""
     if column.dtype.kind in "iufb":
         return column
@@ -169,10 +169,10 @@ def _encode(name: str, column: pd.Series, categories: list[Any] | None) -> Array
         numbers = column.map(codes).astype(float)
     is_unknown = column.notna() & ~np.isfinite(numbers)
     if is_unknown.any():
-        expected = "a finite number" if categories is None else f"one of {listing(categories)}"
+        expected = "a finite number" if categories is None else f"one of {quoted_list(categories)}"
         raise DataError(
-            f"The covariate {name!r} has {shown(column[is_unknown].tolist()[0])} in row "
-            f"{column.index[is_unknown.to_numpy()][0]}, which is not {expected}."
+            f"The covariate {name!r} has {quote_if_harmless(column[is_unknown].tolist()[0])} "
+            f"in row {column.index[is_unknown.to_numpy()][0]}, which is not {expected}."
         )
     return numbers.to_numpy()
 
@@ -188,7 +188,7 @@ def _categories(column: pd.Series, declaration: Declaration) -> list[Any] | None
     if isinstance(column.dtype, pd.CategoricalDtype):
         distinct = column.cat.remove_unused_categories().cat.categories.tolist()
     else:
-        values = trimmed(column).dropna()
+        values = strip_text(column).dropna()
         if not declaration and column.dtype.kind != "b" and _is_numeric(values):
             return None
         distinct = sorted(values.unique().tolist(), key=numbers_before_text)
@@ -215,7 +215,7 @@ def _is_numeric(values: pd.Series) -> bool:
     if 0 < is_text.mean() < _MIN_TEXT_SHARE:
         raise DataError(
             f"The covariate {values.name!r} mixes numbers with text: it has "
-            f"{shown(values[is_text].iloc[0])} in row {values.index[is_text][0]}. "
+            f"{quote_if_harmless(values[is_text].iloc[0])} in row {values.index[is_text][0]}. "
             f"Correct it, or write C({values.name})."
         )
     return not is_text.any()

@@ -76,7 +76,7 @@ class Formula:
         return FormulaError(message, self.text, effect.span)
 
 
-def describe(text: str, columns: Sequence[str], classes: int = 2) -> Formula:
+def parse_dependence(text: str, columns: Sequence[str], classes: int = 2) -> Formula:
     """Parse a formula, check its names against ``columns`` and expand its terms."""
     tree = parse(text)
     reader = _EffectReader(text, columns, classes)

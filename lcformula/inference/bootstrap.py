@@ -13,7 +13,7 @@ from lcformula.estimation.ordering import Ordering
 from lcformula.estimation.progress import progress_bar
 from lcformula.estimation.secant import SecantDerivatives
 from lcformula.exceptions import DataError, EstimationError, warn
-from lcformula.inference.boundary import off_the_boundary
+from lcformula.inference.boundary import retreat_from_boundary
 from lcformula.inference.covariance import Covariance
 
 # A batch's Hessians and its rows' probabilities hold about this many numbers. Larger batches save
@@ -62,7 +62,7 @@ def _refit(
     if at_start is not None:
         likelihood = objective.likelihood.with_counts(counts.astype(float))
         secant = SecantDerivatives(likelihood, at_start)
-        ascent = objective.on(likelihood).maximise(
+        ascent = objective.with_likelihood(likelihood).maximise(
             params, _SECANT_STEPS, _TOLERANCE, NEAR_DAMPING, likelihood_derivatives=secant
         )
         params, converged = ascent.params, ascent.converged
@@ -70,7 +70,9 @@ def _refit(
         likelihood = objective.likelihood.with_counts(counts[unfinished].astype(float))
         # These begin again, since wrong Hessians may have led them toward another optimum.
         starts = np.tile(start, (len(unfinished), 1))
-        ascent = objective.on(likelihood).maximise(starts, _NEWTON_STEPS, _TOLERANCE, NEAR_DAMPING)
+        ascent = objective.with_likelihood(likelihood).maximise(
+            starts, _NEWTON_STEPS, _TOLERANCE, NEAR_DAMPING
+        )
         params[unfinished], converged[unfinished] = ascent.params, ascent.converged
     return params, converged
 
@@ -96,7 +98,7 @@ def bootstrap_params(
     else:
         # Where the number of all pairs is known, the number that blocking lets through is random.
         resampled = rng.poisson(counts, (replicates, len(counts)))
-    start = off_the_boundary(estimate, covariance)
+    start = retreat_from_boundary(estimate, covariance)
     params, is_usable = refit_replicates(estimate.objective, resampled, start)
     if is_usable.sum() < _LEAST_REPLICATES:
         raise EstimationError("The bootstrap's refits did not converge.")

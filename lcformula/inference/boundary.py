@@ -1,8 +1,9 @@
 """Draw estimates back from a boundary, so that a new climb or a chain is free to leave it.
 
 A probability of 0 or 1 has infinite log odds, where the gradient vanishes. There are two ways
-back. :func:`loosened` caps every large parameter, and works at any point. :func:`off_the_boundary`
-moves only the directions that a fit found to be flat, and so needs that fit's covariance.
+back. :func:`cap_extreme_params` caps every large parameter, and works at any point.
+:func:`retreat_from_boundary` moves only the directions that a fit found to be flat, and so needs
+that fit's covariance.
 """
 
 import math
@@ -27,7 +28,7 @@ _RETREAT = 0.6
 _LEAST_BOUNDARY_PART = 1e-2
 
 
-def loosened(objective: Objective, params: Array) -> Array:
+def cap_extreme_params(objective: Objective, params: Array) -> Array:
     """The (batch, parameters) points, with their factors' parameters capped, and made feasible."""
     params = params.copy()
     # These log odds leave about a third of a case in a level, were all observations in one class.
@@ -46,10 +47,10 @@ def loosened(objective: Objective, params: Array) -> Array:
             magnitude = np.abs(params[:, indices]).max(axis=1, keepdims=True)
             scale = 2 * largest_log_odds / np.maximum(magnitude, _LEAST_MAGNITUDE)
             params[:, indices] *= np.minimum(scale, 1)
-    return objective.feasible(params)
+    return objective.make_feasible(params)
 
 
-def off_the_boundary(estimate: Estimate, covariance: Covariance) -> Array:
+def retreat_from_boundary(estimate: Estimate, covariance: Covariance) -> Array:
     """The estimate's parameters, shrunk along the flat directions that lead to a boundary."""
     if not covariance.on_boundary.any():
         return estimate.params

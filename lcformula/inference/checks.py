@@ -20,7 +20,7 @@ from lcformula.exceptions import (
     NoSecondClassWarning,
     RivalOptimumWarning,
     SplitOnFieldWarning,
-    listing,
+    quoted_list,
 )
 from lcformula.formula.description import Formula
 from lcformula.inference.covariance import Covariance
@@ -75,7 +75,7 @@ class OptimumChoice:
         return self.optima[self.chosen]
 
 
-def choose(
+def choose_optimum(
     search: Search, optima: list[Optimum], formula: Formula, df_resid: int, always_maximum: bool
 ) -> OptimumChoice:
     """Choose the maximum, unless it merely splits the pairs on one field and fits badly."""
@@ -218,12 +218,12 @@ def _covariance_findings(estimate: Estimate, covariance: Covariance) -> Iterator
         if unidentified:
             yield Finding(
                 IdentificationWarning,
-                f"The model is not identified: other values of {listing(unidentified)} fit as "
+                f"The model is not identified: other values of {quoted_list(unidentified)} fit as "
                 "well. They have no standard errors.",
             )
     if covariance.on_boundary.any():
         yield Finding(
             BoundaryWarning,
-            f"The estimate lies on a boundary in {listing(names[covariance.on_boundary])}. "
+            f"The estimate lies on a boundary in {quoted_list(names[covariance.on_boundary])}. "
             "These have no standard errors; the others hold.",
         )

@@ -146,8 +146,8 @@ def distal_means(
     if np.linalg.cond(misclassification) > _LARGEST_CONDITION:
         raise DataError("Some class is nobody's likeliest, so its outcome cannot be estimated.")
 
-    coding, is_fitted = Covariates.of_column(outcome), table.source_pattern >= 0
-    values = coding.values(outcome.to_frame()).iloc[:, 0].to_numpy()[is_fitted]
+    coding, is_fitted = Covariates.from_column(outcome), table.source_pattern >= 0
+    values = coding.encode_values(outcome.to_frame()).iloc[:, 0].to_numpy()[is_fitted]
     has_value = ~np.isnan(values)
     values, patterns = values[has_value], table.source_pattern[is_fitted][has_value]
     frequencies, survey_weights = table.source_counts[:, is_fitted][:, has_value]

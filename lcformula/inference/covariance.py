@@ -75,7 +75,7 @@ class Covariance:
         squared_slopes = np.add.reduce(np.square(self.flat_directions.T @ gradients))
         return squared_slopes > _LARGEST_FLAT_SLOPE**2
 
-    def of(self, gradients: Array, other_gradients: Array | None = None) -> Array:
+    def propagate(self, gradients: Array, other_gradients: Array | None = None) -> Array:
         """The covariances of some functions with themselves or others, NaN where undetermined."""
         other_gradients = gradients if other_gradients is None else other_gradients
         covariances = gradients.T @ self.matrix @ other_gradients
@@ -93,7 +93,7 @@ class Covariance:
         variances = np.maximum(_quadratic_forms(self.matrix, gradients), 0)
         return np.where(self.is_undetermined(gradients), np.nan, np.sqrt(variances))
 
-    def probability(self, log_odds: Array, gradients: Array, alpha: float) -> Interval:
+    def probability_interval(self, log_odds: Array, gradients: Array, alpha: float) -> Interval:
         """Wald intervals for probabilities, made on the log odds so that they stay in (0, 1)."""
         log_odds_std_err, estimate = self.std_err(gradients), expit(log_odds)
         margin = critical_value(alpha) * log_odds_std_err
@@ -114,7 +114,7 @@ class Covariance:
         """Whether each parameter is undetermined for some other reason than a boundary."""
         return self.is_undetermined(np.eye(len(self.matrix))) & ~self.on_boundary
 
-    def void(self) -> "Covariance":
+    def all_undetermined(self) -> "Covariance":
         """A covariance of the same size in which every direction is flat."""
         size = len(self.matrix)
         return Covariance(np.zeros((size, size)), np.eye(size), np.zeros(size, dtype=bool))

@@ -10,7 +10,7 @@ from lcformula.estimation.progress import progress_bar
 from lcformula.estimation.sampling import PairSampler
 from lcformula.estimation.search import quick_search
 from lcformula.exceptions import DataError, check_count
-from lcformula.inference.boundary import loosened
+from lcformula.inference.boundary import cap_extreme_params
 
 # Chi-square needs about this many observations a cell, and this share of the cells to have some.
 _LEAST_PER_CELL, _LEAST_FILLED_SHARE = 5, 0.6
@@ -35,10 +35,12 @@ def bootstrap_fit_test(
     if estimate.table.is_weighted:
         raise DataError("These counts are weighted, so no table like theirs can be simulated.")
     sampler = PairSampler(estimate, rng)
-    start = loosened(estimate.objective, estimate.params[None])
+    start = cap_extreme_params(estimate.objective, estimate.params[None])
     observed, exceedances = _fit_statistics(estimate), np.zeros(2)
     for _ in progress_bar("Bootstrap", range(replicates)):
-        objective = estimate.objective.on(Likelihood(estimate.structure, sampler.draw_table()))
+        objective = estimate.objective.with_likelihood(
+            Likelihood(estimate.structure, sampler.draw_table())
+        )
         search = quick_search(objective)
         refit = Estimate(objective, search.run(_REPLICATE_STARTS, rng, start)[0].params)
         exceedances += _fit_statistics(refit) >= observed - _TIE_MARGIN

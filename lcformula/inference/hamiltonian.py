@@ -50,7 +50,7 @@ class _ChainStates(NamedTuple):
     gradient: Array
 
 
-def sample(
+def sample_chains(
     density: LogDensity,
     is_allowed: Callable[[Array], Array],
     starts: Array,
@@ -123,7 +123,7 @@ def _updated_cholesky(cholesky: Array, draws: Array) -> Array:
     return np.linalg.cholesky(weight * covariance + (1 - weight) * cholesky @ cholesky.T)
 
 
-def diagnostics(draws: Array) -> tuple[Array, Array]:
+def chain_diagnostics(draws: Array) -> tuple[Array, Array]:
     """The effective sample size and the R-hat of each quantity in (length, chains, quantities).
 
     Each chain is split in two, so that a drift shows. Both measures use the normal scores of the

@@ -164,7 +164,9 @@ class Intervals:
         self, log_odds: Array, gradients: Array, cases: Array, alpha: float
     ) -> pd.DataFrame:
         """The delta method, or at a boundary the exact binomial interval for none of ``cases``."""
-        estimate, std_err, lower, upper = self.covariance.probability(log_odds, gradients, alpha)
+        estimate, std_err, lower, upper = self.covariance.probability_interval(
+            log_odds, gradients, alpha
+        )
         is_empty = expit(-np.abs(log_odds)) * cases < NEGLIGIBLE_COUNT
         on_boundary = is_empty & np.isnan(std_err) & (cases > 1)
         is_fixed_at_edge = (std_err < NEGLIGIBLE_STD_ERR) & (
@@ -213,7 +215,9 @@ class Intervals:
         ends = ProfileEnds(
             quantity, side, optima[origin], first_step[quantity], critical_root[quantity]
         )
-        search = ProfileSearch(objective, function, ends, objective.height(optima[0]), tolerance)
+        search = ProfileSearch(
+            objective, function, ends, objective.penalised_llf(optima[0]), tolerance
+        )
         return pd.Series(search.probabilities()).groupby(quantity).agg(["min", "max"]).to_numpy()
 
     def _bootstrap_frame(

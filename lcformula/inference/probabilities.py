@@ -39,7 +39,7 @@ class Probabilities:
     """The reported probabilities of a fit. An interval is computed once, and only if asked for.
 
     Unless a method says otherwise, its table has the columns of :meth:`Intervals.frame`.
-    ``ordered`` has the indices of the ``fields`` whose levels are ordered.
+    ``ordered_field_indices`` has the indices of the ``fields`` whose levels are ordered.
     """
 
     def __init__(self, intervals: Intervals):
@@ -48,7 +48,7 @@ class Probabilities:
         structure = self.estimate.structure
         self.fields, self.classes = structure.fields, structure.classes
         self._levels = [level for level in all_levels(structure) if level.field != structure.group]
-        self.ordered = [j for j, field in enumerate(self.fields) if field.ordered]
+        self.ordered_field_indices = [j for j, field in enumerate(self.fields) if field.ordered]
         # The rows computed so far, by alpha and method, and then by level.
         self._cache: dict[tuple[float, str], dict[ClassLevel, tuple[float, ...]]] = {}
 
@@ -96,7 +96,7 @@ class Probabilities:
             return NamedProbability(level._replace(level=1), not is_complement)
         return probability
 
-    def of(
+    def interval_frame(
         self, probabilities: Sequence[NamedProbability], alpha: float = 0.05, method: str = "auto"
     ) -> pd.DataFrame:
         """A row for each of these probabilities, in their order."""
@@ -113,18 +113,18 @@ class Probabilities:
         return _complement(frame).where(pd.Series(is_complement, dtype=bool), frame, axis=0)
 
     def _level_frame(self, levels: Sequence[ClassLevel], alpha: float, method: str) -> pd.DataFrame:
-        return self.of(list(map(NamedProbability, levels)), alpha, method)
+        return self.interval_frame(list(map(NamedProbability, levels)), alpha, method)
 
     @property
     def _share_levels(self) -> list[ClassLevel]:
         return [class_share(klass) for klass in range(self.classes)]
 
     def _top_levels(self, klass: int) -> list[ClassLevel]:
-        return [ClassLevel(klass, j, self.fields[j].top) for j in self.ordered]
+        return [ClassLevel(klass, j, self.fields[j].top) for j in self.ordered_field_indices]
 
     @property
     def _ordered_names(self) -> list[str]:
-        return [self.fields[j].name for j in self.ordered]
+        return [self.fields[j].name for j in self.ordered_field_indices]
 
     def _label(self, level: ClassLevel) -> tuple[str, object]:
         """The name of a level's field, and the level as the user knows it."""

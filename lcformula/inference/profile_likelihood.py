@@ -23,7 +23,7 @@ from lcformula.estimation.objective import Objective
 from lcformula.estimation.optimiser import NEAR_DAMPING
 from lcformula.estimation.ordering import Ordering
 from lcformula.estimation.progress import progress_bar
-from lcformula.inference.boundary import loosened
+from lcformula.inference.boundary import cap_extreme_params
 
 # For (batch, parameters), it gives (batch, quantities) log odds, and their gradients as
 # (batch, parameters, quantities).
@@ -186,7 +186,7 @@ class ProfileSearch:
             hessian = -stiffness * angle_gradient[:, :, None] * angle_gradient[:, None]
             return Derivatives(-stiffness * stretch**2 / 2, gradient, hessian, 0 * hessian)
 
-        starts = loosened(self._objective, inner_params)
+        starts = cap_extreme_params(self._objective, inner_params)
         params = self._objective.maximise(
             starts, _CLIMB_MAXITER, self._tolerance, NEAR_DAMPING, extra_term=spring
         ).params

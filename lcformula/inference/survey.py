@@ -43,7 +43,7 @@ def unit_numbers(values: pd.Series, table: PatternTable, option: str) -> Array:
     return numbers
 
 
-def clustered(
+def cluster_covariance(
     estimate: Estimate,
     bread: Covariance,
     groups: pd.Series | None = None,

@@ -8,7 +8,7 @@ from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.resolve.cutoffs import DecidedParts, decide
 from lcformula.linkage.resolve.known import KnownLinks
-from lcformula.linkage.resolve.parts import Parts, SinglePart, itself, joined
+from lcformula.linkage.resolve.parts import Parts, SinglePart, concatenate_rows, itself
 from lcformula.linkage.resolve.people import CopySets
 from lcformula.linkage.resolve.scored_pairs import ScoredPairs
 
@@ -19,17 +19,17 @@ def decide_links(
     copies: CopySets,
     known: KnownLinks,
     targets: Targets,
-    here: bool,
+    in_one_part: bool,
 ) -> DecidedParts:
     """Score the likely candidates, cluster them, and link them by the targets.
 
-    Each part of the pairs is decided where it lies. With ``here``, all are first gathered into one
-    part in this process.
+    Each part of the pairs is decided where it lies. With ``in_one_part``, all are first
+    gathered into one part in this process.
     """
-    likely_pairs, odds = attempt.outcome.likely_pairs.parts, attempt.odds
+    likely_pairs, odds = attempt.final_state.likely_pairs.parts, attempt.odds
     # A known link can join the records of any two parts, so it too needs all pairs in one.
-    if here or len(known.keys):
-        likely_pairs = SinglePart(joined(likely_pairs.gather(itself)))
+    if in_one_part or len(known.keys):
+        likely_pairs = SinglePart(concatenate_rows(likely_pairs.gather(itself)))
     pairs = likely_pairs.map(lambda part: odds.score_candidates(part).with_known_links(known))
     if odds.overlap.unique.any():
         pairs = _break_ties(pairs, engine)
@@ -52,6 +52,6 @@ def _break_ties(pairs: Parts[ScoredPairs], engine: Engine) -> Parts[ScoredPairs]
         return pairs
     hashes = np.zeros(len(keys), dtype=np.uint64)
     for source in np.unique(sources).tolist():
-        hashes[sources == source] = engine.spellings(source, keys[sources == source])
+        hashes[sources == source] = engine.spelling_hashes(source, keys[sources == source])
     spellings = pd.Series(hashes, keys)
     return pairs.map(lambda part: part.with_ties_broken(spellings))

@@ -71,7 +71,7 @@ def sum_totals(model: LinkageModel, decided: DecidedParts) -> LinkageTotals:
 
 def _part_totals(beyond_candidates: KeyedPairs, decision: Decision) -> LinkageTotals:
     people = decision.people
-    members, files = people.members_by_file(), np.arange(people.pairing.files)
+    members, files = people.members_by_file(), np.arange(people.pairing.file_count)
     linked_to_file = []
     for partner_file in files:
         # A link within its own file takes a second member there, since the record is the first.
@@ -91,10 +91,10 @@ def _part_totals(beyond_candidates: KeyedPairs, decision: Decision) -> LinkageTo
 
 def _pairs_beyond_candidates(model: LinkageModel) -> KeyedPairs:
     """The pairs that were compared for the fit alone, each with the matches that it stands for."""
-    graph, beliefs = model.attempt.outcome.graph, model.attempt.outcome.beliefs
+    graph, beliefs = model.attempt.final_state.graph, model.attempt.final_state.beliefs
     selected = np.flatnonzero(~graph.is_candidate)
     left, right = graph.left[selected], graph.right[selected]
-    matches = beliefs.probability[selected] * graph.stands_for[left]
+    matches = beliefs.probability[selected] * graph.record_weights[left]
     return KeyedPairs(graph.keys[left], graph.keys[right], matches)
 
 
@@ -136,7 +136,7 @@ def count_people(
     # Lost matches are taken to merge clusters at the rate at which links do.
     lost_joints = lost_matches * (record_count - clusters) / max(totals.links, 1)
     # They are no more than an extrapolation, so their standard deviation is taken to be their size.
-    variance = doubts.probability @ (1 - doubts.claimed) + lost_joints**2
+    variance = doubts.probability @ (1 - doubts.slot_probability) + lost_joints**2
     joint_noise = np.sqrt(variance) * rng.standard_normal(_COUNT_DRAWS)
     true_joints = doubts.probability.sum() + lost_joints + parameter_noise + joint_noise
     people = np.minimum(clusters + doubts.is_made.sum() - true_joints, record_count)
@@ -149,8 +149,15 @@ def _parameter_noise(model: LinkageModel, doubts: Doubts, rng: np.random.Generat
     """Draws of how far the uncertainty of the parameters moves the expected number of joints."""
     joint_count = len(doubts.probability)
     sample = rng.permutation(joint_count)[:_MOST_SAMPLED_JOINTS]
-    variation = OddsVariation(model, doubts.patterns[sample], doubts.claimed[sample] > 0.5)
-    sums = np.array([doubts.under(variation.draw(rng), sample).sum() for _ in range(_COUNT_DRAWS)])
+    variation = OddsVariation(
+        model, doubts.joint_patterns[sample], doubts.slot_probability[sample] > 0.5
+    )
+    sums = np.array(
+        [
+            doubts.adjusted_probability(variation.draw(rng), sample).sum()
+            for _ in range(_COUNT_DRAWS)
+        ]
+    )
     return (sums - doubts.probability[sample].sum()) * joint_count / max(len(sample), 1)
 
 
@@ -167,7 +174,7 @@ def file_pair_table(model: LinkageModel, totals: LinkageTotals) -> pd.DataFrame:
     mixture = attempt.training.mixture
     if not attempt.has_matches or not isinstance(mixture, LearnedMixture):
         return table
-    margins = [Margins.of(mixture, schema, stratum) for stratum in range(len(names))]
+    margins = [Margins.for_mixture(mixture, schema, stratum) for stratum in range(len(names))]
     m = np.array([[levels[-1] for levels in margin.matches] for margin in margins])
     # A pair of files has no m of its own where it has no links, or where one lacks the field.
     pairs = attempt.evidence.table

@@ -8,19 +8,19 @@ import pandas as pd
 from lcformula import limits
 from lcformula._typing import FilePath
 from lcformula.exceptions import DataError, warn
-from lcformula.files.ownership import REPORT, sealed
+from lcformula.files.ownership import REPORT_NAME, with_seals
 from lcformula.files.writing import as_csv, write_files
 from lcformula.linkage import outputs
 from lcformula.linkage.finished import FinishedLinkage
 from lcformula.linkage.report import linkage_report
 from lcformula.linkage.review.labels import PairLabels, as_label_table, read_pairs
-from lcformula.summaries.document import Summarised
+from lcformula.summaries.document import SummaryDisplay
 
 
 def save_linkage(
     linkage: FinishedLinkage,
     directory: FilePath,
-    evaluation: Summarised | None,
+    evaluation: SummaryDisplay | None,
     extra_files: Mapping[str, bytes],
 ) -> None:
     """Write the tables, the model, the report and any extra files by name: all of them, or none."""
@@ -32,7 +32,7 @@ def save_linkage(
     contents = {name: as_csv(table) for name, table in _tables(linkage).items()} | dict(extra_files)
     contents[outputs.MODEL] = linkage.model.fit.to_json().encode()
     tables = {name: content for name, content in contents.items() if name in outputs.TABLES}
-    contents[REPORT] = sealed(linkage_report(linkage, evaluation).encode(), tables)
+    contents[REPORT_NAME] = with_seals(linkage_report(linkage, evaluation).encode(), tables)
 
     Path(directory).mkdir(parents=True, exist_ok=True)
     # An earlier run's output that this run lacks is removed, so that a folder holds one run.

@@ -19,7 +19,7 @@ from lcformula.linkage.expected_totals import LinkageTotals, expected_errors, su
 from lcformula.linkage.inspection.profile import Profile
 from lcformula.linkage.learning import LearnedLinkage, Learner
 from lcformula.linkage.model.evidence import PlanPairs
-from lcformula.linkage.model.judge import Judge, listed_rows
+from lcformula.linkage.model.judge import Judge, listed_pairs_as_arrow
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.variation import OddsVariation
 from lcformula.linkage.past import PastDecisions
@@ -89,12 +89,12 @@ class FinishedLinkage:
 
     def _decide(self, ruled_links: KnownLinks, in_one_part: bool) -> DecidedParts:
         attempt = self.model.attempt
-        known = self.past.settled_links(attempt.caution).beside(ruled_links)
+        known = self.past.settled_links(attempt.caution).combined_with(ruled_links)
         return decide_links(self.engine, attempt, self.copies, known, self.targets, in_one_part)
 
     def _make_judge(self, decided: DecidedParts) -> Judge:
         (decision,) = decided.parts.gather(itself)
-        return Judge(self.model.attempt.weigher, decision)
+        return Judge(self.model.attempt.pair_scorer, decision)
 
     @property
     def people(self) -> People:
@@ -142,7 +142,7 @@ class FinishedLinkage:
     def _clusters_with_new_names(self) -> Any:
         # The function may travel to Spark's executors, so it must not refer to self.
         copies = self.copies
-        members = self.decided.parts.map(lambda part: Doubts(part).with_copies(copies))
+        members = self.decided.parts.map(lambda part: Doubts(part).members_with_copies(copies))
         return self.engine.clusters(members)
 
     @cached_property
@@ -158,7 +158,7 @@ class FinishedLinkage:
 
     @cached_property
     def links(self) -> Any:
-        limit = self.engine.most_listed_pairs
+        limit = self.engine.table_row_limit
         limits.enforce(self.totals.links, limit, "Links in one table", "Use clusters.")
         return self._pair_table(Decision.listed_links)
 
@@ -167,7 +167,7 @@ class FinishedLinkage:
         return self._pair_table(Decision.listed_review)
 
     def _pair_table(self, select_pairs: Callable[[Decision], KeyedPairs]) -> Any:
-        make_rows = partial(listed_rows, self.model.attempt.weigher)
+        make_rows = partial(listed_pairs_as_arrow, self.model.attempt.pair_scorer)
         return self.compared.listed_table(make_rows, self.decided.parts.map(select_pairs))
 
     def pairs_above(self, probability: float) -> Any:
@@ -176,11 +176,15 @@ class FinishedLinkage:
         is_above = masses[1] >= probability * masses.sum(axis=0)
         size = min(masses[:, is_above].sum(), self.blocking.pairs)
         advice = "Use pairs_above(), with a probability."
-        limits.enforce(size, self.engine.most_listed_pairs, "Pairs in one table", advice)
-        return self.compared.candidate_table(partial(self.judge.rows, least=probability))
+        limits.enforce(size, self.engine.table_row_limit, "Pairs in one table", advice)
+        return self.compared.candidate_table(
+            partial(self.judge.pairs_as_arrow, least_probability=probability)
+        )
 
     def draws(self, n: int, seed: int) -> Iterator[Any]:
-        variation = OddsVariation(self.model, self.doubts.patterns, self.doubts.claimed > 0.5)
+        variation = OddsVariation(
+            self.model, self.doubts.joint_patterns, self.doubts.slot_probability > 0.5
+        )
         clusterings = self.doubts.draws(self.copies, variation.draw, np.random.default_rng(seed))
         return map(self._draw_table, islice(clusterings, n))
 

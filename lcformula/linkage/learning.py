@@ -28,7 +28,7 @@ from lcformula.exceptions import (
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.blocking.keys import BlockingRule
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.engines.interface import Engine, sources_of
+from lcformula.linkage.engines.interface import Engine, record_sources
 from lcformula.linkage.model import routes
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.evidence import Evidence, PlanPairs
@@ -42,10 +42,10 @@ from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.model.remarks import Remark, remarks_on_fit
 from lcformula.linkage.model.training import MOST_ITERATIONS, Training
 from lcformula.linkage.planning import Planner
-from lcformula.linkage.schema.roles import whole_name
+from lcformula.linkage.schema.roles import whole_name_fields
 from lcformula.model_results import LatentClassResults
 from lcformula.patterns.building import warn_of_ignored
-from lcformula.patterns.distinct import places_in
+from lcformula.patterns.distinct import find_sorted
 
 # This many iterations on the first rules' pairs are enough to choose the next rules by.
 _PILOT_ITERATIONS = 4
@@ -104,13 +104,15 @@ class Learner:
 
     def __post_init__(self) -> None:
         schema = self.engine.schema
-        if self.is_unique and not (schema.pairing.between or schema.has_file_names):
+        if self.is_unique and not (schema.pairing.is_between_two_files or schema.has_file_names):
             raise DataError("one_to_one needs two files.")
 
     @property
-    def unique(self) -> tuple[bool, ...]:
+    def declared_unique_files(self) -> tuple[bool, ...]:
         """Which files are declared to have no duplicates."""
-        return tuple(self.is_unique and not within for within in self.engine.schema.pairing.within)
+        return tuple(
+            self.is_unique and not within for within in self.engine.schema.pairing.pairs_within_file
+        )
 
     @property
     def _carried_fit(self) -> LatentClassResults | None:
@@ -125,25 +127,25 @@ class Learner:
             best = self._try_other_routes(best, Planner(self.engine, plan, most_pairs))
         return best._replace(attempt=routes.try_without_duplicates(best.attempt))
 
-    def extend(self, plan: Plan, share_missed: float) -> LearnedLinkage:
+    def learn_batch(self, plan: Plan, share_missed: float) -> LearnedLinkage:
         """Learn the shares of a batch of newcomers, under the steps and the fit of its register."""
         planner, compared = Planner(self.engine, plan, 0), self.engine.compare(plan)
         if self._rest_near_copies(planner, compared):
             compared = self.engine.compare(planner.plan)
         return LearnedLinkage(self._fit(compared, Route()), share_missed)
 
-    def again(self, learned: LearnedLinkage) -> LearnedLinkage:
+    def fit_again(self, learned: LearnedLinkage) -> LearnedLinkage:
         """Fit afresh, under this learner's options, to the pairs that another has compared."""
         attempt = self._fit(learned.attempt.evidence.compared, Route())
         return LearnedLinkage(routes.try_without_duplicates(attempt), learned.share_missed)
 
     def _block_and_fit(self, planner: Planner, route: Route) -> LearnedLinkage:
         """Alternate between fitting and adding rules for the matches that the fit misses."""
-        planner.start()
+        planner.add_first_steps()
         compared = self.engine.compare(planner.sampled_plan)
-        name_fields = whole_name(self.engine.schema) if route.is_broad else []
+        name_fields = whole_name_fields(self.engine.schema) if route.is_broad else []
         if self._rest_near_copies(planner, compared, name_fields):
-            planner.start()
+            planner.add_first_steps()
             compared = self.engine.compare(planner.sampled_plan)
         attempt = self._fit(compared, route, _PILOT_ITERATIONS)
         evidence = attempt.evidence
@@ -172,7 +174,9 @@ class Learner:
         self, planner: Planner, compared: PlanPairs, name_fields: Sequence[int] = ()
     ) -> bool:
         """Let the surplus of near copies rest, and return whether that changed the plan."""
-        return not all(self.unique) and planner.rest(near_copies(compared, name_fields))
+        return not all(self.declared_unique_files) and planner.rest_records(
+            near_copies(compared, name_fields)
+        )
 
     def _evidence(self, compared: PlanPairs) -> Evidence:
         frequencies = read_frequencies(
@@ -191,7 +195,9 @@ class Learner:
         else:
             _refuse_unidentified(table)
             mixture = LearnedMixture(table, route)
-        return Attempt.run(evidence, Training.start(mixture, table, self.unique), most_iterations)
+        return Attempt.run(
+            evidence, Training.start(mixture, table, self.declared_unique_files), most_iterations
+        )
 
     def with_formula(self, default: LearnedLinkage, formula: str) -> LearnedLinkage:
         """Fit a formula, starting from the matches that the default model found.
@@ -202,7 +208,7 @@ class Learner:
         if not isinstance(training.mixture, LearnedMixture):
             raise DataError("A saved model is not refitted, so formula= cannot go with model=.")
         mixture = FormulaMixture(
-            formula, training.mixture, evidence.table, default.attempt.outcome.expected
+            formula, training.mixture, evidence.table, default.attempt.final_state.expected
         )
         start = replace(training, mixture=mixture)
         attempt = Attempt.run(evidence, deepcopy(start))
@@ -227,9 +233,9 @@ class Learner:
         if not len(left) or not attempt.learns_m:
             return learned
         # Two records that could never be paired are not among the non-matches that the fit counts.
-        left_sources = sources_of(self.engine, left)
-        is_paired = left_sources != sources_of(self.engine, right)
-        is_paired |= np.take(attempt.schema.pairing.within, left_sources)
+        left_sources = record_sources(self.engine, left)
+        is_paired = left_sources != record_sources(self.engine, right)
+        is_paired |= np.take(attempt.schema.pairing.pairs_within_file, left_sources)
         reviewed = [
             _count_by_pattern(evidence.compared, left[selected], right[selected])
             for selected in (~is_match & is_paired, is_match)
@@ -256,7 +262,7 @@ class Learner:
         remarks = [
             *self._remarks_on_saved_fit(),
             *learned.remarks,
-            *remarks_on_fit(attempt, self.unique),
+            *remarks_on_fit(attempt, self.declared_unique_files),
         ]
         for text, category in remarks:
             if category is not None:
@@ -291,7 +297,7 @@ def _count_by_pattern(compared: PlanPairs, left: Array, right: Array) -> Array:
     numbers = compared.table.numbers
     pair_patterns = np.concatenate([numbers[:0], *compared.map_listed(_pair_patterns, left, right)])
     # A link that only other links imply may have a pattern that the fit does not count.
-    places = places_in(numbers, pair_patterns)
+    places = find_sorted(numbers, pair_patterns)
     return np.bincount(places[places >= 0], minlength=len(numbers))
 
 
@@ -301,8 +307,8 @@ def _pair_patterns(batch: Batch) -> Array:
 
 def _overgrowth_fault(attempt: Attempt, default: Attempt) -> str | None:
     """The fault of a class of matches that consists mostly of the default model's non-matches."""
-    most_matches = _MOST_GROWTH_OF_MATCHES * default.outcome.weighted_matches + FEW_MATCHES
-    if attempt.outcome.weighted_matches <= most_matches:
+    most_matches = _MOST_GROWTH_OF_MATCHES * default.final_state.weighted_matches + FEW_MATCHES
+    if attempt.final_state.weighted_matches <= most_matches:
         return None
     return "most of the pairs that it takes for matches are explained by dependence among others"
 

@@ -11,8 +11,8 @@ import numpy as np
 from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Targets
 from lcformula.exceptions import DataError, check_choice, check_count
-from lcformula.files.reading import files_among
-from lcformula.formula.description import describe
+from lcformula.files.reading import source_paths
+from lcformula.formula.description import parse_dependence
 from lcformula.linkage.blocking.choice import pair_budget
 from lcformula.linkage.blocking.keys import BlockingRule, read_rules
 from lcformula.linkage.blocking.plan import Plan, RestingRecords, Step
@@ -21,7 +21,11 @@ from lcformula.linkage.blocking.steps import count_unreachable
 from lcformula.linkage.finished import FinishedLinkage
 from lcformula.linkage.inspection.blueprint import Blueprint
 from lcformula.linkage.inspection.profile import Profile
-from lcformula.linkage.inspection.requests import read_nicknames, read_requests, with_listed_blanks
+from lcformula.linkage.inspection.requests import (
+    read_nicknames,
+    read_requests,
+    with_listed_placeholders,
+)
 from lcformula.linkage.learning import LearnedLinkage, Learner
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.model.saved import SavedLinkage, read_linkage
@@ -35,12 +39,12 @@ from lcformula.linkage.preparation import (
     start_engine,
 )
 from lcformula.linkage.records.coded import Records
-from lcformula.linkage.records.placeholders import rows_with
+from lcformula.linkage.records.placeholders import has_listed_value
 from lcformula.linkage.resolve.people import CopySets
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.review.rulings import ruling_tables
 from lcformula.linkage.schema.schema import Schema
-from lcformula.linkage.schema.sources import Name, by_file, with_headers
+from lcformula.linkage.schema.sources import Name, option_for_each_file, with_headers
 from lcformula.model_results import LatentClassResults
 
 
@@ -150,8 +154,8 @@ class Linker:
         self._seed = seed
         files, bare_sources = list_files(left, right, unique)
         earlier = read_earlier_run(previous, model)
-        id = by_file("id", id, bare_sources)
-        input_paths = files_among([*files, *ruling_tables(rulings)])
+        id = option_for_each_file("id", id, bare_sources)
+        input_paths = source_paths([*files, *ruling_tables(rulings)])
         files = read_files(files, id)
         sources = with_headers(bare_sources, [list(file.columns) for file in files], id)
 
@@ -162,17 +166,19 @@ class Linker:
             self._saved = read_linkage(earlier.fit, sources, compare)
         if placeholders is None:
             placeholders = self._saved.placeholders
-        blueprint = self._saved.design._replace(
-            nicknames=read_nicknames(nicknames) or self._saved.design.nicknames,
-            date_order=by_file("date_order", date_order, sources),
+        blueprint = self._saved.blueprint._replace(
+            nicknames=read_nicknames(nicknames) or self._saved.blueprint.nicknames,
+            date_order=option_for_each_file("date_order", date_order, sources),
         )
-        self.engine = start_engine(files, with_listed_blanks(sources, placeholders), threads)
+        self.engine = start_engine(files, with_listed_placeholders(sources, placeholders), threads)
         prepare_records(self.engine, blueprint, finds_placeholders=placeholders is not False)
 
         # A named file is spared pairs of its own only if unique= declares it free of duplicates.
         is_unique = one_to_one or self.schema.has_file_names
         self._learner = Learner(self.engine, is_unique, term_frequency, earlier.fit, input_paths)
-        self._past = earlier.read_past_decisions(self.engine, rulings, self._learner.unique)
+        self._past = earlier.read_past_decisions(
+            self.engine, rulings, self._learner.declared_unique_files
+        )
         self._newcomers = self._past.newcomers(self.engine)
         # Choosing rules compares their pairs on the way, so the latest pairs are kept for compare.
         self._latest_pairs: ComparedPairs | None = None
@@ -239,7 +245,7 @@ class Linker:
         dob             220              5
         last:3 + zip   1360             14
         """
-        most_pairs = self.engine.most_pairs if max_pairs is None else int(max_pairs)
+        most_pairs = self.engine.candidate_limit if max_pairs is None else int(max_pairs)
         if rules is None:
             if (report := self._block_as_register(most_pairs)) is not None:
                 return report
@@ -273,7 +279,7 @@ class Linker:
         report = self._count_pairs(plan, automatic=self._saved.rules is None)
         if report.pairs > min(pair_budget(sum(self.engine.sizes)), most_pairs):
             return None
-        learned = self._learner.extend(plan, self._saved.share_missed)
+        learned = self._learner.learn_batch(plan, self._saved.share_missed)
         self._latest_pairs = ComparedPairs(report, copies, learned)
         return report
 
@@ -281,23 +287,25 @@ class Linker:
         """Read blocking rules, and have the engine clean the columns that only they use."""
         rules, columns = read_rules(block, self.schema, each_once)
         if columns.keys() - self.schema.columns.keys():
-            self.engine.adopt(self.schema.with_columns(columns))
+            self.engine.set_schema(self.schema.with_columns(columns))
         return rules
 
     def _plan(self, steps: Sequence[Step]) -> tuple[Plan, CopySets]:
         """A plan of these steps, and the surplus copies of identical records that it leaves out."""
         key_columns = [str(key.column) for step in steps for key in step.rule]
-        copies = self.engine.copies(list(dict.fromkeys([*self.schema.compared, *key_columns])))
+        copies = self.engine.find_copies(
+            list(dict.fromkeys([*self.schema.compared_columns, *key_columns]))
+        )
         # A copy simply follows its original, so a ruled or a settled record cannot be one.
         copies = copies.take(~np.isin(copies.keys, self._past.rulings.known.keys))
         if self._newcomers is not None:
             copies = copies.take(np.isin(copies.keys, self._newcomers.keys))
-        resting = RestingRecords().including(copies.keys, 0)
+        resting = RestingRecords().extended_by(copies.keys, 0)
         return Plan(tuple(steps), resting, 0, self._seed, self._newcomers), copies
 
     def _count_pairs(self, plan: Plan, automatic: bool) -> BlockingReport:
-        counts = map(self._with_placeholder, plan.steps, self.engine.count(plan))
-        unreachable = sum(self.engine.on_parts(partial(count_unreachable, self.schema, plan)))
+        counts = map(self._with_placeholder, plan.steps, self.engine.count_step_pairs(plan))
+        unreachable = sum(self.engine.map_shards(partial(count_unreachable, self.schema, plan)))
         return BlockingReport(plan.steps, tuple(counts), unreachable, automatic)
 
     def _with_placeholder(self, step: Step, count: RuleCount) -> RuleCount:
@@ -313,14 +321,14 @@ class Linker:
             return count
 
         def example_placeholders(records: Records) -> list[str]:
-            is_example = records.keys == np.uint64(count.example)
+            is_example = records.keys == np.uint64(count.example_key)
             return [
                 placeholder
                 for placeholder in placeholders
-                if (rows_with(records, column, [placeholder]) & is_example).any()
+                if (has_listed_value(records, column, [placeholder]) & is_example).any()
             ]
 
-        placeholder = "".join(chain(*self.engine.on_parts(example_placeholders)))
+        placeholder = "".join(chain(*self.engine.map_shards(example_placeholders)))
         return count._replace(placeholder=placeholder)
 
     def compare(self, blocking: BlockingReport) -> ComparedPairs:
@@ -352,7 +360,7 @@ class Linker:
         """
         if self._latest_pairs is None or self._latest_pairs.blocking is not blocking:
             plan, copies = self._plan(blocking.steps)
-            learned = self._learner.learn(plan, self.engine.most_pairs)
+            learned = self._learner.learn(plan, self.engine.candidate_limit)
             self._latest_pairs = ComparedPairs(blocking, copies, learned)
         return self._latest_pairs
 
@@ -449,7 +457,7 @@ class Linker:
         model = self._model_behind(pairs, fit)
         if model is None or learner is not self._learner:
             learner = replace(learner, saved=fit)
-            model = learner.finish(learner.again(pairs._learned), pairs.blocking.given_rules)
+            model = learner.finish(learner.fit_again(pairs._learned), pairs.blocking.given_rules)
         return self._results(learner, pairs, model, targets)
 
     def _model_behind(self, pairs: ComparedPairs, fit: LatentClassResults) -> LinkageModel | None:
@@ -491,7 +499,7 @@ class Linker:
         # A slip in the rule or the formula should not wait for the pairs to be compared.
         targets = _read_targets(rule)
         if formula is not None:
-            describe(formula, self.schema.names)
+            parse_dependence(formula, self.schema.names)
         pairs = self.compare(self.block(block, max_pairs=max_pairs))
         return self._results(self._learner, pairs, self._fit_model(pairs, formula), targets)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 from lcformula.linkage.blocking.agreement import DRAWS, DRAWS_PER_INTACT_MATCH, KeyAgreement
 from lcformula.linkage.blocking.choice import LEAST_BUDGET, Coverage, PairBudget, pair_budget
 from lcformula.linkage.blocking.costs import CostEstimator, RuleCost
@@ -71,16 +71,16 @@ class _RuleChooser(NamedTuple):
         """Return steps that find some matches and some look-alikes, by guessed error rates."""
         agreement = KeyAgreement(sample, self.schema)
         estimator = self._estimator(sample, _PILOT_BLOCK_SIZE)
-        max_rules = min(_PILOT_RULES * (1 + len(self.schema.texts)), _MAX_PILOT_RULES)
+        max_rules = min(_PILOT_RULES * (1 + len(self.schema.text_names)), _MAX_PILOT_RULES)
         coverage = Coverage(agreement.from_guess(), estimator, self.plan.unsplit_rules)
         rules = coverage.choose(self.budget, max_rules)
         for roles, max_rules in self._look_alikes():
             earlier_rules = [*self.plan.unsplit_rules, *rules]
             coverage = Coverage(agreement.from_guess(roles), estimator, earlier_rules)
             is_neglected = coverage.share_missed > _TOLERATED_LOOK_ALIKES_MISSED
-            if is_neglected and self.schema.with_role(roles[0]):
+            if is_neglected and self.schema.places_with_role(roles[0]):
                 rules += coverage.choose(self.budget, max_rules)
-        return [Step(rule, largest=self._max_block_size(estimator.cost(rule))) for rule in rules]
+        return [Step(rule, split_size=self._max_block_size(estimator.cost(rule))) for rule in rules]
 
     def further_steps(
         self, match_keys: tuple[Array, Array], tolerated_share: float, sample: Records
@@ -164,7 +164,7 @@ class Planner:
         buckets = self._engine.schema.pairing.count(active_sizes) // sampled_pairs
         return self.plan._replace(buckets=max(buckets, 1))
 
-    def start(self) -> None:
+    def add_first_steps(self) -> None:
         """Add all pairs if the budget allows, and otherwise the pilot rules."""
         if self._has_all_pairs:
             return
@@ -174,20 +174,20 @@ class Planner:
             return
         chooser = self._chooser(_PILOT_SHARE * self._budget)
         no_keys = np.zeros(0, np.uint64)
-        self._add_steps(self._engine.on_sample(chooser.shares, no_keys, chooser.pilot_steps))
+        self._add_steps(self._engine.apply_to_sample(chooser.shares, no_keys, chooser.pilot_steps))
         if not self.plan.steps:
-            place = "in both files" if schema.pairing.between else "twice"
+            place = "in both files" if schema.pairing.is_between_two_files else "twice"
             raise DataError(
                 f"No blocking rule makes between 1 and {self._budget:,} pairs. Either no value of "
-                f"{listing(schema.names)} occurs {place}, as when they are written in "
+                f"{quoted_list(schema.names)} occurs {place}, as when they are written in "
                 "different ways, or these fields are too coarse. Compare others, or give block=."
             )
 
-    def rest(self, surplus: SurplusRecords) -> bool:
+    def rest_records(self, surplus: SurplusRecords) -> bool:
         """Leave these records out of later steps, unless they are few. Return whether it did."""
-        if len(surplus.keys) <= _LEAST_RESTING_SHARE * surplus.among:
+        if len(surplus.keys) <= _LEAST_RESTING_SHARE * surplus.linked_record_count:
             return False
-        resting = self.plan.resting.including(surplus.keys, len(self.plan.steps))
+        resting = self.plan.resting.extended_by(surplus.keys, len(self.plan.steps))
         self.plan = self.plan._replace(resting=resting)
         return True
 
@@ -197,12 +197,12 @@ class Planner:
         Their surplus records are rested, and rules are added for the errors that their records
         show, if those rules recover more than the tolerated share of the matches.
         """
-        has_rested = self.rest(self._surplus_records(attempt))
+        has_rested = self.rest_records(self._surplus_records(attempt))
         if self._has_all_pairs:
             return has_rested
         chooser = self._chooser(self._budget)
-        match_keys = attempt.people.some_matches(DRAWS // DRAWS_PER_INTACT_MATCH)
-        steps, self.share_missed = self._engine.on_sample(
+        match_keys = attempt.people.sample_linked_pairs(DRAWS // DRAWS_PER_INTACT_MATCH)
+        steps, self.share_missed = self._engine.apply_to_sample(
             chooser.shares,
             np.append(*match_keys),
             partial(chooser.further_steps, match_keys, tolerated_share),
@@ -216,19 +216,19 @@ class Planner:
     def _surplus_records(self, attempt: Attempt) -> SurplusRecords:
         people = attempt.people
         is_sure = people.clustering.belonging > _RESTING_LOG_ODDS
-        return SurplusRecords.of(
+        return SurplusRecords.from_persons(
             people.keys[is_sure],
             people.clustering.cluster[is_sure],
             people.sources[is_sure],
             self.plan.resting,
-            attempt.stands_for[is_sure].sum(),
+            attempt.people_weights[is_sure].sum(),
         )
 
     def _chooser(self, total_pairs: float) -> _RuleChooser:
         """Return a chooser for this budget, less the pairs of the steps that were added so far."""
         spent_pairs = 0
         if len(self.plan.steps) > self._user_step_count:
-            counts = self._engine.count(self.plan)
+            counts = self._engine.count_step_pairs(self.plan)
             spent_pairs = sum(count.pairs for count in counts[self._user_step_count :])
         budget = PairBudget(total_pairs, _PLANNED_SHARE * total_pairs - spent_pairs)
         shares = sample_shares(self._engine.sizes)
@@ -240,7 +240,7 @@ class Planner:
             return False
         steps = [step._replace(makes_candidates=not self._user_step_count) for step in steps]
         earlier_count = len(self.plan.steps)
-        counts = self._engine.count(self.plan._replace(steps=(*self.plan.steps, *steps)))
+        counts = self._engine.count_step_pairs(self.plan._replace(steps=(*self.plan.steps, *steps)))
         spent_pairs = sum(count.pairs for count in counts[self._user_step_count : earlier_count])
         for step, count in zip(steps, counts[earlier_count:], strict=True):
             if 0 < count.pairs <= self._budget - spent_pairs:

@@ -14,7 +14,7 @@ from lcformula.files.reading import as_frame, is_spark
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.engines.local import LocalEngine
 from lcformula.linkage.inspection.blueprint import Blueprint
-from lcformula.linkage.inspection.profile import Profile, profile
+from lcformula.linkage.inspection.profile import Profile, build_profile
 from lcformula.linkage.records.date_styles import with_date_styles
 from lcformula.linkage.records.hash_samples import (
     columns_with_vocabularies,
@@ -22,7 +22,7 @@ from lcformula.linkage.records.hash_samples import (
     sample_shares,
 )
 from lcformula.linkage.records.placeholders import with_placeholders
-from lcformula.linkage.schema.columns import DATED
+from lcformula.linkage.schema.columns import DATE_KINDS
 from lcformula.linkage.schema.sources import Name, Source, named_sources, unnamed_sources
 
 
@@ -84,25 +84,29 @@ def start_engine(files: Sequence[Any], sources: Sequence[Source], threads: int |
 def prepare_records(engine: Engine, blueprint: Blueprint, finds_placeholders: bool) -> None:
     """Settle the schema, clean the records, and learn their placeholders and rare words."""
     headers = [blueprint.headers(source) for source in range(len(engine.sizes))]
-    schema = engine.on_raw_sample(headers, blueprint.schema)
+    schema = engine.apply_to_raw_sample(headers, blueprint.schema)
     date_columns = {
-        name: with_date_styles(column, schema.sources, engine.tally, blueprint.date_order)
+        name: with_date_styles(column, schema.sources, engine.tally_raw_file, blueprint.date_order)
         for name, column in schema.columns.items()
-        if column.kind in DATED
+        if column.kind in DATE_KINDS
     }
-    engine.adopt(replace(schema.with_columns(date_columns), finds_placeholders=finds_placeholders))
+    engine.set_schema(
+        replace(schema.with_columns(date_columns), finds_placeholders=finds_placeholders)
+    )
 
     # Placeholders and vocabularies are learned from cleaned values, hence the two adoptions.
-    schema = with_placeholders(engine.schema, engine.commonest, sum(engine.sizes))
+    schema = with_placeholders(engine.schema, engine.find_commonest, sum(engine.sizes))
     if columns_with_vocabularies(schema):
         shares, no_keys = sample_shares(engine.sizes), np.zeros(0, np.uint64)
         learn = partial(learn_vocabularies, schema, shares)
-        schema = schema.with_columns(engine.on_sample(shares, no_keys, learn))
-    engine.adopt(schema)
+        schema = schema.with_columns(engine.apply_to_sample(shares, no_keys, learn))
+    engine.set_schema(schema)
 
 
 def profile_files(engine: Engine) -> Profile:
     """Describe how the compared columns are written, from a sample of each file."""
     schema = engine.schema
-    headers = [schema.inputs(source, schema.compared) for source in range(len(engine.sizes))]
-    return engine.on_raw_sample(headers, partial(profile, schema))
+    headers = [
+        schema.input_headers(source, schema.compared_columns) for source in range(len(engine.sizes))
+    ]
+    return engine.apply_to_raw_sample(headers, partial(build_profile, schema))

@@ -9,8 +9,8 @@ from lcformula.linkage.model.routes import DOUBTFUL
 from lcformula.linkage.resolve.merging import COMPARED_IN_FULL
 from lcformula.linkage.summary import fields_with_placeholders, linkage_summary
 from lcformula.reporting import fit_report, plots
-from lcformula.reporting.page import PagePart, picture, render
-from lcformula.summaries.document import Summarised, Summary, facts
+from lcformula.reporting.page import PagePart, embed_plot, render_page
+from lcformula.summaries.document import Summary, SummaryDisplay, fact_table
 
 # From this expected F1 on, the errors of a linkage seldom change the result of an analysis.
 _CLEAR_F1 = 0.97
@@ -18,7 +18,7 @@ _CLEAR_F1 = 0.97
 _SIZE_BANDS = {"1": 1, "2": 2, "3": 3, "4": 4, "5 to 9": 9, "10 to 99": 99, "100 or more": np.inf}
 
 
-def linkage_report(linkage: FinishedLinkage, evaluation: Summarised | None) -> str:
+def linkage_report(linkage: FinishedLinkage, evaluation: SummaryDisplay | None) -> str:
     """The HTML page of ``LinkageResults.report``."""
     model, fit = linkage.model, linkage.model.fit
     overview = {
@@ -32,19 +32,21 @@ def linkage_report(linkage: FinishedLinkage, evaluation: Summarised | None) -> s
     }
     if evaluation is not None:
         sections["Evaluation"] = [evaluation.summary()]
-    estimates, coefficients = fit_report.estimates(fit)
+    estimates, coefficients = fit_report.estimate_sections(fit)
     coefficient_notes = [note for note in fit.notes if note not in model.notes]
     sections |= {
         "Input": [linkage.profile.summary()],
         "Model and estimates": estimates,
-        "Diagnosis": fit_report.diagnosis(fit),
+        "Diagnosis": fit_report.diagnosis_section(fit),
         "Methods": [_linking_methods(model), fit_report.methods_paragraph(fit)],
         "Coefficients": [*coefficients, *coefficient_notes],
     }
     # A remark that raised no warning is an assumption, and belongs with the methods.
     assumptions = [remark.text for remark in model.remarks if remark.category is None]
     alerts = [note for note in model.notes if note not in assumptions]
-    return render("Record linkage", alerts, sections, _verdict(linkage), folded=["Coefficients"])
+    return render_page(
+        "Record linkage", alerts, sections, _verdict(linkage), folded=["Coefficients"]
+    )
 
 
 def _result_section(linkage: FinishedLinkage) -> list[PagePart]:
@@ -55,7 +57,7 @@ def _result_section(linkage: FinishedLinkage) -> list[PagePart]:
     if not model.fit.has_second_class:
         return [summary]
     bits, masses = decided.merged.histogram
-    histogram = picture(
+    histogram = embed_plot(
         "Pairs by score, given their records' other pairs",
         lambda ax: plots.score_histogram(bits, masses, decided.thresholds, ax),
     )
@@ -94,7 +96,7 @@ def _match_rates(linkage: FinishedLinkage) -> pd.DataFrame:
     schema, sizes = linkage.model.schema, linkage.engine.sizes
 
     def cell(file: int, partner_file: int) -> str:
-        if file == partner_file and not schema.pairing.within[file]:
+        if file == partner_file and not schema.pairing.pairs_within_file[file]:
             return ""
         count = linkage.totals.linked_records[file, partner_file]
         return f"{count:,} ({count / sizes[file]:.1%})"
@@ -130,7 +132,7 @@ def _checks(model: LinkageModel) -> pd.DataFrame:
             answer if has_large_cluster else "none is large"
         )
         lines["The F1 that the fit expects of itself"] = f"{attempt.decisiveness:.3f}"
-    return facts(lines)
+    return fact_table(lines)
 
 
 def _linking_methods(model: LinkageModel) -> str:

@@ -29,10 +29,10 @@ from lcformula.linkage.review.samples import draw_sample
 from lcformula.linkage.review.truth import TruthEvaluation
 from lcformula.linkage.summary import linkage_summary
 from lcformula.model_results import LatentClassResults
-from lcformula.summaries.document import Summarised, Summary
+from lcformula.summaries.document import Summary, SummaryDisplay
 
 
-class LinkageResults(Summarised):
+class LinkageResults(SummaryDisplay):
     """Clusters of records, the links within them, and the model behind them.
 
     :func:`dedupe`, :func:`link`, :func:`resolve` and :meth:`Linker.score` return one. Printing it
@@ -73,7 +73,7 @@ class LinkageResults(Summarised):
         self._engine, self._compared = linkage.engine, linkage.compared
         self._model, self._decided = linkage.model, linkage.decided
         self.blocking = linkage.blocking
-        self.one_to_one = all(linkage.learner.unique)
+        self.one_to_one = all(linkage.learner.declared_unique_files)
         self.thresholds = self._decided.thresholds
 
     @property
@@ -560,9 +560,9 @@ class LinkageResults(Summarised):
         >>> Path("review.html").read_text(encoding="utf-8").count("<table")
         10
         """
-        write_text(path, self._review_page(pairs, columns), self._linkage.learner.source_files)
+        write_text(path, self._review_page_html(pairs, columns), self._linkage.learner.source_files)
 
-    def _review_page(self, pairs: Any, columns: str | Sequence[str]) -> str:
+    def _review_page_html(self, pairs: Any, columns: str | Sequence[str]) -> str:
         return review_page(self._engine, pairs, lambda: self._linkage.doubts, _as_list(columns))
 
     def evaluate(self, labelled: Any, alpha: float = 0.05) -> Evaluation | TruthEvaluation:
@@ -688,7 +688,9 @@ class LinkageResults(Summarised):
         """
         return linkage_summary(self._linkage)
 
-    def report(self, path: FilePath | None = None, *, evaluation: Summarised | None = None) -> str:
+    def report(
+        self, path: FilePath | None = None, *, evaluation: SummaryDisplay | None = None
+    ) -> str:
         """Make one self-contained HTML page on the linkage, with no personal values.
 
         It has a verdict, match rates, the summary, the profile of the files, the model with its
@@ -719,7 +721,7 @@ class LinkageResults(Summarised):
         page = linkage_report(self._linkage, evaluation)
         return write_text(path, page, self._linkage.learner.source_files)
 
-    def save(self, directory: FilePath, *, evaluation: Summarised | None = None) -> None:
+    def save(self, directory: FilePath, *, evaluation: SummaryDisplay | None = None) -> None:
         """Write the results to a folder, which a later run can take as ``previous=``.
 
         The files are links.csv, review.csv, clusters.csv, model.json and report.html, and
@@ -750,7 +752,7 @@ class LinkageResults(Summarised):
         self._save(directory, evaluation, {})
 
     def _save(
-        self, directory: FilePath, evaluation: Summarised | None, extra_files: dict[str, bytes]
+        self, directory: FilePath, evaluation: SummaryDisplay | None, extra_files: dict[str, bytes]
     ) -> None:
         # This loads the plotting libraries too, for the report.
         from lcformula.linkage.export import save_linkage

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from lcformula.decision.rule import describe_thresholds
-from lcformula.exceptions import listing
+from lcformula.exceptions import quoted_list
 from lcformula.linkage.expected_totals import file_pair_table
 from lcformula.linkage.finished import FinishedLinkage
 from lcformula.linkage.model.linkage_model import LinkageModel
 from lcformula.linkage.schema.schema import Schema
-from lcformula.summaries.document import Summary, facts, number
+from lcformula.summaries.document import Summary, fact_table, format_number
 
 # The note on unused columns is how a user finds an unrecognised one, so its list is cut late.
 _MOST_LISTED_COLUMNS = 30
@@ -57,7 +57,7 @@ def _overview(linkage: FinishedLinkage) -> pd.DataFrame:
         **describe_thresholds(decided.thresholds, decided.merged.probability_of_score),
         "Formula": linkage.model.fit.model.formula,
     }
-    return facts(lines)
+    return fact_table(lines)
 
 
 def _estimated_errors(linkage: FinishedLinkage) -> pd.DataFrame:
@@ -68,21 +68,21 @@ def _estimated_errors(linkage: FinishedLinkage) -> pd.DataFrame:
         "Missed links": _count_out_of(missed, matches, "matches among the candidates"),
         "Lost to blocking": _count_out_of(lost, matches + lost, "matches") + ", by extrapolation",
     }
-    return facts(lines)
+    return fact_table(lines)
 
 
 def _count_out_of(count: float, total: float, unit: str) -> str:
     """Text such as "0.3 of 215 links (0.15%)". A total that rounds to 0 gets no share."""
     digits = 0 if count >= _LEAST_WHOLE_COUNT else 1
     share = f" ({count / total:.2%})" if total >= 0.5 else ""
-    return f"{number(count, digits)} of {number(np.round(total), 0)} {unit}{share}"
+    return f"{format_number(count, digits)} of {format_number(np.round(total), 0)} {unit}{share}"
 
 
 def _fields(model: LinkageModel) -> pd.DataFrame:
     schema, fit = model.schema, model.fit
     columns = {
         "comparison": [
-            "conditions" if comparison.tests else comparison.label
+            "conditions" if comparison.user_conditions else comparison.label
             for comparison in schema.comparisons
         ],
         "role": [comparison.role.value for comparison in schema.comparisons],
@@ -121,7 +121,7 @@ def _notes_on_past(linkage: FinishedLinkage) -> list[str]:
 def _notes_on_no_links(linkage: FinishedLinkage) -> list[str]:
     if linkage.totals.links or linkage.totals.pairs_in_review:
         return []
-    if linkage.model.schema.pairing.files > 1:
+    if linkage.model.schema.pairing.file_count > 1:
         return ["No links were found: the files show no matches."]
     return ["No links were found: the file shows no duplicates."]
 
@@ -129,9 +129,9 @@ def _notes_on_no_links(linkage: FinishedLinkage) -> list[str]:
 def _notes_on_columns(model: LinkageModel) -> list[str]:
     notes = []
     if ignored := model.fit.model.table.ignored:
-        notes.append(f"Given no weight: {listing(ignored)}.")
+        notes.append(f"Given no weight: {quoted_list(ignored)}.")
     if fields := fields_with_placeholders(model.schema):
-        notes.append(f"Placeholder values were compared as blanks in {listing(fields)}.")
-    if unused := model.schema.not_compared:
-        notes.append(f"Columns not compared: {listing(unused, _MOST_LISTED_COLUMNS)}.")
+        notes.append(f"Placeholder values were compared as blanks in {quoted_list(fields)}.")
+    if unused := model.schema.unused_headers:
+        notes.append(f"Columns not compared: {quoted_list(unused, _MOST_LISTED_COLUMNS)}.")
     return notes

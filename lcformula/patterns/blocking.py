@@ -55,7 +55,7 @@ class Blocking:
         """The probability that a pair with each pattern is in the table."""
         return np.where(self.is_candidate(fields, codes), 1.0, self.fraction)
 
-    def expansion(self, is_observed: Array) -> dict[frozenset[int], int]:
+    def inclusion_exclusion(self, is_observed: Array) -> dict[frozenset[int], int]:
         """Write the event that a pair meets any rule as a signed sum, by inclusion-exclusion.
 
         Each key is the event that those fields all agree, and its value is its coefficient. A

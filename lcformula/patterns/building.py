@@ -9,7 +9,7 @@ import pandas as pd
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, check_choice, listing, warn
+from lcformula.exceptions import DataError, check_choice, quoted_list, warn
 from lcformula.files.reading import is_spark
 from lcformula.formula.covariates import Covariates
 from lcformula.formula.description import Formula
@@ -166,7 +166,7 @@ def warn_of_ignored(names: Sequence[str], remaining: int) -> None:
     if not remaining:
         raise DataError("No field varies, so there is nothing to fit.")
     if names:
-        warn(f"Constant or always blank, and so given no weight: {listing(names)}.")
+        warn(f"Constant or always blank, and so given no weight: {quoted_list(names)}.")
 
 
 def _read_covariates(prevalence_formula: str | None, data: pd.DataFrame) -> Covariates | None:
@@ -208,7 +208,7 @@ def _encode_rows(
         refuse_blanks([field.name for field in fields], codes, data.index)
     if covariates is None:
         return codes, None
-    values = covariates.values(data)
+    values = covariates.encode_values(data)
     if missing == "raise":
         refuse_blank_covariates(values)
     return codes, values
@@ -229,7 +229,7 @@ def _complete_rows(
     causes = [] if is_complete.all() else ['missing="drop"']
     if values is not None and (is_blank := values.isna()).any(axis=None):
         is_complete &= ~is_blank.any(axis=1).to_numpy()
-        causes.append(f"A blank in the covariate {listing(values.columns[is_blank.any()])}")
+        causes.append(f"A blank in the covariate {quoted_list(values.columns[is_blank.any()])}")
     if not causes:
         return slice(None)
     warn(

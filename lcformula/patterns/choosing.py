@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from lcformula import limits
-from lcformula.exceptions import DataError, listing, warn
-from lcformula.formula.description import Formula, describe
+from lcformula.exceptions import DataError, quoted_list, warn
+from lcformula.formula.description import Formula, parse_dependence
 from lcformula.patterns.fields import FactorizedColumn, Field, value_key
 from lcformula.patterns.spellings import (
     keys_by_field,
     refuse_missing_codes,
-    unknown_positive,
+    unknown_positive_error,
     with_positives,
 )
 from lcformula.patterns.table import column_name
@@ -52,10 +52,11 @@ def field_names(
     listed = [] if fields is None else [column_name(columns, name) for name in fields]
     if clashes := reserved.intersection(listed):
         raise DataError(
-            f"{listing(sorted(clashes))} cannot be both a field and a count, label or covariate."
+            f"{quoted_list(sorted(clashes))} cannot be both a field and a count, label or "
+            "covariate."
         )
     names = [name for name in columns if name not in reserved]
-    description = describe(formula, names, classes)
+    description = parse_dependence(formula, names, classes)
     if fields is not None or description.lists_fields:
         names = list(dict.fromkeys([*listed, *description.mentioned]))
     if not names:
@@ -84,7 +85,8 @@ def without_ids_and_counts(
         )
     if suspects:
         warn(
-            f"These columns look like ids or measurements, and are no fields: {listing(suspects)}."
+            "These columns look like ids or measurements, and are no fields: "
+            f"{quoted_list(suspects)}."
         )
     return [column for column in columns if column.name not in suspects]
 
@@ -125,7 +127,7 @@ def read_fields(
     share_levels = len({tuple(map(value_key, field.levels)) for field in fields}) == 1
     has_categorical = any(column.is_categorical for column in columns)
     if classes == 2 and share_levels and not has_categorical:
-        error = unknown_positive(fields)
+        error = unknown_positive_error(fields)
         if error is not None:
             raise error
     return fields

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, listing, shown
+from lcformula.exceptions import DataError, quote_if_harmless, quoted_list
 from lcformula.patterns.fields import FactorizedColumn, Field
 from lcformula.patterns.table import column_of
 
@@ -33,7 +33,7 @@ def read_counts(data: pd.DataFrame, source: Any, option: str, blank_is_zero: boo
     is_invalid = ~(np.isfinite(counts) & (counts >= 0))
     if is_invalid.any():
         row = int(np.argmax(is_invalid))
-        culprit = "a blank" if is_blank[row] else shown(column.iloc[[row]].tolist()[0])
+        culprit = "a blank" if is_blank[row] else quote_if_harmless(column.iloc[[row]].tolist()[0])
         raise DataError(
             f"Column {column.name!r} has {culprit} in row {data.index[row]}. "
             "It needs finite numbers of 0 or more."
@@ -141,7 +141,7 @@ def read_weighted_labels(
     if has_too_many.any():
         raise DataError(
             f"Row {data.index[has_too_many][0]} has more labelled pairs in "
-            f"{listing(label_columns(labels))} than its count."
+            f"{quoted_list(label_columns(labels))} than its count."
         )
     if label_weights is None:
         return labelled

@@ -45,7 +45,7 @@ def distinct_rows(columns: Iterable[Array], length: int) -> tuple[Array, Array]:
     return first_rows, first_rows.searchsorted(first_row_by_key)[keys]
 
 
-def places_in(sorted_values: Array, queries: Array) -> Array:
+def find_sorted(sorted_values: Array, queries: Array) -> Array:
     """The index of each query among ``sorted_values``, which are distinct, or -1 if absent."""
     if not len(sorted_values):
         return np.full(np.shape(queries), -1)
@@ -53,15 +53,15 @@ def places_in(sorted_values: Array, queries: Array) -> Array:
     if is_large and np.ndim(queries) == 1 and (queries[1:] < queries[:-1]).any():
         order = np.argsort(queries)
         places = np.empty(len(queries), dtype=np.intp)
-        places[order] = places_in(sorted_values, queries[order])
+        places[order] = find_sorted(sorted_values, queries[order])
         return places
     # Without the last value, the search cannot return an index past the end.
     places = np.searchsorted(sorted_values[:-1], queries)
     return np.where(sorted_values[places] == queries, places, -1)
 
 
-def places_of_hashes(sorted_hashes: Array, queries: Array) -> Array:
-    """As :func:`places_in`, for hashes of which most are absent.
+def find_hashes(sorted_hashes: Array, queries: Array) -> Array:
+    """As :func:`find_sorted`, for hashes of which most are absent.
 
     A table of the last 16 bits rules out most of those without a search.
     """
@@ -70,11 +70,11 @@ def places_of_hashes(sorted_hashes: Array, queries: Array) -> Array:
         has_ending = np.zeros(2**16, dtype=bool)
         has_ending[sorted_hashes.astype(np.uint16)] = True
         candidates = np.nonzero(has_ending.take(queries.astype(np.uint16)))
-        places[candidates] = places_in(sorted_hashes, queries[candidates])
+        places[candidates] = find_sorted(sorted_hashes, queries[candidates])
     return places
 
 
-def ranks_of(numbers: Array) -> tuple[Array, Array]:
+def dense_ranks(numbers: Array) -> tuple[Array, Array]:
     """The index of one occurrence of each distinct number, least first; and each number's rank.
 
     ``np.unique`` gives the first occurrence, and for that needs a stable sort, which is several

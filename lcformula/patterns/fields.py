@@ -12,7 +12,7 @@ import pandas as pd
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, listing, shown
+from lcformula.exceptions import DataError, quote_if_harmless, quoted_list
 from lcformula.formula.covariates import numbers_before_text
 
 # This is the level code of a blank.
@@ -99,7 +99,7 @@ class Field:
             code = key_codes.get(key, key_codes.get(_WORD_LEVELS.get(key, key)))
             if code is None:
                 culprit = column.locate(index, self.name)
-                raise DataError(f"{culprit}, but its levels are {listing(self.levels)}.")
+                raise DataError(f"{culprit}, but its levels are {quoted_list(self.levels)}.")
             codes.append(code)
         # A null row has the index -1 in the column, and so takes the last entry.
         return np.array([*codes, blank_code], dtype=np.int8).take(column.codes)
@@ -158,7 +158,9 @@ class FactorizedColumn:
         value = self.values[index]
         # A column with very many texts may well hold names. A spreadsheet's error is safe to show.
         is_text = isinstance(value, str) and not value.startswith("#")
-        culprit = "text" if is_text and len(self.values) > limits.LEVELS else shown(value)
+        culprit = (
+            "text" if is_text and len(self.values) > limits.LEVELS else quote_if_harmless(value)
+        )
         row = self.series.index[np.argmax(self.codes == index)]
         return f"Field {field_name!r} has {culprit} in row {row}"
 

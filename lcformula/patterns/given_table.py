@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lcformula.exceptions import DataError
-from lcformula.files.reading import as_frame, files_among, is_spark
+from lcformula.files.reading import as_frame, is_spark, source_paths
 from lcformula.formula.description import Formula
 from lcformula.patterns.building import build_table
 from lcformula.patterns.table import PatternTable, column_of
@@ -41,7 +41,7 @@ class GivenTable(NamedTuple):
     @classmethod
     def read(cls, data: Any, options: Mapping[str, Any], subset: Any) -> "GivenTable":
         """Read any kind of table, and keep the rows of ``subset`` unless that is None."""
-        files, freq_weights = files_among([data]), options["freq_weights"]
+        files, freq_weights = source_paths([data]), options["freq_weights"]
         if is_spark(data) and subset is None:
             return cls(data, options, files)
         data = as_frame(data, expect=[freq_weights] if isinstance(freq_weights, str) else [])
@@ -57,7 +57,9 @@ class GivenTable(NamedTuple):
                 options[name] = np.take(options[name], rows)
         return cls(data.iloc[rows], options, files)
 
-    def table(self, formula: str, classes: int | None = None) -> tuple[PatternTable, Formula]:
+    def build_patterns(
+        self, formula: str, classes: int | None = None
+    ) -> tuple[PatternTable, Formula]:
         """The table's patterns and the parsed formula. ``classes`` overrules the option."""
         options = {**self.options, "classes": classes or self.options["classes"]}
         table, description = build_table(formula, self.data, unused=self.unused, **options)

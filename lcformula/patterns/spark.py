@@ -11,7 +11,7 @@ from lcformula import exceptions
 from lcformula.files.columns import from_arrow
 
 
-def column(name: str) -> Any:
+def literal_column(name: str) -> Any:
     """The Spark column of this literal name, in which a dot does not select a part."""
     from pyspark.sql import functions as sql
 
@@ -19,7 +19,7 @@ def column(name: str) -> Any:
 
 
 @contextmanager
-def own_errors() -> Iterator[None]:
+def unwrap_executor_errors() -> Iterator[None]:
     """If an executor raises one of this package's errors, raise it here without Spark's trace."""
     from pyspark.errors import PySparkException
 

@@ -77,12 +77,12 @@ def _collapse(
 
     totals = [sql.count("*").alias(_ROWS)]
     for name in sums:
-        number = sql.nanvl(spark.column(name).cast("double"), sql.lit(None))
+        number = sql.nanvl(spark.literal_column(name).cast("double"), sql.lit(None))
         total = sql.sum(number)
         if name == count_name:
             total = sql.when(sql.count(number) == sql.count("*"), total)
         totals.append(sql.when(sql.min(number) < 0, sql.min(number)).otherwise(total).alias(name))
-    grouped = data.groupBy(*map(spark.column, keys)).agg(*totals)
+    grouped = data.groupBy(*map(spark.literal_column, keys)).agg(*totals)
     table = grouped.limit(limits.PATTERNS_FROM_SPARK + 1).toArrow()
     advice = "List the fields, so as to leave out ids."
     limits.enforce(len(table), limits.PATTERNS_FROM_SPARK, "Distinct rows from Spark", advice)

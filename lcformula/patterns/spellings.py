@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 from lcformula.formula.expansion import find_column
 from lcformula.patterns.fields import FactorizedColumn, Field, value_key
 
@@ -51,9 +51,9 @@ def refuse_missing_codes(field: Field, column: FactorizedColumn) -> None:
     gaps = [max(lowest - level, level - highest) for level in outliers]
     if outliers and min(gaps) >= _MIN_CODE_GAP:
         raise DataError(
-            f"Field {field.name!r} has {listing(outliers)} among {listing(real)}. If that means "
-            f"missing, give na_values={outliers} (--na-values). If it is a level, give an ordered "
-            "categorical."
+            f"Field {field.name!r} has {quoted_list(outliers)} among {quoted_list(real)}. If that "
+            f"means missing, give na_values={outliers} (--na-values). If it is a level, give an "
+            "ordered categorical."
         )
 
 
@@ -66,7 +66,7 @@ def with_positives(fields: list[Field], positives: Mapping[str, tuple[Any, ...]]
     for field in fields:
         unmatched -= set(map(value_key, field.levels[: field.top + 1]))
     if unmatched:
-        raise DataError(f"positive= has {listing(unmatched)}, which no field has.")
+        raise DataError(f"positive= has {quoted_list(unmatched)}, which no field has.")
     return ordered_fields
 
 
@@ -77,7 +77,7 @@ def _positive_last(field: Field, positive_keys: tuple[Any, ...]) -> Field:
         return field
     if sum(is_positive) > 1 or len(results) > 2:
         raise DataError(
-            f"Field {field.name!r} has {listing(results)}, which are not one positive and one "
+            f"Field {field.name!r} has {quoted_list(results)}, which are not one positive and one "
             "negative result. List any that mean a blank in na_values=."
         )
     if not is_positive[-1]:
@@ -85,7 +85,7 @@ def _positive_last(field: Field, positive_keys: tuple[Any, ...]) -> Field:
     return replace(field, levels=(*results, *missing_level), ordered=True)
 
 
-def unknown_positive(fields: Sequence[Field]) -> DataError | None:
+def unknown_positive_error(fields: Sequence[Field]) -> DataError | None:
     """The error to raise if a field has two words of which neither is known to be positive."""
     for field in fields:
         if field.top == 1 and not field.ordered and not field.is_group:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, column_advice
-from lcformula.files.columns import plain
+from lcformula.files.columns import with_plain_dtype
 from lcformula.files.reading import as_frame
 from lcformula.formula.covariates import Covariates
 from lcformula.formula.expansion import find_column
@@ -37,28 +37,28 @@ class Rows(NamedTuple):
     design : (rows, columns) array, optional
         Each row's covariates, the intercept first. Without it, probabilities are conditional on
         the class.
-    known : (rows,) array, optional
+    known_class : (rows,) array, optional
         The class to which each row is restricted, or -1 if it may be in any.
     """
 
     codes: Array
     design: Array | None = None
-    known: Array | None = None
+    known_class: Array | None = None
 
     def take(self, index: Array | slice) -> "Rows":
         """The rows at ``index``."""
-        return Rows(self.codes[index], _take(self.design, index), _take(self.known, index))
+        return Rows(self.codes[index], _take(self.design, index), _take(self.known_class, index))
 
 
 class Strata(NamedTuple):
     """The groups of patterns that have the same missing fields and the same covariates.
 
     The likelihood conditions on these. ``first`` has the first pattern of each stratum, and
-    ``of_pattern`` the stratum of each pattern.
+    ``pattern_stratum`` the stratum of each pattern.
     """
 
     first: Array
-    of_pattern: Array
+    pattern_stratum: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +193,7 @@ class PatternTable:
     @cached_property
     def stratum_counts(self) -> Array:
         """The number of observations in each stratum."""
-        return np.bincount(self.strata.of_pattern, self.counts)
+        return np.bincount(self.strata.pattern_stratum, self.counts)
 
     @cached_property
     def inclusion(self) -> Array:
@@ -223,7 +223,7 @@ class PatternTable:
         if self.blocking is not None and not self.blocking.fraction:
             # Only the cells that meet a rule count. Full agreement is one level of each field.
             for row, row_sizes in enumerate(sizes):
-                events = self.blocking.expansion(is_observed[row]).items()
+                events = self.blocking.inclusion_exclusion(is_observed[row]).items()
                 cells[row] *= sum(sign / row_sizes[list(event)].prod() for event, sign in events)
         return np.maximum(np.rint(cells) - 1, 0)
 
@@ -274,7 +274,7 @@ class PatternTable:
                 frame[name] = values.array
         return frame
 
-    def rows_of(self, data: Any, with_covariates: bool = True) -> tuple[Rows, Array, pd.Index]:
+    def encode_rows(self, data: Any, with_covariates: bool = True) -> tuple[Rows, Array, pd.Index]:
         """Code new data as this table was coded.
 
         The result is the distinct patterns, the pattern of each row, and the rows' index. ``data``
@@ -303,7 +303,7 @@ class PatternTable:
             first_row, row_pattern = distinct_rows(codes, len(data))
             design = np.ones((len(first_row), 1))
         else:
-            values = self.covariates.values(data)
+            values = self.covariates.encode_values(data)
             refuse_blank_covariates(values)
             first_row, row_pattern = distinct_rows([*codes, *covariate_codes(values)], len(data))
             design = self.covariates.design(values.iloc[first_row]).to_numpy()
@@ -341,7 +341,7 @@ def column_of(data: pd.DataFrame, name: str) -> pd.Series:
     column = data[label]
     if column.ndim > 1:
         raise DataError(f"The column name {str(label)!r} is repeated.")
-    return plain(column)
+    return with_plain_dtype(column)
 
 
 def refuse_blanks(names: Sequence[str], codes: Sequence[Array], index: pd.Index) -> None:

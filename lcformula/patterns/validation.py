@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 from lcformula.patterns.table import PatternTable
 
 # A shorter table is not checked for a row of totals, since its last row is too easily like one.
@@ -91,5 +91,7 @@ def refuse_collinear_covariates(table: PatternTable) -> None:
         culprit = int(np.argmax(is_collinear))
         coefficients = np.linalg.lstsq(design[:, :culprit], design[:, culprit])[0]
         others = table.design.columns[:culprit][np.abs(coefficients) > _MIN_COEFFICIENT]
-        cause = f"is collinear with {listing(others)}" if len(others) else "is zero in every row"
+        cause = (
+            f"is collinear with {quoted_list(others)}" if len(others) else "is zero in every row"
+        )
         raise DataError(f"The covariate term {table.design.columns[culprit]!r} {cause}.")

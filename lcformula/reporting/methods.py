@@ -5,8 +5,13 @@ from collections.abc import Iterator
 from lcformula import __version__
 from lcformula.decision.rule import DecisionRule
 from lcformula.results.fitted import FittedResults
-from lcformula.results.summary import beta_priors, blocking_rules, fixed_values, interval_method
-from lcformula.summaries.document import number
+from lcformula.results.summary import (
+    beta_priors_phrase,
+    blocking_rules_phrase,
+    fixed_values_phrase,
+    interval_method_phrase,
+)
+from lcformula.summaries.document import format_number
 
 _EFFECTS = {
     "term": "log-linear interactions",
@@ -80,14 +85,14 @@ def _option_sentences(fit: FittedResults) -> Iterator[str]:
         yield "Observations had survey weights, in a pseudo-likelihood."
     for names in constraints.equal:
         yield f"We held {' and '.join(names)} equal."
-    if priors := beta_priors(fit):
+    if priors := beta_priors_phrase(fit):
         yield f"The estimates are the posterior mode under the priors {priors}."
     if table.blocking is not None and table.blocking.rules:
-        yield f"The likelihood allowed for blocking on {blocking_rules(fit)}."
+        yield f"The likelihood allowed for blocking on {blocking_rules_phrase(fit)}."
     if table.labelled is not None and table.design_effects is None:
         yield f"It included the known status of {table.labelled.sum():,.0f} observations."
     if constraints.given:
-        yield f"We fixed {fixed_values(fit, 'at')}."
+        yield f"We fixed {fixed_values_phrase(fit, 'at')}."
     # The default way of treating blanks needs no mention if there are none.
     is_unused = table.missing == "marginalize" and not (table.codes < 0).any()
     if table.missing in _MISSING and not is_unused:
@@ -100,7 +105,7 @@ def _search_sentence(fit: FittedResults) -> str:
     origin = f"from {starts} random starts (seed {seed})" if starts else "from given values"
     return (
         f"The likelihood was maximised{ridge} by Newton's method {origin}, giving a deviance of "
-        f"{number(fit.deviance, 1)} on {fit.df_resid:,} degrees of freedom."
+        f"{format_number(fit.deviance, 1)} on {fit.df_resid:,} degrees of freedom."
     )
 
 
@@ -110,15 +115,15 @@ def _uncertainty_sentence(fit: FittedResults) -> str:
         covariance += ", and treat the observations as independent"
     return (
         f"Standard errors come from {covariance}. Intervals for probabilities use "
-        f"{interval_method(fit)}."
+        f"{interval_method_phrase(fit)}."
     )
 
 
 def rule_sentence(rule: DecisionRule) -> str:
     """Describe the thresholds of a decision rule, and the error rates that it expects."""
-    review = f" and reviewed from {number(rule.lower, 2)}" if rule.lower < rule.upper else ""
+    review = f" and reviewed from {format_number(rule.lower, 2)}" if rule.lower < rule.upper else ""
     return (
-        f"Pairs were linked from a score of {number(rule.upper, 2)} bits{review}, for an expected "
-        f"false match rate of {number(rule.false_match)} and false non-match rate of "
-        f"{number(rule.false_nonmatch)}."
+        f"Pairs were linked from a score of {format_number(rule.upper, 2)} bits{review}, for an "
+        f"expected false match rate of {format_number(rule.false_match)} and false non-match rate "
+        f"of {format_number(rule.false_nonmatch)}."
     )

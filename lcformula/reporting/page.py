@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lcformula.files.ownership import sealed
+from lcformula.files.ownership import with_seals
 from lcformula.reporting.axes import figure_size
 from lcformula.summaries.document import Summary
 
@@ -39,7 +39,7 @@ class Picture(NamedTuple):
 PagePart = str | Summary | Picture
 
 
-def picture(description: str, draw: Callable[[Axes], object], rows: int = 10) -> Picture:
+def embed_plot(description: str, draw: Callable[[Axes], object], rows: int = 10) -> Picture:
     """Embed what ``draw(ax)`` plots, in a figure that is tall enough for so many labelled rows."""
     buffer = io.BytesIO()
     with matplotlib.rc_context(_SVG_STYLE), warnings.catch_warnings():
@@ -75,13 +75,13 @@ def _templates() -> jinja2.Environment:
     return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
 
 
-def fill(template: str, **content: Any) -> str:
+def fill_template(template: str, **content: Any) -> str:
     """Fill in a template of this folder, and add the checksum that shows the page is unedited."""
     page = _templates().get_template(template).render(**content)
-    return sealed(f"{page}\n".encode(), {}).decode()
+    return with_seals(f"{page}\n".encode(), {}).decode()
 
 
-def render(
+def render_page(
     title: str,
     alerts: Sequence[str],
     sections: Mapping[str, Sequence[PagePart]],
@@ -92,6 +92,6 @@ def render(
 
     ``sections`` goes by heading. Those whose headings are in ``folded`` open only on a click.
     """
-    return fill(
+    return fill_template(
         "page.html", title=title, warnings=alerts, sections=sections, verdict=verdict, folded=folded
     )

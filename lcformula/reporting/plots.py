@@ -24,7 +24,7 @@ from lcformula.reporting.axes import (
     series_style,
 )
 from lcformula.results.fitted import FittedResults
-from lcformula.results.prediction import stated
+from lcformula.results.prediction import linkage_value
 from lcformula.summaries.estimate_tables import interval_heading
 
 if TYPE_CHECKING:
@@ -315,7 +315,7 @@ def explain(fit: FittedResults, pair: Any, ax: "Axes | None" = None) -> "Axes":
     ['name = 1', 'dob = 1', 'zip = 0', 'score']
     """
     # A row of a linkage's pairs has its own probability, which its levels alone do not give.
-    probability = stated(fit.estimate, pair, "probability")
+    probability = linkage_value(fit.estimate, pair, "probability")
     if probability is None:
         probability = fit.predict(pair).iloc[0]
     return waterfall(fit.explain(pair), probability, ax)
@@ -325,12 +325,12 @@ def waterfall(parts: pd.Series, probability: float, ax: "Axes | None" = None) ->
     """Plot the parts of a score in bits, each starting where the last ended, and then their sum."""
     widths = pd.concat([parts, pd.Series({"score": parts.sum()})])
     starts = np.append(parts.cumsum() - parts, 0)
-    ax = bars(widths, f"Bits; the probability of a match is {probability:.4f}", ax, starts)
+    ax = score_bars(widths, f"Bits; the probability of a match is {probability:.4f}", ax, starts)
     ax.patches[-1].set_facecolor(GREY)
     return ax
 
 
-def bars(
+def score_bars(
     bits: pd.Series, label: str, ax: "Axes | None" = None, starts: Array | float = 0
 ) -> "Axes":
     """Plot a horizontal bar for each score, named by its index, on an axis with this label."""

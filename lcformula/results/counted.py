@@ -22,7 +22,7 @@ from lcformula.inference.covariance import (
     row_information,
     sandwich,
 )
-from lcformula.inference.survey import clustered
+from lcformula.inference.survey import cluster_covariance
 
 # A fixed coefficient has no variance but for rounding error, which stays below these.
 FIXED_STD_ERR, _FIXED_VARIANCE = 1e-7, 1e-14
@@ -73,7 +73,9 @@ class CountedResults(GenericLikelihoodModelResults):
         self._replicate_params: Array | None = None
         self._observed_covariance = observed_covariance(estimate)
         if is_void:
-            self.covariance = self._observed_covariance = self._observed_covariance.void()
+            self.covariance = self._observed_covariance = (
+                self._observed_covariance.all_undetermined()
+            )
         else:
             self.covariance = self._requested_covariance()
         self.normalized_cov_params = self._cov_params_from(self.covariance)
@@ -85,7 +87,7 @@ class CountedResults(GenericLikelihoodModelResults):
             return sandwich(self.estimate, observed)
         if self.cov_type == "cluster":
             columns = {option: self.model.column(value) for option, value in self.cov_kwds.items()}
-            return clustered(self.estimate, observed, **columns)
+            return cluster_covariance(self.estimate, observed, **columns)
         if self.cov_type == "bootstrap":
             return bootstrap_covariance(self._replicates(), observed)
         return observed
@@ -100,9 +102,7 @@ class CountedResults(GenericLikelihoodModelResults):
             _, _, self._replicate_params = self.bootstrap(nrep, seed=self._seed)
         return self._replicate_params
 
-    def _restore_covariance(
-        self, cov_type: str, cov_kwds: Mapping[str, Any], matrix: Array
-    ) -> None:
+    def _adopt_covariance(self, cov_type: str, cov_kwds: Mapping[str, Any], matrix: Array) -> None:
         """Adopt a covariance matrix from elsewhere: a model file, or a linkage's own sandwich."""
         self.cov_type, self.cov_kwds = cov_type, dict(cov_kwds)
         self.covariance = replace(self._observed_covariance, matrix=matrix)
@@ -110,7 +110,7 @@ class CountedResults(GenericLikelihoodModelResults):
 
     def _cov_params_from(self, covariance: Covariance) -> Array:
         """The (parameters, parameters) matrix, with NaN for the undetermined parameters."""
-        return covariance.of(np.eye(len(self.params)))
+        return covariance.propagate(np.eye(len(self.params)))
 
     @property
     def _is_weighted_or_clustered(self) -> bool:
@@ -139,7 +139,7 @@ class CountedResults(GenericLikelihoodModelResults):
         >>> round(res.llf, 1)
         -1220188.7
         """
-        return self.estimate.llf - self.estimate.likelihood.of_groups
+        return self.estimate.llf - self.estimate.likelihood.group_sizes_llf
 
     @property
     def aic(self) -> float:
@@ -277,7 +277,7 @@ class CountedResults(GenericLikelihoodModelResults):
         if r_matrix is None or cov_p is not None or column is not None:
             return super().cov_params(r_matrix, column, scale, cov_p, other)
         other_gradients = None if other is None else np.atleast_2d(other).T
-        return self.covariance.of(np.atleast_2d(r_matrix).T, other_gradients) * (scale or 1)
+        return self.covariance.propagate(np.atleast_2d(r_matrix).T, other_gradients) * (scale or 1)
 
     @cached_property
     def covjac(self) -> Array:

@@ -291,7 +291,7 @@ class EstimatedResults(CountedResults):
             names = list(self._reported_probabilities)
         names = [names] if isinstance(names, str) else list(names)
         probabilities = find_probabilities(names, self.estimate.structure, "The request")
-        return self._probabilities.of(probabilities, alpha, method).set_axis(names)
+        return self._probabilities.interval_frame(probabilities, alpha, method).set_axis(names)
 
     def contrast(
         self, first: str, second: str, alpha: float = 0.05, method: str = "auto"

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from lcformula._typing import Array
-from lcformula.diagnostics.dependence import dependence, with_copies_apart
-from lcformula.diagnostics.labelled import read_labelled
+from lcformula.diagnostics.dependence import dependence_table, refit_without_absorption
+from lcformula.diagnostics.labelled import read_labelled_pairs
 from lcformula.diagnostics.residuals import pattern_residuals
 from lcformula.estimation.estimate import Estimate
 from lcformula.exceptions import SplitOnFieldWarning
@@ -187,14 +187,14 @@ class GoodnessOfFitResults(EstimatedResults):
         return pattern_residuals(self.estimate)
 
     @cached_property
-    def _unabsorbed(self) -> Estimate:
+    def _estimate_for_residuals(self) -> Estimate:
         """The estimate whose residuals show the dependence that the formula lacks.
 
         Classes that merely repeat some fields absorb the dependence between those, and leave no
         residual. In that case this is a refit in which they cannot.
         """
         if self._has_finding(SplitOnFieldWarning):
-            return with_copies_apart(self.estimate)
+            return refit_without_absorption(self.estimate)
         return self.estimate
 
     def dependence(
@@ -241,6 +241,8 @@ class GoodnessOfFitResults(EstimatedResults):
         middle_initial:last_name      0.04  (middle_initial:last_name | M)
         """
         if labelled is None:
-            return dependence(self._unabsorbed)
+            return dependence_table(self._estimate_for_residuals)
         require_two_classes(self.estimate, "Comparing with labels")
-        return dependence(self.estimate, read_labelled(self.model.table, labelled, labels, weights))
+        return dependence_table(
+            self.estimate, read_labelled_pairs(self.model.table, labelled, labels, weights)
+        )

@@ -13,12 +13,12 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.odds import SHARE, LevelOdds
 from lcformula.estimation.ordering import Ordering
 from lcformula.estimation.probability_names import NamedProbability
-from lcformula.exceptions import ConvergenceWarning, DataError, check_count, listing, warn
-from lcformula.inference.boundary import loosened
+from lcformula.exceptions import ConvergenceWarning, DataError, check_count, quoted_list, warn
+from lcformula.inference.boundary import cap_extreme_params
 from lcformula.inference.covariance import critical_value
 from lcformula.inference.density import PosteriorDensity
-from lcformula.inference.hamiltonian import diagnostics, sample
-from lcformula.summaries.document import Summarised, Summary, interval, number
+from lcformula.inference.hamiltonian import chain_diagnostics, sample_chains
+from lcformula.summaries.document import Summary, SummaryDisplay, format_interval, format_number
 from lcformula.summaries.estimate_tables import level_of_confidence
 
 # The warm-up can be short, since the chains start near the mode and pool what they learn.
@@ -51,7 +51,7 @@ _LARGE_OVERLAP = 0.35
 
 
 @dataclass(frozen=True, repr=False)
-class Posterior(Summarised):
+class Posterior(SummaryDisplay):
     """Draws from the posterior of a latent class model, with their diagnostics.
 
     :meth:`LatentClassResults.posterior` returns one. It prints as its :meth:`summary`.
@@ -165,22 +165,22 @@ class Posterior(Summarised):
         prevalence       0.3...  [0.2..., 0...]  Beta(1, 1)  ...
         """
         frame, is_fixed = self.summary_frame(alpha), self.table["a"].isna()
-        intervals = list(map(interval, frame["lower"], frame["upper"]))
+        intervals = list(map(format_interval, frame["lower"], frame["upper"]))
         priors = [f"Beta({a:.4g}, {b:.4g})" for a, b in self.table[["a", "b"]].to_numpy()]
         columns = {
             "median": frame["median"],
             f"{level_of_confidence(alpha)} interval": np.where(is_fixed, "fixed", intervals),
             "prior": np.where(is_fixed, "", priors),
-            "overlap": frame["prior_overlap"].map(lambda share: number(share, 2)),
-            "ESS": frame["effective_size"].map(lambda size: number(size, 0)),
-            "R-hat": frame["r_hat"].map(lambda ratio: number(ratio, 2)),
+            "overlap": frame["prior_overlap"].map(lambda share: format_number(share, 2)),
+            "ESS": frame["effective_size"].map(lambda size: format_number(size, 0)),
+            "R-hat": frame["r_hat"].map(lambda ratio: format_number(ratio, 2)),
         }
         notes = [
             f"The overlap is the area that prior and posterior share. Above {_LARGE_OVERLAP}, an "
             "estimate owes much to its prior."
         ]
         if self.unmixed:
-            notes.append(f"The chains have not mixed for {listing(self.unmixed)}.")
+            notes.append(f"The chains have not mixed for {quoted_list(self.unmixed)}.")
         return Summary("Posterior", {"": pd.DataFrame(columns)}, notes)
 
 
@@ -204,7 +204,7 @@ class _StandardisedPosterior:
         objective = self._objective = estimate.objective
         self._density = PosteriorDensity(objective, estimate.params, design_effect)
         self._ordering = Ordering(objective)
-        self._origin = loosened(objective, estimate.params[None])[0]
+        self._origin = cap_extreme_params(objective, estimate.params[None])[0]
         basis = objective.free_directions(self._origin)
         if not basis.size:
             raise DataError("Every parameter is fixed, so there is nothing to sample.")
@@ -219,7 +219,7 @@ class _StandardisedPosterior:
     def params(self, points: Array) -> Array:
         """The model's parameters at each point, as (points, parameters)."""
         params = self._origin + points @ self._scale.T
-        return self._objective.feasible(params) if self._has_curved_constraints else params
+        return self._objective.make_feasible(params) if self._has_curved_constraints else params
 
     def log_density(self, points: Array) -> tuple[Array, Array]:
         """The log density at each point, and its (points, dimensions) gradient."""
@@ -255,7 +255,7 @@ def sample_posterior(
     starts = rng.standard_normal((chains, target.dimensions))
     starts[~target.keeps_class_order(starts)] = 0
     for factor in _LENGTH_FACTORS:
-        points = sample(
+        points = sample_chains(
             target.log_density,
             target.keeps_class_order,
             starts,
@@ -269,7 +269,8 @@ def sample_posterior(
             return posterior
         starts = points[-1]
     warn(
-        f"The chains have not mixed for {listing(posterior.unmixed)}. Raise draws, or give priors.",
+        f"The chains have not mixed for {quoted_list(posterior.unmixed)}. "
+        "Raise draws, or give priors.",
         ConvergenceWarning,
     )
     return posterior
@@ -289,7 +290,9 @@ def _posterior_from_draws(
 
     shapes = [_prior_shapes(estimate, probability) for probability in probabilities.values()]
     table = pd.DataFrame(shapes, names, ["a", "b"], dtype=float)
-    table["effective_size"], table["r_hat"] = diagnostics(draws.reshape(-1, chains, len(names)))
+    table["effective_size"], table["r_hat"] = chain_diagnostics(
+        draws.reshape(-1, chains, len(names))
+    )
     table[np.ptp(log_odds, axis=0) < _FIXED_RANGE] = np.nan
     return Posterior(
         pd.DataFrame(draws, columns=names),

@@ -41,7 +41,9 @@ def predict(estimate: Estimate, data: Any, which: str, has_second_class: bool = 
         return _predict_on_spark(estimate, data, which, has_second_class)
     classes = estimate.structure.classes
     is_void = classes == 2 and not has_second_class
-    patterns, pattern_of_row, index = estimate.table.rows_of(data, with_covariates=which != "score")
+    patterns, pattern_of_row, index = estimate.table.encode_rows(
+        data, with_covariates=which != "score"
+    )
     if which == "score":
         require_two_classes(estimate, "A match score")
         scores = np.zeros(len(patterns.codes)) if is_void else estimate.score(Rows(patterns.codes))
@@ -65,7 +67,7 @@ def _predict_on_spark(estimate: Estimate, data: Any, which: str, has_second_clas
     columns = list(pd.DataFrame(predict(estimate, no_rows, which, has_second_class)))
     # The estimate is sent to every executor. take() leaves behind the rows that were fitted.
     table = estimate.table.take(np.arange(len(estimate.table.counts)))
-    objective = estimate.objective.on(Likelihood(estimate.structure, table))
+    objective = estimate.objective.with_likelihood(Likelihood(estimate.structure, table))
     small_estimate = Estimate(objective, estimate.params)
     predict_batch = partial(predict, small_estimate, which=which, has_second_class=has_second_class)
     return with_columns(data, columns, "long" if which == "class" else "double", predict_batch)
@@ -75,18 +77,20 @@ def prediction_intervals(
     estimate: Estimate, covariance: Covariance, data: Any, alpha: float
 ) -> pd.DataFrame:
     """Each row's P(M==1) of two classes, as ``estimate``, ``std_err``, ``lower`` and ``upper``."""
-    patterns, pattern_of_row, index = estimate.table.rows_of(data)
+    patterns, pattern_of_row, index = estimate.table.encode_rows(data)
     # This has the joint probabilities of all patterns with M==0, and then of all with M==1.
     joint = Mixture(estimate.structure, in_each_class(patterns, 2)).evaluate(estimate.params[None])
     log_joint_0, log_joint_1 = np.split(joint.log_prob[0], 2)
     gradient_0, gradient_1 = np.split(joint.scores[0], 2, axis=1)
-    interval = covariance.probability(log_joint_1 - log_joint_0, gradient_1 - gradient_0, alpha)
+    interval = covariance.probability_interval(
+        log_joint_1 - log_joint_0, gradient_1 - gradient_0, alpha
+    )
     return pd.DataFrame(interval._asdict()).iloc[pattern_of_row].set_axis(index)
 
 
 def score_parts(estimate: Estimate, pair: Any) -> pd.Series:
     """One pair's score in bits, split into each field's weight and whatever else adds to it."""
-    patterns, pattern_of_row, _ = estimate.table.rows_of(pair, with_covariates=False)
+    patterns, pattern_of_row, _ = estimate.table.encode_rows(pair, with_covariates=False)
     if len(pattern_of_row) != 1:
         raise DataError(f"Give one pair to explain, not {len(pattern_of_row)}.")
     codes = patterns.codes[pattern_of_row[0]]
@@ -100,13 +104,13 @@ def score_parts(estimate: Estimate, pair: Any) -> pd.Series:
     bits = dict(zip(labels, weights, strict=True))
     if not estimate.structure.is_independent:
         bits["dependence"] = score - sum(weights)
-    linkage_score = stated(estimate, pair, "score")
+    linkage_score = linkage_value(estimate, pair, "score")
     if linkage_score is not None and abs(linkage_score - score) > _SCORE_TOLERANCE:
         bits["value frequencies"] = linkage_score - score
     return pd.Series(bits, name="bits")
 
 
-def stated(estimate: Estimate, pair: Any, column: str) -> float | None:
+def linkage_value(estimate: Estimate, pair: Any, column: str) -> float | None:
     """The "score" or "probability" that a row of a linkage's pairs carries, or None for others.
 
     A linkage also weighs the values themselves, so its numbers do not follow from the levels alone.

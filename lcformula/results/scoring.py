@@ -7,8 +7,8 @@ import pandas as pd
 
 from lcformula.decision.rule import DecisionRule
 from lcformula.decision.thresholds import Targets
-from lcformula.diagnostics.evaluation import Evaluation, evaluate
-from lcformula.diagnostics.labelled import read_labelled
+from lcformula.diagnostics.evaluation import Evaluation, evaluate_against_labels
+from lcformula.diagnostics.labelled import read_labelled_pairs
 from lcformula.patterns.counts import Labels
 from lcformula.results.estimated import EstimatedResults
 from lcformula.results.frames import Estimates, estimates_at
@@ -375,14 +375,18 @@ class ScoringResults(EstimatedResults):
         (0.9997, 0.9969)
         """
         require_two_classes(self.estimate, "evaluate()")
-        sample = read_labelled(self.model.table, labelled, labels, weights, freq_weights, disputed)
+        sample = read_labelled_pairs(
+            self.model.table, labelled, labels, weights, freq_weights, disputed
+        )
         probability = self.predict(sample.frame).to_numpy()
         if rule is None:
             is_linked = probability >= _LINK_PROBABILITY
         else:
             is_linked = np.asarray(rule.classify(sample.frame) == "link")
         scores = np.array([self.estimate.score(sample.rows, floored) for floored in (False, True)])
-        return evaluate(scores[:, sample.pattern], probability, is_linked, sample.status, alpha)
+        return evaluate_against_labels(
+            scores[:, sample.pattern_of_row], probability, is_linked, sample.label_counts, alpha
+        )
 
     def simulate(
         self,

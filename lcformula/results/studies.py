@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from lcformula.exceptions import DataError, FormulaError, IdentificationError, check_choice, quietly
+from lcformula.exceptions import (
+    DataError,
+    FormulaError,
+    IdentificationError,
+    check_choice,
+    silence_warnings,
+)
 from lcformula.formula.syntax import quote
 from lcformula.inference import classes
 from lcformula.inference.survey import unit_numbers
 from lcformula.patterns.fields import Field
-from lcformula.patterns.spellings import unknown_positive
+from lcformula.patterns.spellings import unknown_positive_error
 from lcformula.results.estimated import EstimatedResults
 from lcformula.results.frames import Estimates, estimates_at
 from lcformula.results.prediction import require_two_classes
@@ -76,9 +82,9 @@ class StudyResults(EstimatedResults):
         negative likelihood ratio      0.06   0.01   0.12
         """
         require_two_classes(self.estimate, "accuracy()")
-        if error := unknown_positive(self.model.table.fields):
+        if error := unknown_positive_error(self.model.table.fields):
             raise error
-        if not self._probabilities.ordered:
+        if not self._probabilities.ordered_field_indices:
             raise DataError("accuracy() needs fields with a positive result, and all are nominal.")
         return self._probabilities.accuracy(alpha, method)
 
@@ -184,7 +190,7 @@ class StudyResults(EstimatedResults):
         """The fit of the formula with one more term, without its warnings."""
         params = self.estimate.params.clip(-_LARGEST_START, _LARGEST_START)
         start = dict(zip(self.model.exog_names, params, strict=True))
-        with quietly():
+        with silence_warnings():
             larger_model = self.model.with_formula(f"({self.model.formula}) + ({term})")
             return larger_model.fit(start, starts=_INVARIANCE_STARTS)
 

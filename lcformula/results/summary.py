@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lcformula.exceptions import listing
+from lcformula.exceptions import quoted_list
 from lcformula.results.counted import FIXED_STD_ERR
 from lcformula.results.fitted import FittedResults
-from lcformula.summaries.document import Summary, facts, number
+from lcformula.summaries.document import Summary, fact_table, format_number
 from lcformula.summaries.estimate_tables import (
     coefficient_table,
+    format_estimate,
     level_of_confidence,
-    named_table,
+    measure_table,
     probability_table,
-    with_interval,
 )
 
 # A longer list of fixed values would swamp its line, so they are only counted.
@@ -38,7 +38,7 @@ def summarise(
         **_fit_lines(results),
     }
     tables = {
-        "": facts(overview),
+        "": fact_table(overview),
         **_probability_tables(results, alpha),
         "Coefficients": coefficient_table(_coefficients(results, names, alpha), alpha),
     }
@@ -46,7 +46,7 @@ def summarise(
     return Summary(title or "Latent class model", tables, notes)
 
 
-def interval_method(results: FittedResults) -> str:
+def interval_method_phrase(results: FittedResults) -> str:
     """A phrase that says how the intervals of probabilities were found."""
     return {
         "bootstrap": "the bootstrap's percentiles",
@@ -55,13 +55,13 @@ def interval_method(results: FittedResults) -> str:
     }[results._probabilities.intervals.method]
 
 
-def blocking_rules(results: FittedResults) -> str:
+def blocking_rules_phrase(results: FittedResults) -> str:
     """The rules of a blocked table as a phrase, such as "a, or b and c"."""
     table = results.model.table
     return ", or ".join(" and ".join(table.names[j] for j in rule) for rule in table.blocking.rules)
 
 
-def fixed_values(results: FittedResults, connective: str) -> str:
+def fixed_values_phrase(results: FittedResults, connective: str) -> str:
     """The fixed values as a phrase, with ``connective`` between each name and its value."""
     fixed = results.model.objective.fixed.given
     if len(fixed) > _MOST_FIXED_LISTED:
@@ -69,7 +69,7 @@ def fixed_values(results: FittedResults, connective: str) -> str:
     return ", ".join(f"{name} {connective} {value:g}" for name, value in fixed.items())
 
 
-def beta_priors(results: FittedResults) -> str:
+def beta_priors_phrase(results: FittedResults) -> str:
     """The user's priors as a phrase, which is empty if there are none."""
     priors = results.model.objective.penalty.beta.items()
     return ", ".join(f"{name} ~ Beta({a:.4g}, {b:.4g})" for name, (a, b) in priors)
@@ -86,13 +86,13 @@ def _model_lines(results: FittedResults) -> dict[str, str]:
         non_matches, matches = table.labelled.sum(axis=0)
         lines["Labelled"] = f"{matches:,.0f} in M==1, {non_matches:,.0f} in M==0"
     if fixed.given:
-        lines["Fixed"] = fixed_values(results, "=")
+        lines["Fixed"] = fixed_values_phrase(results, "=")
     if fixed.equal:
         lines["Held equal"] = "; ".join(" = ".join(names) for names in fixed.equal)
-    if priors := beta_priors(results):
+    if priors := beta_priors_phrase(results):
         lines["Priors"] = f"{priors}; the estimates are the posterior mode"
     if table.blocking is not None and table.blocking.rules:
-        lines["Blocked on"] = blocking_rules(results)
+        lines["Blocked on"] = blocking_rules_phrase(results)
     return lines
 
 
@@ -105,29 +105,29 @@ def _class_lines(results: FittedResults, alpha: float) -> dict[str, str]:
     lines = {}
     if classes > 2:
         for klass, share in shares.iterrows():
-            lines[f"Share of M=={klass} [{confidence}]"] = with_interval(share)
+            lines[f"Share of M=={klass} [{confidence}]"] = format_estimate(share)
     elif table.blocking is None:
-        lines[f"Prevalence [{confidence}]"] = with_interval(shares.loc[1])
+        lines[f"Prevalence [{confidence}]"] = format_estimate(shares.loc[1])
     else:
         population_share = results._probabilities.shares(alpha, all_pairs=True).loc[1]
-        lines[f"Prevalence among candidates [{confidence}]"] = with_interval(shares.loc[1])
-        lines["Prevalence in all pairs"] = f"{with_interval(population_share)}, extrapolated"
+        lines[f"Prevalence among candidates [{confidence}]"] = format_estimate(shares.loc[1])
+        lines["Prevalence in all pairs"] = f"{format_estimate(population_share)}, extrapolated"
     if table.about == "tests":
-        lines["Entropy"] = number(results.entropy, 3)
+        lines["Entropy"] = format_number(results.entropy, 3)
     return lines
 
 
 def _fit_lines(results: FittedResults) -> dict[str, str]:
     """The lines of the overview on how well the model fits, and how it was estimated."""
-    deviance = f"{number(results.deviance, 2)} on {results.df_resid:,} df"
+    deviance = f"{format_number(results.deviance, 2)} on {results.df_resid:,} df"
     return {
         "Deviance": deviance + _deviance_test(results),
-        "Pearson chi-square": number(results.pearson_chi2, 2),
-        "Log-likelihood": f"{number(results.llf, 2)} with {results.df_model} parameters",
-        "AIC, BIC": f"{number(results.aic, 2)}; {number(results.bic, 2)}",
+        "Pearson chi-square": format_number(results.pearson_chi2, 2),
+        "Log-likelihood": f"{format_number(results.llf, 2)} with {results.df_model} parameters",
+        "AIC, BIC": f"{format_number(results.aic, 2)}; {format_number(results.bic, 2)}",
         "Converged": f"{'yes' if results.converged else 'NO'}; {_search_outcome(results)}",
         "Covariance": results.cov_type,
-        "Intervals": interval_method(results),
+        "Intervals": interval_method_phrase(results),
     }
 
 
@@ -163,10 +163,10 @@ def _probability_tables(results: FittedResults, alpha: float) -> dict[str, pd.Da
     accuracy_names = [name for name in names if name.startswith(("sensitivity(", "specificity("))]
     tables = {}
     if group_names:
-        tables["Prevalence by group"] = named_table(results.estimates(group_names, alpha), alpha)
+        tables["Prevalence by group"] = measure_table(results.estimates(group_names, alpha), alpha)
     if accuracy_names and results.model.table.about == "tests":
         accuracy = results.estimates(accuracy_names, alpha)
-        tables["Accuracy of each test"] = named_table(accuracy, alpha)
+        tables["Accuracy of each test"] = measure_table(accuracy, alpha)
     else:
         caption, table = probability_table(results._probabilities, alpha)
         tables[caption] = table
@@ -204,7 +204,7 @@ def _notes(results: FittedResults, has_boundary: bool) -> list[str]:
     if has_boundary:
         notes.append("(b) marks a probability on the boundary.")
     if table.ignored:
-        notes.append(f"Constant or blank, and given no weight: {listing(table.ignored)}.")
+        notes.append(f"Constant or blank, and given no weight: {quoted_list(table.ignored)}.")
     shows_weights = results.model.classes == 2 and table.about == "pairs"
     if shows_weights and not results.estimate.structure.is_independent:
         notes.append(

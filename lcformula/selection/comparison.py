@@ -10,7 +10,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.model_results import LatentClassResults
 from lcformula.selection.alignment import align_patterns, have_same_covariates
-from lcformula.summaries.document import Summarised, Summary, number
+from lcformula.summaries.document import Summary, SummaryDisplay, format_number
 
 # This is every pattern of six binary fields, and about a page.
 _MOST_PATTERNS_SHOWN = 64
@@ -27,7 +27,7 @@ _STATISTIC_DIGITS = {
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Summarised):
+class Comparison(SummaryDisplay):
     """Several models of one table side by side, as :func:`compare` returns them.
 
     It prints as its summary. Throughout, a link is a pair with a probability of 0.5 or more.
@@ -104,19 +104,19 @@ class Comparison(Summarised):
         Changed decisions          0   251,435
         """
         rows = {
-            label: [number(value, _STATISTIC_DIGITS.get(label, 4)) for value in values]
+            label: [format_number(value, _STATISTIC_DIGITS.get(label, 4)) for value in values]
             for label, values in self.estimates.iterrows()
         }
         tables = {
             "Estimates": pd.DataFrame.from_dict(rows, "index", columns=self.estimates.columns)
         }
         if expected:
-            counts = self.expected.head(_MOST_PATTERNS_SHOWN).map(number, digits=1)
+            counts = self.expected.head(_MOST_PATTERNS_SHOWN).map(format_number, digits=1)
             tables[f"Counts by pattern ({len(counts)} of {len(self.expected)})"] = counts
         notes = list(self.notes)
         if "Prevalence" in self.estimates.index:
             least, greatest = self.prevalence_range
-            spread = f"Prevalence runs from {number(least)} to {number(greatest)}."
+            spread = f"Prevalence runs from {format_number(least)} to {format_number(greatest)}."
             notes.insert(0, f"{spread} A better fit need not link better: report the spread.")
         return Summary("Comparison of models", tables, notes)
 

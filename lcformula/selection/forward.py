@@ -19,11 +19,11 @@ from lcformula.exceptions import (
     IdentificationError,
     LimitError,
     check_count,
-    quietly,
+    silence_warnings,
     warn,
 )
 from lcformula.formula.syntax import quote
-from lcformula.inference.boundary import off_the_boundary
+from lcformula.inference.boundary import retreat_from_boundary
 from lcformula.model import LatentClassModel
 from lcformula.model_results import LatentClassResults, LatentClassResultsWrapper
 from lcformula.selection.warm_starts import carry_over
@@ -129,7 +129,7 @@ def select(
     if not isinstance(model, LatentClassModel):
         model = model.model
     check_count("max_terms", max_terms, least=0)
-    with quietly():
+    with silence_warnings():
         options: dict[str, Any] = {"seed": seed, "mode": mode}
         if cov_type == "cluster":
             options |= {"cov_type": cov_type, "cov_kwds": cov_kwds}
@@ -264,7 +264,7 @@ class _StepwiseSearch:
         fields, whose dependence the classes may have absorbed without a residual. Classes that
         merely repeat those two fields are freed only by a term in every class at once.
         """
-        observed, expected = fitted_class_tables(self.fit._unabsorbed)
+        observed, expected = fitted_class_tables(self.fit._estimate_for_residuals)
         deviances = {
             _Term(pair, klass): deviance
             for pair in observed
@@ -294,9 +294,13 @@ class _StepwiseSearch:
         added_parameters = model.df_model - self.fit.df_model
         if not added_parameters:
             return None
-        present_params = off_the_boundary(self.fit._unabsorbed, self.fit.covariance)
+        present_params = retreat_from_boundary(
+            self.fit._estimate_for_residuals, self.fit.covariance
+        )
         start = carry_over(present_params, self.fit.model.exog_names, model.exog_names)
-        estimate = Estimate(model.objective, quick_search(model.objective).nearest(start).params)
+        estimate = Estimate(
+            model.objective, quick_search(model.objective).nearest_optimum(start).params
+        )
         # For a removal, both the gain and what is required of it are negative.
         required = math.copysign(self._required_gain(abs(added_parameters)), added_parameters)
         margin = 2 * (estimate.llf - self.fit.llf) - required

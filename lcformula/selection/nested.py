@@ -17,8 +17,8 @@ from lcformula.estimation.progress import progress_bar
 from lcformula.estimation.sampling import PairSampler
 from lcformula.estimation.search import quick_search
 from lcformula.estimation.structure import build_structure
-from lcformula.exceptions import DataError, check_choice, check_count, quietly
-from lcformula.inference.boundary import off_the_boundary
+from lcformula.exceptions import DataError, check_choice, check_count, silence_warnings
+from lcformula.inference.boundary import retreat_from_boundary
 from lcformula.model import LatentClassModel
 from lcformula.model_results import LatentClassResults
 from lcformula.patterns.table import PatternTable
@@ -184,8 +184,8 @@ def _null_estimate(restricted: LatentClassResults, full_table: PatternTable) -> 
 def _refitted_llf(fit: LatentClassResults, table: PatternTable, rng: np.random.Generator) -> float:
     """The highest log-likelihood, with any priors, that a fit's model reaches on a new table."""
     table = replace(table, covariates=fit.model.table.covariates)
-    objective = fit.model.objective.on(Likelihood(fit.model.structure, table))
-    start = off_the_boundary(fit.estimate, fit.covariance)[None]
+    objective = fit.model.objective.with_likelihood(Likelihood(fit.model.structure, table))
+    start = retreat_from_boundary(fit.estimate, fit.covariance)[None]
     random_starts = 0 if fit.model.classes == 1 else _REPLICATE_STARTS
     return quick_search(objective).run(random_starts, rng, start)[0].value
 
@@ -241,7 +241,7 @@ def compare_classes(
     """
     rows, previous = {}, None
     for class_count in sorted(set(classes)):
-        with quietly():
+        with silence_warnings():
             fit = model.with_formula(model.formula, class_count).fit(seed=seed, mode="maximum")
         pvalue = np.nan
         if previous is not None and nrep and model.table.squared_weights is None:

@@ -35,7 +35,7 @@ def fit_replicates(
     classes, patterns) for the same patterns.
     """
     likelihood = Likelihood(model.structure, model.table, keep_empty=True)
-    objective = model.objective.on(likelihood)
+    objective = model.objective.with_likelihood(likelihood)
     counts = class_counts.sum(axis=1).astype(float)
     start = _true_start(model, scenario)
     if optimum == "near_truth":
@@ -83,7 +83,7 @@ def _maxima(objective: Objective, counts: Array, start: Array, seed: int) -> tup
     maxima, rng = [], np.random.default_rng(seed)
     for replicate in counts:
         likelihood = objective.likelihood.with_counts(replicate[None])
-        search = Search(objective.on(likelihood), tolerance=_SEARCH_TOLERANCE)
+        search = Search(objective.with_likelihood(likelihood), tolerance=_SEARCH_TOLERANCE)
         maxima.append(search.run(default_starts(objective), rng, start[None])[0])
     params = np.array([maximum.params for maximum in maxima])
     return params, np.array([maximum.converged and maximum.in_order for maximum in maxima])

@@ -13,10 +13,10 @@ from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
 from lcformula.estimation.sampling import can_list, pattern_space
-from lcformula.estimation.stated import ByField, by_field, stated_params
+from lcformula.estimation.stated import ByField, read_field_values, stated_params
 from lcformula.estimation.structure import build_structure
 from lcformula.exceptions import DataError, LimitError, check_choice
-from lcformula.formula.description import describe
+from lcformula.formula.description import parse_dependence
 from lcformula.formula.syntax import quote
 from lcformula.patterns.fields import Field, decode_patterns
 from lcformula.patterns.table import PatternTable
@@ -130,7 +130,7 @@ class Scenario:
         """
         values = {"prevalence": self.prevalence}
         for symbol, given in (("m", self.m), ("u", self.u)):
-            probabilities = by_field(given, self.fields, symbol).tolist()
+            probabilities = read_field_values(given, self.fields, symbol).tolist()
             for name, probability in zip(self.fields, probabilities, strict=True):
                 values[f"{symbol}({name})"] = probability
         return values
@@ -154,7 +154,7 @@ class Scenario:
     @cached_property
     def _true_model(self) -> Estimate:
         fields = tuple(Field(name, (0, 1)) for name in self.fields)
-        structure = build_structure(describe(self.formula, self.fields), fields)
+        structure = build_structure(parse_dependence(self.formula, self.fields), fields)
         params = stated_params(structure, self.prevalence, self.m, self.u, self.dependence_params)
         # An estimate needs a table. One complete row says that no field is ever blank.
         table = PatternTable(fields, np.zeros((1, len(fields)), dtype=np.int8), np.ones(1))

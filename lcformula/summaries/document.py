@@ -18,7 +18,7 @@ _MOST_COARSE_DIGITS = 2
 _NEGLIGIBLE = 1e-12
 
 
-def number(value: float, digits: int = 4) -> str:
+def format_number(value: float, digits: int = 4) -> str:
     """Format a number with ``digits`` decimals and thousands separators. NaN is blank.
 
     With more than two decimals, a value that would keep fewer than two significant digits is
@@ -32,12 +32,16 @@ def number(value: float, digits: int = 4) -> str:
     return re.sub(r"^-(?=[0.]+$)", "", f"{value:,.{digits}f}")
 
 
-def interval(lower: float, upper: float, digits: int = 4) -> str:
+def format_interval(lower: float, upper: float, digits: int = 4) -> str:
     """Format an interval as "[lower, upper]", or as a blank if there is none."""
-    return "" if pd.isna(lower) else f"[{number(lower, digits)}, {number(upper, digits)}]"
+    return (
+        ""
+        if pd.isna(lower)
+        else f"[{format_number(lower, digits)}, {format_number(upper, digits)}]"
+    )
 
 
-def facts(values_by_label: Mapping[str, str]) -> pd.DataFrame:
+def fact_table(values_by_label: Mapping[str, str]) -> pd.DataFrame:
     """A table of labels and values, which a summary shows without a header."""
     return pd.DataFrame({"": values_by_label})
 
@@ -220,7 +224,9 @@ def _text_grid(caption: str, frame: pd.DataFrame) -> TextGrid:
     header = [*index_names, *map(str, frame.columns)]
     rows = []
     for label, values in zip(frame.index, frame.to_numpy(dtype=object), strict=True):
-        cells = [number(value) if isinstance(value, float) else str(value) for value in values]
+        cells = [
+            format_number(value) if isinstance(value, float) else str(value) for value in values
+        ]
         if shows_index:
             labels = label if isinstance(label, tuple) else (label,)
             cells = [*map(str, labels), *cells]
@@ -228,7 +234,7 @@ def _text_grid(caption: str, frame: pd.DataFrame) -> TextGrid:
     return TextGrid(caption, header if any(header) else [], rows, len(index_names))
 
 
-class Summarised:
+class SummaryDisplay:
     """A base for results that print, and display in notebooks, as their summary."""
 
     def summary(self) -> Summary:

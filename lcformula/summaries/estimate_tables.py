@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lcformula.inference.probabilities import Probabilities
-from lcformula.summaries.document import interval, number
+from lcformula.summaries.document import format_interval, format_number
 
 # A standard error this small is 0 but for rounding, so its estimate was fixed.
 _FIXED_STD_ERR = 1e-12
@@ -28,26 +28,32 @@ def interval_heading(alpha: float) -> str:
     return f"{level_of_confidence(alpha)} interval"
 
 
-def intervals(frame: pd.DataFrame, digits: int = 4) -> list[str]:
+def format_intervals(frame: pd.DataFrame, digits: int = 4) -> list[str]:
     """Format the ``lower`` and ``upper`` columns as an interval for each row."""
-    return [interval(*ends, digits) for ends in zip(frame["lower"], frame["upper"], strict=True)]
+    return [
+        format_interval(*ends, digits) for ends in zip(frame["lower"], frame["upper"], strict=True)
+    ]
 
 
-def with_interval(row: pd.Series, digits: int = 4) -> str:
+def format_estimate(row: pd.Series, digits: int = 4) -> str:
     """Format a row's ``estimate``, followed by its interval if it has one."""
-    estimate = number(row["estimate"], digits)
-    return f"{estimate} {interval(row['lower'], row['upper'], digits)}".strip()
+    estimate = format_number(row["estimate"], digits)
+    return f"{estimate} {format_interval(row['lower'], row['upper'], digits)}".strip()
 
 
 def _marked_estimates(frame: pd.DataFrame) -> list[str]:
     """Format the estimates, with "(b)" after each that lies on the boundary."""
     marks = [" (b)" if on_boundary else "" for on_boundary in frame["boundary"]]
-    return [number(value) + mark for value, mark in zip(frame["estimate"], marks, strict=True)]
+    return [
+        format_number(value) + mark for value, mark in zip(frame["estimate"], marks, strict=True)
+    ]
 
 
 def _intervals_unless_fixed(frame: pd.DataFrame, digits: int = 4) -> list[str]:
     """Format the intervals, except that a fixed value must not look like a precise estimate."""
-    return np.where(frame["std_err"] < _FIXED_STD_ERR, "fixed", intervals(frame, digits)).tolist()
+    return np.where(
+        frame["std_err"] < _FIXED_STD_ERR, "fixed", format_intervals(frame, digits)
+    ).tolist()
 
 
 def _frame_from_columns(columns: Sequence[_Column], index: pd.Index) -> pd.DataFrame:
@@ -75,13 +81,13 @@ def probability_table(probabilities: Probabilities, alpha: float) -> tuple[str, 
 
     def weight_columns(heading: str, weights: pd.DataFrame) -> list[_Column]:
         return [
-            (heading, [number(weight, _WEIGHT_DIGITS) for weight in weights["estimate"]]),
+            (heading, [format_number(weight, _WEIGHT_DIGITS) for weight in weights["estimate"]]),
             (interval_heading(alpha), _intervals_unless_fixed(weights, _WEIGHT_DIGITS)),
         ]
 
     is_of_pairs = probabilities.estimate.table.about == "pairs"
     columns = []
-    if not (probabilities.classes == 2 and probabilities.ordered and is_of_pairs):
+    if not (probabilities.classes == 2 and probabilities.ordered_field_indices and is_of_pairs):
         for klass in range(probabilities.classes):
             columns += class_columns(klass, f"M=={klass}")
         return "Probability of each level in each class", _frame_from_columns(columns, index)
@@ -100,7 +106,7 @@ def probability_table(probabilities: Probabilities, alpha: float) -> tuple[str, 
     return caption, _frame_from_columns(columns, index)
 
 
-def named_table(estimates: pd.DataFrame, alpha: float) -> pd.DataFrame:
+def measure_table(estimates: pd.DataFrame, alpha: float) -> pd.DataFrame:
     """Arrange estimates in a row for each test or group, and two columns for each measure.
 
     ``estimates`` is indexed by names such as "sensitivity(pcr)" and "prevalence[site=a]".
@@ -135,9 +141,9 @@ def coefficient_table(coefficients: pd.DataFrame, alpha: float) -> pd.DataFrame:
     errors = zip(coefficients["std_err"], coefficients["remark"], strict=True)
     columns = {
         "coef": [f"{value:.4f}" for value in coefficients["coef"]],
-        "std err": [remark or number(value) for value, remark in errors],
-        "z": [number(value, 2) for value in coefficients["z"]],
+        "std err": [remark or format_number(value) for value, remark in errors],
+        "z": [format_number(value, 2) for value in coefficients["z"]],
         "P>|z|": ["" if pd.isna(value) else f"{value:.3f}" for value in coefficients["p"]],
-        interval_heading(alpha): intervals(coefficients),
+        interval_heading(alpha): format_intervals(coefficients),
     }
     return pd.DataFrame(columns, index=coefficients.index)

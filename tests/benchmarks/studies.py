@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import lcformula as lcf
-from lcformula.inference.hamiltonian import diagnostics
+from lcformula.inference.hamiltonian import chain_diagnostics
 from tests.benchmarks.registers import repeated
 
 # The prevalence, sensitivities and specificities of two studies.
@@ -112,7 +112,7 @@ def posterior():
     print(drawn.summary_frame().round(3))
     ours, theirs = (
         drawn.table["effective_size"].min() / (middle - start),
-        diagnostics(plain[:, None])[0].min() / (end - middle),
+        chain_diagnostics(plain[:, None])[0].min() / (end - middle),
     )
     print(f"effective draws a second: {ours:,.0f}, against {theirs:,.0f} by Gibbs")
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lcformula as lcf
-from lcformula.formula.description import describe
+from lcformula.formula.description import parse_dependence
 from lcformula.formula.syntax import quote
 from tests.support import patterns
 
@@ -104,7 +104,7 @@ def test_errors(formula, message):
 
 def test_the_culprit_is_underlined():
     with pytest.raises(lcf.FormulaError) as error:
-        describe("zip:telephon | M==1", ["zip", "telephone"])
+        parse_dependence("zip:telephon | M==1", ["zip", "telephone"])
     assert str(error.value).splitlines() == [
         "There is no field 'telephon'. Did you mean 'telephone'?",
         "    zip:telephon | M==1",
@@ -114,7 +114,7 @@ def test_the_culprit_is_underlined():
 
 def test_a_hyphenated_name_is_not_subtraction():
     with pytest.raises(lcf.FormulaError, match=r'Write Q\("first-name"\)'):
-        describe("first-name:b", ["first-name", "b"])
+        parse_dependence("first-name:b", ["first-name", "b"])
 
 
 def test_nominal_fields_are_refused_where_order_matters():
@@ -133,7 +133,7 @@ def test_the_design_has_named_columns():
 
 @given(st.text(min_size=1))
 def test_any_name_can_be_quoted(name):
-    assert describe(f"{quote(name)}:other", [name, "other"]).mentioned[0] == name
+    assert parse_dependence(f"{quote(name)}:other", [name, "other"]).mentioned[0] == name
 
 
 PIECES = [

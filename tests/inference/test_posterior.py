@@ -8,7 +8,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 import lcformula as lcf
 from lcformula.inference.density import PosteriorDensity
-from lcformula.inference.hamiltonian import diagnostics
+from lcformula.inference.hamiltonian import chain_diagnostics
 from tests.benchmarks.studies import PRIORS, STRONGYLOIDES, gibbs
 from tests.inference.support import TESTS, study
 from tests.support import fit
@@ -71,5 +71,5 @@ def test_diagnostics_of_known_chains():
     chains = sm.tsa.ArmaProcess([1, -0.8]).generate_sample(
         (4000, 8, 1), burnin=100, distrvs=np.random.default_rng(0).normal
     )
-    assert np.ravel(diagnostics(chains)) == pytest.approx([32_000 / 9, 1], rel=0.15)
-    assert diagnostics(chains + np.arange(8)[:, None])[1] > 1.5
+    assert np.ravel(chain_diagnostics(chains)) == pytest.approx([32_000 / 9, 1], rel=0.15)
+    assert chain_diagnostics(chains + np.arange(8)[:, None])[1] > 1.5

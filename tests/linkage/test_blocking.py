@@ -27,8 +27,8 @@ def test_chunks_hold_each_pair_once(keys, left_size, chunk_pairs):
         rule_blocks = blocks.Blocks(np.array(keys), sides)
         pairs = [
             pair
-            for chunk in map(rule_blocks.build, rule_blocks.chunks)
-            for pair in zip(*chunk.ends(chunk.rows), strict=True)
+            for chunk in map(rule_blocks.build_chunk, rule_blocks.chunk_starts)
+            for pair in zip(*chunk.left_and_right(chunk.rows), strict=True)
         ]
     expected = [
         (i, j)

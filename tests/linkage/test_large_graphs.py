@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 import lcformula as lcf
 from lcformula.linkage.engines.shards import as_shard
 from lcformula.linkage.records.trigrams import BUCKET_BITS, TrigramVectors, trigrams
-from lcformula.linkage.resolve.edges import connected
-from lcformula.patterns.distinct import places_in, places_of_hashes, ranks_of
+from lcformula.linkage.resolve.edges import component_labels
+from lcformula.patterns.distinct import dense_ranks, find_hashes, find_sorted
 from tests.benchmarks.records import repeated
 from tests.support import link_set
 
@@ -25,7 +25,7 @@ def records():
 
 def use_small_samples(monkeypatch):
     """Make fits sample their pairs and records, as they do for very large files."""
-    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
+    monkeypatch.setattr("lcformula.linkage.model.graph.MOST_UNSAMPLED_PAIRS", 1000)
     monkeypatch.setattr("lcformula.linkage.records.hash_samples._SAMPLE_RECORDS", 2000)
 
 
@@ -65,7 +65,7 @@ def test_a_fit_on_a_sample_agrees_with_one_on_all_pairs(records, two_files, monk
     whole = lcf.link(*files, **options)
     use_small_samples(monkeypatch)
     sampled = lcf.link(*files, **options)
-    likely = sampled._model.attempt.outcome.likely_pairs
+    likely = sampled._model.attempt.final_state.likely_pairs
     assert len(likely.graph.left) < 0.9 * likely.counted.sum()
     by_pattern = np.bincount(
         likely.graph.pattern_places, likely.graph.pair_counts, len(likely.counted)
@@ -81,7 +81,9 @@ def test_a_fit_on_a_sample_agrees_with_one_on_all_pairs(records, two_files, monk
 def test_components_are_scipys(pairs):
     left, right = np.array(pairs).T
     labels = connected_components(sparse.coo_array((left + 1, (left, right)), (30, 30)), False)[1]
-    assert connected(left, right, 30).tolist() == [list(labels).index(label) for label in labels]
+    assert component_labels(left, right, 30).tolist() == [
+        list(labels).index(label) for label in labels
+    ]
 
 
 @pytest.mark.parametrize("size", [0, 5, 50_000])
@@ -89,9 +91,12 @@ def test_numbers_are_found_and_ranked(size):
     rng = np.random.default_rng(size)
     numbers = rng.integers(0, 200_000, size).astype(np.uint64)
     wanted = rng.integers(0, 200_000, 1000).astype(np.uint64)
-    (first, ranks), (ordered, inverse) = ranks_of(numbers), np.unique(numbers, return_inverse=True)
+    (first, ranks), (ordered, inverse) = (
+        dense_ranks(numbers),
+        np.unique(numbers, return_inverse=True),
+    )
     assert (numbers[first] == ordered).all() and (ranks == inverse).all()
-    for find in (places_in, places_of_hashes):
+    for find in (find_sorted, find_hashes):
         assert (find(ordered, wanted) == pd.Index(ordered).get_indexer(wanted)).all()
 
 
@@ -146,15 +151,15 @@ def test_a_sample_allows_for_files_that_share_their_ids(records, monkeypatch):
     out = lcf.link(people, people, id="id", block=[["dob", "first"], ["phone", "first"]])
     attempt = out._model.attempt
     assert len(attempt.people.keys) < len(people)
-    assert attempt.stands_for.sum() == pytest.approx(2 * len(people), rel=0.1)
+    assert attempt.people_weights.sum() == pytest.approx(2 * len(people), rel=0.1)
 
 
 def test_surplus_records_are_left_out_of_a_large_fit(monkeypatch):
     case = repeated(8000, 40)
     whole = lcf.dedupe(case.records, id="id")
-    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 1000)
+    monkeypatch.setattr("lcformula.linkage.model.graph.MOST_UNSAMPLED_PAIRS", 1000)
     out = lcf.dedupe(case.records, id="id")
-    likely = out._model.attempt.outcome.likely_pairs
+    likely = out._model.attempt.final_state.likely_pairs
     assert len(likely.iterated_graph.left) < len(likely.graph.left) / 2
     assert out.evaluate(case.truth).f1 > whole.evaluate(case.truth).f1 - 0.02
 

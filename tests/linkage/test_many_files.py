@@ -29,10 +29,10 @@ def resolved(files):
 def test_blocks_pair_what_the_policy_allows(records, within):
     by_file = sorted(records, key=lambda record: record[0])
     sources, keys = np.array(by_file, dtype=int).reshape(-1, 2).T
-    blocks = Blocks(keys, Pairing(within).sides(sources))
+    blocks = Blocks(keys, Pairing(within).side_labels(sources))
     pairs = []
-    for chunk in map(blocks.build, blocks.chunks):
-        pairs += zip(*chunk.ends(chunk.rows), strict=True)
+    for chunk in map(blocks.build_chunk, blocks.chunk_starts):
+        pairs += zip(*chunk.left_and_right(chunk.rows), strict=True)
     expected = [
         (a, b)
         for a, b in itertools.combinations(range(len(keys)), 2)

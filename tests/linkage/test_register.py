@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import lcformula as lcf
 from lcformula.cli import main
 from lcformula.linkage.resolve.clustering import cluster
-from lcformula.linkage.resolve.edges import connected
-from lcformula.linkage.resolve.known import RULED, KnownLinks
+from lcformula.linkage.resolve.edges import component_labels
+from lcformula.linkage.resolve.known import RULED_LOG_ODDS, KnownLinks
 from lcformula.linkage.resolve.presence import FieldPresence
 from tests.benchmarks.registers import f1_of, three_files
 from tests.support import entities, link_set
@@ -47,13 +47,13 @@ PAIRS = st.tuples(st.integers(0, 8), st.integers(0, 8)).filter(lambda pair: pair
 )
 def test_no_odds_overturn_a_ruling(graph, rulings):
     ends, is_match = np.array(list(rulings)).T, np.array(list(rulings.values()))
-    groups = connected(*ends[:, is_match], 9)
+    groups = component_labels(*ends[:, is_match], 9)
     apart = ends[:, np.not_equal(*groups[ends])]
     known = KnownLinks(
         np.arange(9, dtype=np.uint64),
         np.zeros(9),
         groups,
-        np.where(np.bincount(groups)[groups] > 1, RULED, -np.inf),
+        np.where(np.bincount(groups)[groups] > 1, RULED_LOG_ODDS, -np.inf),
         apart,
     )
     blanks = FieldPresence(np.zeros(9, dtype=int), np.zeros(0))

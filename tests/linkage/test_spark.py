@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lcformula as lcf
-from lcformula.linkage.resolve.parts import SinglePart, joined
+from lcformula.linkage.resolve.parts import SinglePart, concatenate_rows
 from tests.benchmarks.registers import three_files
 from tests.support import fit, one_row_each, table_t
 
@@ -68,16 +68,16 @@ def test_dedupe_with_automatic_blocking(spark, people):
 
 def test_people_are_resolved_in_parts_and_the_driver_gets_a_sample(spark, people, monkeypatch):
     monkeypatch.setattr("lcformula.linkage.engines.spark_pairs.PART_PAIRS", 300)
-    monkeypatch.setattr("lcformula.linkage.model.graph.WHOLE_GRAPH", 100)
-    monkeypatch.setattr("lcformula.linkage.model.graph._LEAST_OF_A_PATTERN", 2)
+    monkeypatch.setattr("lcformula.linkage.model.graph.MOST_UNSAMPLED_PAIRS", 100)
+    monkeypatch.setattr("lcformula.linkage.model.graph._LEAST_PAIRS_PER_PATTERN", 2)
     monkeypatch.setattr("lcformula.linkage.model.graph.sample_shares", lambda sizes: [0.01])
     options = {"id": "id", "block": [["dob"], ["street"]], "rule": {"false_discovery": 0.005}}
     on_spark, local = lcf.dedupe(spark(people), **options), lcf.dedupe(people, **options)
     assert_same_linkage(on_spark, local)
     assert str(on_spark) == str(local)
     sizes = on_spark._decided.parts.gather(lambda part: len(part.log_odds))
-    assert len(sizes) > 1 and on_spark._model.attempt.outcome.graph.stands_for.max() > 2
-    assert "_judge" not in vars(on_spark)
+    assert len(sizes) > 1 and on_spark._model.attempt.final_state.graph.record_weights.max() > 2
+    assert "judge" not in vars(on_spark._linkage)
 
 
 def test_components_across_partitions(session):
@@ -89,7 +89,7 @@ def test_components_across_partitions(session):
     chain = np.column_stack([np.arange(60), np.arange(1, 61)])
     ends = np.vstack([chain, rng.integers(61, 400, (150, 2))])
     items = [((i,), Ends(keys[ends[i::5]])) for i in range(5)]
-    pairs = shuffler.group_by_key((SinglePart(items), list)).map(joined)
+    pairs = shuffler.group_by_key((SinglePart(items), list)).map(concatenate_rows)
     parts = by_component(pairs, shuffler, 4).gather(lambda part: part.keys.tolist())
     assert sorted(pair for part in parts for pair in part) == sorted(keys[ends].tolist())
     records = [{key for pair in part for key in pair} for part in parts]

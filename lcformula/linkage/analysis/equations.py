@@ -1,4 +1,4 @@
-"""Estimating equations that allow for uncertain partners. docs/register.md derives them.
+"""Estimating equations that allow for uncertain partners. docs/regression.md derives them.
 
 Like quasi-likelihood they assume only the outcome's mean. The last parameter is a shift of the
 log odds of all links, since a linkage's probabilities are never quite right.

@@ -10,7 +10,7 @@ from statsmodels.base.wrapper import populate_wrapper
 from lcformula._typing import Array
 from lcformula.inference.covariance import critical_value
 from lcformula.linkage.analysis.equations import SHIFT_PRIOR_SD
-from lcformula.summaries.document import Summary, facts
+from lcformula.summaries.document import Summary, fact_table
 from lcformula.summaries.estimate_tables import coefficient_table
 
 
@@ -114,7 +114,7 @@ class LinkedGLMResults(LikelihoodModelResults):
             f"deviation {SHIFT_PRIOR_SD}. The sandwich standard errors allow for this.",
             "The outcome is assumed not to affect how well a record can be linked.",
         ]
-        tables = {"": facts(self._overview), "Coefficients": table}
+        tables = {"": fact_table(self._overview), "Coefficients": table}
         return Summary("Regression on linked files", tables, notes)
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.linkage.resolve.decision import Decision
-from lcformula.linkage.resolve.doubts import NEGLIGIBLE
+from lcformula.linkage.resolve.doubts import NEGLIGIBLE_PROBABILITY
 from lcformula.linkage.resolve.people import People
-from lcformula.patterns.distinct import places_in
+from lcformula.patterns.distinct import find_sorted
 
 
 class Partners(NamedTuple):
@@ -69,17 +69,17 @@ def possible_partners(decision: Decision, file: int, partner_file: int) -> Partn
 
 def person_numbers(people: People, keys: Array) -> Array:
     """A number for the person of each record: its cluster, or a negative number if it is alone."""
-    places = places_in(people.keys, keys)
+    places = find_sorted(people.keys, keys)
     clusters = np.append(people.clustering.cluster, 0)[places]
     return np.where(places >= 0, clusters, -1 - pd.factorize(keys)[0])
 
 
 def _unlinked_pairs(decision: Decision) -> _ProbablePairs:
     people, pairs = decision.people, decision.pairs
-    places = places_in(people.keys, pairs.keys)
+    places = find_sorted(people.keys, pairs.keys)
     probability = pairs.probability(decision.log_odds)
     is_linked = people.are_together(places[pairs.left], places[pairs.right])
-    selected = ~is_linked & (probability > NEGLIGIBLE)
+    selected = ~is_linked & (probability > NEGLIGIBLE_PROBABILITY)
     ends = np.array([pairs.left[selected], pairs.right[selected]])
     return _ProbablePairs(
         pairs.keys[ends], pairs.sources[ends], probability[selected], is_linked[selected]

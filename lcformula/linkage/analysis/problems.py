@@ -12,8 +12,8 @@ from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, EstimationError, warn
-from lcformula.files.columns import plain
-from lcformula.formula.covariates import trimmed
+from lcformula.files.columns import with_plain_dtype
+from lcformula.formula.covariates import strip_text
 from lcformula.linkage.analysis.equations import AcrossFiles, BeingLinked, Equations
 from lcformula.linkage.analysis.partners import Partners
 from lcformula.linkage.analysis.variables import FormulaVariables, restrict_covariates
@@ -93,8 +93,8 @@ def _design_matrices(
     covariates = variables.covariates(record_table, partner_table)
     record_covariates = restrict_covariates(covariates, record_table.columns)
     partner_covariates = restrict_covariates(covariates, partner_table.columns)
-    record_values = record_covariates.values(record_table).reset_index(drop=True)
-    partner_values = partner_covariates.values(partner_table).reset_index(drop=True)
+    record_values = record_covariates.encode_values(record_table).reset_index(drop=True)
+    partner_values = partner_covariates.encode_values(partner_table).reset_index(drop=True)
     pair_values = record_values.iloc[pairs.records].reset_index(drop=True).join(partner_values)
     return covariates.design(pair_values), record_covariates.design(record_values)
 
@@ -118,7 +118,7 @@ def being_linked_problem(
     rows = _complete_rows(variables.covariate_table(variables.file), offset)
     table = variables.covariate_table(variables.file, rows)
     covariates = variables.covariates(table)
-    design = covariates.design(covariates.values(table))
+    design = covariates.design(covariates.encode_values(table))
 
     # These two files' share of the lost matches is spread over the records without a partner.
     expected_partners = pairs.weights.sum()
@@ -141,7 +141,7 @@ def being_linked_problem(
 def _have_no_blank(table: pd.DataFrame) -> Array:
     is_filled = np.ones(len(table), dtype=bool)
     for name in table:
-        is_filled &= trimmed(plain(table[name])).notna().to_numpy()
+        is_filled &= strip_text(with_plain_dtype(table[name])).notna().to_numpy()
     return is_filled
 
 

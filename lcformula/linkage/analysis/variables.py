@@ -79,7 +79,9 @@ class FormulaVariables:
     def _linking_field(self, location: VariableLocation) -> str | None:
         """The linking field that reads this column, if any does."""
         for comparison in self._schema.comparisons:
-            headers = self._schema.inputs(location.file, [comparison.name, *comparison.companions])
+            headers = self._schema.input_headers(
+                location.file, [comparison.name, *comparison.companion_names]
+            )
             if location.header in headers:
                 return comparison.name
         return None
@@ -106,7 +108,7 @@ class FormulaVariables:
             )
         for name in partner_covariates:
             field = self._linking_field(self._covariates[name])
-            if field is not None and (headers := self._schema.inputs(self.file, [field])):
+            if field is not None and (headers := self._schema.input_headers(self.file, [field])):
                 raise DataError(
                     f"{name!r} is the linking field {field!r}. False partners agree on it too, so "
                     f"correcting for them would bias its coefficient. Use {headers[0]!r} of "
@@ -121,7 +123,9 @@ class FormulaVariables:
         if is_binary:
             labels = read_labels(frame, location.header, np.ones(len(frame)))
             return np.where(labels.any(axis=1), labels[:, 1], np.nan)
-        return Covariates("", (), {location.header: None}).values(frame).iloc[:, 0].to_numpy()
+        return (
+            Covariates("", (), {location.header: None}).encode_values(frame).iloc[:, 0].to_numpy()
+        )
 
     def offset(self) -> Array:
         """For each row of the outcome's file, the log of its exposure, or 0 if there is none."""

@@ -111,7 +111,7 @@ class KeyAgreement:
         for field in self._fields:
             can_agree = field.is_present[left] & field.is_present[right] & (field.role in roles)
             # Pairs that share a single role, such as a title, get the usual rate for texts too.
-            has_text_errors = field.name in self._schema.texts and len(roles) > 1
+            has_text_errors = field.name in self._schema.text_names and len(roles) > 1
             error_rate = _GUESSED_TEXT_ERROR_RATE if has_text_errors else _GUESSED_ERROR_RATE
             # A draw above 1 has no error. Below that it is uniform, and lower for a worse error.
             likeness = self._rng.random(DRAWS) / error_rate
@@ -155,7 +155,7 @@ class KeyAgreement:
         hashes, sources = self._records.hashes, self._records.sources
         order = np.argsort(hashes, kind="stable")
         files = [order]
-        if self._schema.pairing.between:
+        if self._schema.pairing.is_between_two_files:
             files = [order[sources[order] == source] for source in (0, 1)]
             files.sort(key=lambda rows: (len(rows), int(hashes[rows].sum())))
         left = files[0][self._rng.integers(0, len(files[0]), DRAWS)]

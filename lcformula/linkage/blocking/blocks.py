@@ -87,7 +87,7 @@ class Blocks:
         return _Runs(self.order[places], first_pairs, first_partners[places])
 
     @property
-    def chunks(self) -> range:
+    def chunk_starts(self) -> range:
         """The number of each chunk's first pair."""
         return range(0, self.pairs, CHUNK_PAIRS)
 
@@ -98,7 +98,7 @@ class Blocks:
         partners = first_partners.take(runs) + numbers - first_pairs.take(runs)
         return rows.take(runs), self.order.take(partners)
 
-    def build(self, start: int) -> Pairs:
+    def build_chunk(self, start: int) -> Pairs:
         """Return the pairs of the chunk that begins with pair number ``start``."""
         rows, first_pairs, first_partners = self._runs
         stop = min(start + CHUNK_PAIRS, self.pairs)

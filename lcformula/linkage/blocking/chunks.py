@@ -15,7 +15,7 @@ from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.compare.pairs import Pairs
 from lcformula.linkage.records.coded import Records
-from lcformula.patterns.distinct import places_in
+from lcformula.patterns.distinct import find_sorted
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class ValueCounts:
         self._lock = threading.Lock()
         self._cache: dict[Hashable, Any] = {}
 
-    def derived(self, cache_key: Hashable, derive: Callable[[], T]) -> T:
+    def derive_once(self, cache_key: Hashable, derive: Callable[[], T]) -> T:
         """Return ``derive()``, computed once for all threads until the key changes."""
         with self._lock:
             if cache_key not in self._cache:
@@ -110,7 +110,7 @@ class Chunk(NamedTuple):
 
     def tally_active(self, pairs: Pairs, is_active: Array) -> PatternTally:
         """Count those of the chunk's ``pairs`` whose records are both active."""
-        return self.tally(np.logical_and(*pairs.ends(is_active[pairs.rows])))
+        return self.tally(np.logical_and(*pairs.left_and_right(is_active[pairs.rows])))
 
     def restrict(self, is_kept: Array) -> "Chunk":
         """Return the chunk with all other pairs excluded."""
@@ -126,7 +126,7 @@ class Chunk(NamedTuple):
         """
         is_wanted = np.ones(len(self.patterns), dtype=bool)
         if wanted_patterns is not None:
-            is_wanted = places_in(wanted_patterns, self.patterns) >= 0
+            is_wanted = find_sorted(wanted_patterns, self.patterns) >= 0
         selected = np.flatnonzero(np.append(is_wanted, False).take(self.places))
         left, right = blocks.pairs_at(start + selected)
         return left, right, self.places[selected], self.patterns
@@ -136,7 +136,7 @@ def share_no_label(pairs: Pairs, labellings: Sequence[Array]) -> Array:
     """Mark the pairs whose two records differ in every one of these (records,) arrays."""
     differs = np.ones(len(pairs.left), dtype=bool)
     for labels in labellings:
-        differs &= np.not_equal(*pairs.ends(labels.take(pairs.rows)))
+        differs &= np.not_equal(*pairs.left_and_right(labels.take(pairs.rows)))
     return differs
 
 
@@ -160,7 +160,7 @@ def compare_listed(
 ) -> Batch:
     """Compare any pairs of the kernel's records, whether or not a rule makes them."""
     left, right = map(kernel.records.rows_of, (left_keys, right_keys))
-    patterns, places = compare_chunk(kernel, Pairs.of_rows(left, right))
+    patterns, places = compare_chunk(kernel, Pairs.from_rows(left, right))
     return Batch(kernel.records, counts, left, right, places, patterns)
 
 

@@ -58,7 +58,7 @@ class CostEstimator:
         self._records, self._schema, self._rows = records, schema, np.flatnonzero(in_sample)
         self._least_share, self._max_block_size = min(shares), max_block_size or np.inf
         pairing, sources = schema.pairing, records.sources[in_sample]
-        self._sides = pairing.sides(sources)
+        self._sides = pairing.side_labels(sources)
         # A sampled pair stands for `_scale` pairs: the mean of its inverse chance of being sampled,
         # over the pairs of files. Averaging the excess over 1 gives exactly 1 for whole files.
         scales = np.array([1 / (shares[left] * shares[right]) for left, right in pairing.strata])

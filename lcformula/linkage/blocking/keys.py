@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from lcformula import limits
 from lcformula.exceptions import DataError, check_count
 from lcformula.files.columns import Text
-from lcformula.linkage.records.text import each
+from lcformula.linkage.records.text import elementwise
 from lcformula.linkage.records.values import DistinctValues
 from lcformula.linkage.records.vocabulary import WORD_PARTS
 from lcformula.linkage.schema.columns import Column
@@ -147,7 +147,7 @@ class Phonetic(Key):
 
         :meta private:
         """
-        return each(_phonetic_code)(values.text)
+        return elementwise(_phonetic_code)(values.text)
 
     def __str__(self) -> str:
         return f"{self.column}:phonetic"
@@ -178,7 +178,7 @@ class RareWord(Key):
 # The empty rule pairs all records.
 BlockingRule = tuple[Key, ...]
 # A saved model names each key by its class.
-KEYS = {key_type.__name__: key_type for key_type in (Key, Prefix, Phonetic, RareWord)}
+KEY_TYPES = {key_type.__name__: key_type for key_type in (Key, Prefix, Phonetic, RareWord)}
 
 
 def rule_name(rule: BlockingRule) -> str:

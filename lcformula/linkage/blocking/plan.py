@@ -13,10 +13,10 @@ from lcformula._typing import Array
 from lcformula.linkage.blocking.keys import BlockingRule
 from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.text import mix
-from lcformula.patterns.distinct import places_of_hashes
+from lcformula.patterns.distinct import find_hashes
 
 # A step number later than any real one. An active record begins to rest at this step.
-NEVER = np.iinfo(np.int16).max
+NEVER_RESTS = np.iinfo(np.int16).max
 
 
 class Step(NamedTuple):
@@ -27,14 +27,14 @@ class Step(NamedTuple):
     rule : tuple of Key
     makes_candidates : bool
         False if the rule's pairs only serve the fit.
-    largest : int
+    split_size : int
         Blocks with more records are split at random into blocks of about this size. With 0 none
         is split.
     """
 
     rule: BlockingRule
     makes_candidates: bool = True
-    largest: int = 0
+    split_size: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +59,10 @@ class RestingRecords:
         return len(self.keys)
 
     def first_steps(self, keys: Array) -> Array:
-        """Return the first step that leaves out the record with each key, or ``NEVER``."""
+        """Return the first step that leaves out the record with each key, or ``NEVER_RESTS``."""
         if not len(self):
-            return np.full(keys.shape, NEVER, dtype=np.int16)
-        return np.append(self.steps, np.int16(NEVER)).take(places_of_hashes(self.keys, keys))
+            return np.full(keys.shape, NEVER_RESTS, dtype=np.int16)
+        return np.append(self.steps, np.int16(NEVER_RESTS)).take(find_hashes(self.keys, keys))
 
     def first_steps_by_row(self, records: Records) -> Array:
         """Return :meth:`first_steps` for all of these records, and cache it with them."""
@@ -74,13 +74,13 @@ class RestingRecords:
 
     def are_active(self, records: Records) -> Array:
         """Mark the records that never rest."""
-        return self.first_steps_by_row(records) == NEVER
+        return self.first_steps_by_row(records) == NEVER_RESTS
 
-    def fingerprint(self, step: int = NEVER) -> int:
+    def fingerprint(self, step: int = NEVER_RESTS) -> int:
         """Return a hash of the set of records that rest in this step, or by default in any."""
         return int(self.keys[self.steps <= step].sum())
 
-    def including(self, keys: Array, step: int) -> "RestingRecords":
+    def extended_by(self, keys: Array, step: int) -> "RestingRecords":
         """Add records that rest from this step on. Any that rest already keep their step."""
         all_steps = np.append(self.steps, np.full(len(keys), step, np.int16))
         distinct_keys, first_places = np.unique(np.append(self.keys, keys), return_index=True)
@@ -125,18 +125,18 @@ class Plan(NamedTuple):
     @property
     def unsplit_rules(self) -> list[BlockingRule]:
         """The rules whose blocks are compared in full."""
-        return [step.rule for step in self.steps if not step.largest]
+        return [step.rule for step in self.steps if not step.split_size]
 
     @property
     def split_steps(self) -> list[int]:
         """The numbers of the steps whose large blocks are split."""
-        return [number for number, step in enumerate(self.steps) if step.largest]
+        return [number for number, step in enumerate(self.steps) if step.split_size]
 
     def step_id(self, number: int) -> Hashable:
         """Return all that a step's blocks depend on, by which engines cache them across plans."""
         step = self.steps[number]
         # The step's number seeds the random split, and matters only if there is one.
-        split = (step.largest, number) if step.largest else None
+        split = (step.split_size, number) if step.split_size else None
         return step.rule, split, self.resting.fingerprint(number)
 
     @property
@@ -161,7 +161,7 @@ class Plan(NamedTuple):
         """
         if self.newcomers is None:
             return []
-        is_new = records.marks(self.newcomers.keys)
+        is_new = records.key_mask(self.newcomers.keys)
         return [is_new * np.arange(1, len(records) + 1, dtype=np.int32)]
 
     def sample_exclusions(self, records: Records) -> list[Array]:

@@ -11,7 +11,7 @@ from lcformula.exceptions import DataError, LimitError, warn
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.keys import BlockingRule, rule_name
 from lcformula.linkage.blocking.plan import Step
-from lcformula.summaries.document import Summarised, Summary
+from lcformula.summaries.document import Summary, SummaryDisplay
 
 # One block earns a warning if it has more than this number of pairs, and more than this share of
 # all pairs. A smaller one costs too little time to be worth the user's attention.
@@ -28,7 +28,7 @@ class RuleCount(NamedTuple):
         All of the rule's pairs, including those that earlier rules make too.
     largest_pairs, largest_records : int
         The pairs and the records of that block.
-    example : int
+    example_key : int
         The key of one record in that block.
     placeholder : str
         The value that the block's records share, if it stands for a blank, and otherwise "".
@@ -37,7 +37,7 @@ class RuleCount(NamedTuple):
     pairs: int
     largest_pairs: int = 0
     largest_records: int = 0
-    example: int = 0
+    example_key: int = 0
     placeholder: str = ""
 
     @classmethod
@@ -50,7 +50,7 @@ class RuleCount(NamedTuple):
             pairs=blocks.pairs,
             largest_pairs=int(blocks.block_pairs[block]),
             largest_records=int(blocks.sizes[block]),
-            example=int(record_keys[blocks.order[blocks.starts[block]]]),
+            example_key=int(record_keys[blocks.order[blocks.starts[block]]]),
         )
 
     @classmethod
@@ -61,7 +61,7 @@ class RuleCount(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class BlockingReport(Summarised):
+class BlockingReport(SummaryDisplay):
     """The blocking rules of a linkage, and the number of pairs that each makes.
 
     :meth:`Linker.block` returns one, to be passed to :meth:`Linker.compare`. The results of
@@ -228,7 +228,7 @@ class BlockingReport(Summarised):
 
 def _step_name(step: Step) -> str:
     name = rule_name(step.rule)
-    return f"{name} (large blocks split)" if step.largest else name
+    return f"{name} (large blocks split)" if step.split_size else name
 
 
 def _advice_on_costly_rule(rule: BlockingRule, count: RuleCount) -> str:

@@ -10,7 +10,7 @@ from lcformula.linkage.blocking.plan import Plan, random_buckets
 from lcformula.linkage.records.coded import Records
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.linkage.schema.schema import Schema
-from lcformula.patterns.distinct import places_of_hashes
+from lcformula.patterns.distinct import find_hashes
 
 
 def step_blocks(
@@ -23,9 +23,9 @@ def step_blocks(
     """
     if plan.newcomers is not None:
         # A block without a newcomer has no pair to compare.
-        is_new = places_of_hashes(plan.newcomers.keys, record_keys) >= 0
+        is_new = find_hashes(plan.newcomers.keys, record_keys) >= 0
         codes[~pd.Index(codes).isin(codes[is_new])] = -1
-    if max_block_size := plan.steps[number].largest:
+    if max_block_size := plan.steps[number].split_size:
         rows = np.flatnonzero(codes >= 0)
         block_numbers = pd.factorize(codes[rows])[0]
         bucket_counts = -(-np.bincount(block_numbers)[block_numbers] // max_block_size)
@@ -34,7 +34,7 @@ def step_blocks(
         # The plan's seed itself is taken by the random sample.
         buckets = random_buckets(id_hashes, bucket_counts, plan.seed + 1 + number)
         codes[rows] = block_numbers * (buckets.max(initial=0) + 1) + buckets
-    return Blocks(codes, pairing.sides(sources))
+    return Blocks(codes, pairing.side_labels(sources))
 
 
 def count_unreachable(schema: Schema, plan: Plan, records: Records) -> int:

@@ -124,7 +124,7 @@ class Conditions(Comparator):
         # The user gives the highest level first, whereas levels are numbered from the lowest.
         tests = list(dict.fromkeys(conditions))
         levels = [_level_of_test(test, number) for number, test in enumerate(tests, 1)]
-        self.tests = tuple(reversed(tests))
+        self.user_conditions = tuple(reversed(tests))
         self.partial_levels = tuple(reversed(levels))
 
     def __repr__(self) -> str:
@@ -147,7 +147,7 @@ def condition_levels(
         operand: columns[comparison.companion_name(operand)] for operand in comparison.operands
     }
     forward = _levels_one_way(comparison, operand_columns, is_reversed=False)
-    if pairing.between:
+    if pairing.is_between_two_files:
         return forward
     # The pair has no order, so it takes the lower level, unless that one is blank.
     backward = _levels_one_way(comparison, operand_columns, is_reversed=True)
@@ -172,7 +172,7 @@ def _levels_one_way(
     }
 
     levels = np.where(is_blank, np.int8(-1), np.int8(0))
-    for level, test in enumerate(comparison.tests, 1):
+    for level, test in enumerate(comparison.user_conditions, 1):
         if isinstance(test, str):
             is_met = np.broadcast_to(evaluate_condition(test, quantities), len(complete))
         else:

@@ -28,7 +28,7 @@ class Kernel:
         self._dtype = np.int32 if schema.possible_patterns <= np.iinfo(np.int32).max else np.int64
         # A record's fields lie side by side, so that one fetch from memory brings them all.
         self._codes = np.column_stack(
-            [compared_codes(records, schema, name) for name in schema.compared]
+            [compared_codes(records, schema, name) for name in schema.compared_columns]
         )
         swappable_columns = {
             tuple(sorted((comparison.name, other)))
@@ -47,7 +47,7 @@ class Kernel:
     def prepare(self) -> None:
         """Derive all the features of the values that the measures need, by comparing no pairs."""
         no_rows = np.zeros(0, dtype=int)
-        self.patterns(Pairs.of_rows(no_rows, no_rows))
+        self.patterns(Pairs.from_rows(no_rows, no_rows))
 
     def patterns(self, pairs: Pairs) -> Array:
         """The pattern of each pair, as one number whose digits ``Schema.radices`` describes."""
@@ -59,10 +59,12 @@ class Kernel:
         }
         patterns: Array = np.zeros(len(pairs.left), dtype=self._dtype)
         if len(schema.pairing.strata) > 1:
-            patterns += schema.pairing.stratum_numbers[pairs.ends(self.records.sources[pairs.rows])]
+            patterns += schema.pairing.stratum_numbers[
+                pairs.left_and_right(self.records.sources[pairs.rows])
+            ]
         for comparison, radix in zip(schema.comparisons, schema.radices.tolist(), strict=True):
             patterns *= radix
-            if comparison.tests:
+            if comparison.user_conditions:
                 patterns += condition_levels(comparison, columns, schema.pairing) + np.int8(1)
             else:
                 levels = _levels(comparison, columns, crossings)
@@ -74,7 +76,7 @@ class Kernel:
         """The values of the pairs in every compared column, by its name."""
         codes_by_column = np.ascontiguousarray(self._codes.take(pairs.rows, axis=0).T)
         columns = {}
-        for name, codes in zip(self.schema.compared, codes_by_column, strict=True):
+        for name, codes in zip(self.schema.compared_columns, codes_by_column, strict=True):
             values = self.records.columns[name].values
             columns[name] = ValuePairs(values, codes, pairs, self.schema.columns[name])
         return columns
@@ -88,7 +90,7 @@ class SparseKernel(Kernel):
         self.records, self.schema = records, schema
 
     def patterns(self, pairs: Pairs) -> Array:
-        rows, places = np.unique(pairs.ends(pairs.rows), return_inverse=True)
+        rows, places = np.unique(pairs.left_and_right(pairs.rows), return_inverse=True)
         kernel = Kernel(self.records.take(rows), self.schema)
         return kernel.patterns(Pairs(np.arange(len(rows)), *places.reshape(2, -1)))
 
@@ -119,7 +121,7 @@ def _limits_by_measure(comparison: FieldComparison) -> dict[Condition, list[tupl
     Each measure can then be taken once, for all the levels that use it.
     """
     groups = defaultdict(list)
-    for number, level in enumerate(comparison.partial, 1):
+    for number, level in enumerate(comparison.partial_levels, 1):
         for condition in level.conditions:
             groups[condition._replace(limit=0)].append((number, condition.limit))
     return groups
@@ -141,6 +143,6 @@ def _measure(
     else:
         values = columns[comparison.name]
     if comparison.function is not None:
-        yield measures.by_function(values, comparison.function, len(comparison.partial))
+        yield measures.by_function(values, comparison.function, len(comparison.partial_levels))
     else:
         yield MEASURES[condition.measure](values, condition)

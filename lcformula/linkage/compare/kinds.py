@@ -17,7 +17,7 @@ from lcformula.linkage.compare.comparators import (
     JaroWinkler,
     NumericDifference,
 )
-from lcformula.linkage.schema.columns import DATED
+from lcformula.linkage.schema.columns import DATE_KINDS
 from lcformula.linkage.schema.comparisons import Role
 from lcformula.linkage.schema.headers import is_title
 from lcformula.linkage.schema.recognition import ANY_NAME
@@ -37,7 +37,7 @@ LISTABLE_KINDS = (
 # Any other kind has the role "anybody", unless it names a thing.
 _ROLES = {
     "given_name": Role.NAME,
-    **dict.fromkeys([*DATED, "middle_name", "suffix", "sex", "identifier"], Role.NOBODY),
+    **dict.fromkeys([*DATE_KINDS, "middle_name", "suffix", "sex", "identifier"], Role.NOBODY),
     **dict.fromkeys(["surname", "email"], Role.FAMILY),
     **dict.fromkeys(["address", "postcode", "place", "location", "phone"], Role.HOME),
 }

@@ -170,7 +170,7 @@ def item_edits(pairs: ValuePairs, condition: Condition) -> Measured:
     selected = np.flatnonzero((np.maximum(*pairs.features(sets.sizes)) > 1) & pairs.unequal)
     left_ends, right_ends = (sets.end_items[:, codes] for codes in pairs.value_codes(selected))
     # Each pair of lists gives four pairs of items, whose codes serve as their rows.
-    item_pairs = Pairs.of_rows(left_ends[[0, 0, 1, 1]].ravel(), right_ends[[0, 1, 0, 1]].ravel())
+    item_pairs = Pairs.from_rows(left_ends[[0, 0, 1, 1]].ravel(), right_ends[[0, 1, 0, 1]].ravel())
     item_values = ValuePairs(sets.items, item_pairs.rows, item_pairs, pairs.column)
     close_items, _ = edits(item_values, condition)
     return _at_limit(np.unique(np.tile(selected, 4)[close_items]), condition)

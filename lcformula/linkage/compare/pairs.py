@@ -27,12 +27,12 @@ class Pairs(NamedTuple):
     right: Array
 
     @classmethod
-    def of_rows(cls, left: Array, right: Array) -> "Pairs":
+    def from_rows(cls, left: Array, right: Array) -> "Pairs":
         """The pairs whose left and right records are in these rows."""
         places = np.arange(len(left))
         return cls(np.concatenate([left, right]), places, places + len(left))
 
-    def ends(self, by_row: Array) -> tuple[Array, Array]:
+    def left_and_right(self, by_row: Array) -> tuple[Array, Array]:
         """The pairs' left and right entries of an array that is aligned with ``rows``."""
         # No place is out of range, and "wrap" is quicker than the default check of the bounds.
         return by_row.take(self.left, mode="wrap"), by_row.take(self.right, mode="wrap")
@@ -41,7 +41,7 @@ class Pairs(NamedTuple):
         """The pairs at some places. If they are few, the rows that they do not need are dropped."""
         pairs = Pairs(self.rows, self.left.take(selected), self.right.take(selected))
         if 2 * len(selected) < len(self.rows):
-            return Pairs.of_rows(*pairs.ends(self.rows))
+            return Pairs.from_rows(*pairs.left_and_right(self.rows))
         return pairs
 
 
@@ -71,7 +71,7 @@ class ValuePairs:
         self.codes = codes
         self.record_pairs = pairs
         self.column = column
-        self.left, self.right = pairs.ends(codes)
+        self.left, self.right = pairs.left_and_right(codes)
         self.present = np.minimum(self.left, self.right) > 0
         self.equal = (self.left == self.right) & self.present
         self.unequal = self.present ^ self.equal
@@ -84,7 +84,7 @@ class ValuePairs:
     def features(self, by_value: Array, selected: Array | None = None) -> tuple[Array, Array]:
         """Look up a (values,) array for the left and the right of all pairs, or of the selected."""
         if selected is None:
-            return self.record_pairs.ends(by_value.take(self.codes))
+            return self.record_pairs.left_and_right(by_value.take(self.codes))
         left, right = self.value_codes(selected)
         return by_value.take(left), by_value.take(right)
 

@@ -47,7 +47,7 @@ class CountedRecords(NamedTuple):
     @classmethod
     def concatenate(cls, parts: Sequence["CountedRecords"]) -> "CountedRecords":
         """Join several, with the rows in the order of their files."""
-        records, order = Records.joined([part.records for part in parts])
+        records, order = Records.from_parts([part.records for part in parts])
         counts = np.concatenate([part.counts for part in parts])
         labels = np.concatenate([part.labels for part in parts])
         return cls(records, counts[order], labels[order])

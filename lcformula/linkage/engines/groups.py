@@ -31,7 +31,7 @@ from lcformula.linkage.engines.shard_counts import counts_with_id
 from lcformula.linkage.engines.shuffling import ShuffleItem
 from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.text import mix
-from lcformula.linkage.resolve.parts import by_owner
+from lcformula.linkage.resolve.parts import split_by_partition
 from lcformula.linkage.schema.schema import Schema
 
 
@@ -75,7 +75,7 @@ class BlockGroup(NamedTuple):
         """
         counts = ValueCounts(self.counts)
         are_candidates = plan.steps[self.step].makes_candidates
-        for start, chunk in zip(self.blocks.chunks, self.chunks, strict=True):
+        for start, chunk in zip(self.blocks.chunk_starts, self.chunks, strict=True):
             selection = chunk.select(self.blocks, start, wanted_patterns)
             yield Batch(self.records, counts, *selection, are_candidates)
         if not self.chunks:
@@ -120,7 +120,7 @@ class BlockGrouping(NamedTuple):
             members = shard._replace(labels=labels[:, [*self._excluded_steps(step), step]])
             is_large = sizes[:, step] > self.tile_records
             rows = np.flatnonzero((labels[:, step] > 0) & ~is_large)
-            for group, places in by_owner(mix(labels[rows, step]), group_count):
+            for group, places in split_by_partition(mix(labels[rows, step]), group_count):
                 yield (group, step), _GroupPart(step, members.take(rows[places]))
             rows = np.flatnonzero(is_large)
             for label, places in pd.Series(rows).groupby(labels[rows, step]).indices.items():
@@ -161,7 +161,7 @@ class BlockGrouping(NamedTuple):
         A tile is named by its two slices. Between two files, the first is a slice of the left
         file and the second of the right. Otherwise the lower number comes first.
         """
-        records, is_between = block.records, self.schema.pairing.between
+        records, is_between = block.records, self.schema.pairing.is_between_two_files
         slices = _slice_numbers(records, slice_count)
         sides = records.sources if is_between else np.zeros_like(records.sources)
         for number in range(slice_count):
@@ -180,11 +180,11 @@ class BlockGrouping(NamedTuple):
         members = CountedRecords.concatenate([part.members for part in parts])
         records = members.records
         block_codes = pd.factorize(members.labels[:, -1])[0]
-        blocks = Blocks(block_codes, self.schema.pairing.sides(records.sources))
+        blocks = Blocks(block_codes, self.schema.pairing.side_labels(records.sources))
         exclusions = self._exclusions(step, members, slice_count)
         kernel, is_active = Kernel(records, self.schema), self.plan.resting.are_active(records)
         chunks, active_tallies = [], []
-        for pairs in map(blocks.build, blocks.chunks):
+        for pairs in map(blocks.build_chunk, blocks.chunk_starts):
             chunk = compare_chunk(kernel, pairs, exclusions)
             chunks.append(chunk)
             active_tallies.append(chunk.tally_active(pairs, is_active))
@@ -202,7 +202,7 @@ class BlockGrouping(NamedTuple):
         exclusions += self.plan.exclusions(records)
         if step == self._sample_step:
             exclusions += self.plan.sample_exclusions(records)
-        if slice_count and not self.schema.pairing.between:
+        if slice_count and not self.schema.pairing.is_between_two_files:
             # The pairs within each of the two slices have a tile to themselves.
             exclusions.append(_slice_numbers(records, slice_count))
         return exclusions
@@ -219,8 +219,8 @@ class BlockGrouping(NamedTuple):
         for rule in self.plan.unsplit_rules:
             codes = rule_codes(records, self.schema, rule)
             labellings.append(np.where(codes < 0, unique_labels, codes))
-        for start, chunk in zip(blocks.chunks, group.chunks, strict=True):
-            is_in_no_step = share_no_label(blocks.build(start), labellings)
+        for start, chunk in zip(blocks.chunk_starts, group.chunks, strict=True):
+            is_in_no_step = share_no_label(blocks.build_chunk(start), labellings)
             selection = chunk.restrict(is_in_no_step).select(blocks, start)
             yield Batch(records, ValueCounts({}), *selection, are_candidates=False)
 

@@ -16,7 +16,7 @@ from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.sizes import RuleCount
 from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.records.coded import Records
-from lcformula.linkage.records.placeholders import Common, CommonestQuery
+from lcformula.linkage.records.placeholders import CommonestAnswer, CommonestQuery
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.resolve.parts import Parts
 from lcformula.linkage.resolve.people import CopySets, Members
@@ -47,8 +47,8 @@ class Engine(Protocol):
     """Holds the records, which other code knows only by their keys.
 
     A ``source`` is the number of a file. A function that is passed to an engine may be pickled and
-    run on another machine. The first call must be :meth:`on_raw_sample`, and there are no cleaned
-    records until :meth:`adopt` has been called.
+    run on another machine. The first call must be :meth:`apply_to_raw_sample`, and there are no
+    cleaned records until :meth:`set_schema` has been called.
 
     Attributes
     ----------
@@ -56,45 +56,45 @@ class Engine(Protocol):
         The one that was last adopted.
     sizes : list of int
         The number of records in each file.
-    most_pairs : int
+    candidate_limit : int
         The default limit on the number of candidates.
-    most_listed_pairs : int
+    table_row_limit : int
         The limit on the number of pairs in one table of results.
     """
 
     schema: Schema
     sizes: list[int]
-    most_pairs: int
-    most_listed_pairs: int
+    candidate_limit: int
+    table_row_limit: int
 
-    def on_raw_sample(
+    def apply_to_raw_sample(
         self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
     ) -> T:
         """Apply ``function`` to uncleaned samples of the files, with these columns of each."""
 
-    def tally(
+    def tally_raw_file(
         self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
     ) -> Counter[Any]:
         """Apply ``count`` to every part of an uncleaned file with these columns, and add up."""
 
-    def adopt(self, schema: Schema) -> None:
+    def set_schema(self, schema: Schema) -> None:
         """Take the first schema or an extension of the last, and clean any new columns."""
 
-    def commonest(self, queries: Sequence[CommonestQuery]) -> list[Common]:
+    def find_commonest(self, queries: Sequence[CommonestQuery]) -> list[CommonestAnswer]:
         """Return for each query the commonest values with their counts, and the total count."""
 
-    def copies(self, names: Sequence[str]) -> CopySets:
+    def find_copies(self, names: Sequence[str]) -> CopySets:
         """Find the surplus in large sets of one file's records that are equal on these columns."""
 
-    def on_sample(
+    def apply_to_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
     ) -> T:
         """Apply ``function`` once, to these shares of the files and the records with these keys."""
 
-    def on_parts(self, function: Callable[[Records], T]) -> list[T]:
+    def map_shards(self, function: Callable[[Records], T]) -> list[T]:
         """Apply ``function`` to each shard of the records. The local engine has a single one."""
 
-    def count(self, plan: Plan) -> list[RuleCount]:
+    def count_step_pairs(self, plan: Plan) -> list[RuleCount]:
         """Count the pairs of each step, without building any."""
 
     def compare(self, plan: Plan) -> PlanPairs:
@@ -115,26 +115,26 @@ class Engine(Protocol):
     def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
         """Return a row for each key, with the record's id and then these columns, uncleaned."""
 
-    def spellings(self, source: int, keys: Array) -> Array:
+    def spelling_hashes(self, source: int, keys: Array) -> Array:
         """Return for each key a hash of the record's compared columns, uncleaned."""
 
 
-def sources_of(engine: Engine, keys: Array) -> Array:
+def record_sources(engine: Engine, keys: Array) -> Array:
     """Return the number of the file that has each key's record, or -1 if none has."""
 
     def sources_in_shard(records: Records) -> Array:
         # A key that the shard lacks has row -1, which picks the appended -1.
         return np.append(records.sources, np.int8(-1))[records.rows_of(keys)]
 
-    return np.max(engine.on_parts(sources_in_shard), axis=0)
+    return np.max(engine.map_shards(sources_in_shard), axis=0)
 
 
 def other_records(engine: Engine, keys: Array) -> tuple[Array, Array]:
     """Return the keys and the file numbers of all records but those with these keys."""
 
     def others_in_shard(records: Records) -> tuple[Array, Array]:
-        is_other = ~records.marks(keys)
+        is_other = ~records.key_mask(keys)
         return records.keys[is_other], records.sources[is_other]
 
-    other_keys, sources = zip(*engine.on_parts(others_in_shard), strict=True)
+    other_keys, sources = zip(*engine.map_shards(others_in_shard), strict=True)
     return np.concatenate(other_keys), np.concatenate(sources)

@@ -17,7 +17,7 @@ from lcformula.linkage.compare.kernel import Kernel
 from lcformula.linkage.engines.counted_records import CountedRecords
 from lcformula.linkage.engines.shuffling import ShuffleItem, emit_by_hash, of_type
 from lcformula.linkage.resolve.decision import KeyedPairs
-from lcformula.linkage.resolve.parts import by_owner, joined
+from lcformula.linkage.resolve.parts import concatenate_rows, split_by_partition
 from lcformula.linkage.schema.schema import Schema
 
 
@@ -49,15 +49,15 @@ class ListedPairJoin(NamedTuple):
             requests.append(_RecordRequests(listed.left, listed.left))
             yield from emit_by_hash(listed, listed.left, self.partitions)
         if requests:
-            keys, left_keys = joined(requests)
+            keys, left_keys = concatenate_rows(requests)
             rows = shard.records.rows_of(keys)
-            for partition, places in by_owner(left_keys, self.partitions):
+            for partition, places in split_by_partition(left_keys, self.partitions):
                 yield (partition,), shard.take(np.unique(rows[places]))
 
     def compare(self, values: Sequence[Any]) -> Iterator[tuple[Batch, Array]]:
         """Compare one partition's pairs, and yield each batch with its pairs' probabilities."""
         members = CountedRecords.concatenate(of_type(CountedRecords, values))
-        listed = joined(of_type(KeyedPairs, values))
+        listed = concatenate_rows(of_type(KeyedPairs, values))
         kernel = Kernel(members.records, self.schema)
         counts = ValueCounts(members.counts_by_value(self.schema))
         for rows in chunk_slices(len(listed.left)):

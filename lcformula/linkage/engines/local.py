@@ -10,7 +10,7 @@ import pandas as pd
 
 from lcformula import limits
 from lcformula._typing import Array
-from lcformula.files.columns import take
+from lcformula.files.columns import take_large
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.sizes import RuleCount
 from lcformula.linkage.engines.interface import CollectedTable, T
@@ -22,14 +22,14 @@ from lcformula.linkage.engines.threads import Threads
 from lcformula.linkage.records.coded import (
     CodedColumn,
     Records,
-    combine,
     hash_rows,
     keys_of_ids,
     read_ids,
     refuse_repeated_ids,
+    stack_columns,
 )
-from lcformula.linkage.records.hash_samples import is_within, sample_shares, sampled
-from lcformula.linkage.records.placeholders import Common, CommonestQuery
+from lcformula.linkage.records.hash_samples import is_hash_sampled, sample_shares, take_sample
+from lcformula.linkage.records.placeholders import CommonestAnswer, CommonestQuery
 from lcformula.linkage.records.raw import RawColumn, RawFile
 from lcformula.linkage.resolve.parts import Parts
 from lcformula.linkage.resolve.people import CopySets, Members
@@ -44,12 +44,12 @@ class LocalEngine:
     Attributes
     ----------
     records : Records
-        The records of all files. They have ids after the first :meth:`on_raw_sample`, and columns
-        after :meth:`adopt`.
+        The records of all files. They have ids after the first :meth:`apply_to_raw_sample`, and
+        columns after :meth:`set_schema`.
     """
 
-    most_pairs = limits.CANDIDATE_PAIRS
-    most_listed_pairs = limits.PAIRS_IN_ONE_FRAME
+    candidate_limit = limits.CANDIDATE_PAIRS
+    table_row_limit = limits.PAIRS_IN_ONE_FRAME
 
     schema: Schema
     records: Records
@@ -63,10 +63,10 @@ class LocalEngine:
         self._frames, self._sources = frames, sources
         self.sizes = [len(frame) for frame in frames]
         self._threads = Threads(threads)
-        self._raw_files = list(map(RawFile.of, frames, sources))
+        self._raw_files = list(map(RawFile.from_table, frames, sources))
         self._cache: LocalCache | None = None
 
-    def on_raw_sample(
+    def apply_to_raw_sample(
         self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
     ) -> T:
         if not hasattr(self, "records"):
@@ -98,51 +98,55 @@ class LocalEngine:
         if share >= 1:
             return self._raw_files[source]
         frame = self._frames[source]
-        rows = np.flatnonzero(is_within(self.records.hashes[self.records.sources == source], share))
+        rows = np.flatnonzero(
+            is_hash_sampled(self.records.hashes[self.records.sources == source], share)
+        )
 
         def read_column(header: str) -> RawColumn:
-            return RawColumn.read(take(frame[header], rows), header)
+            return RawColumn.read(take_large(frame[header], rows), header)
 
         return RawFile(read_column, len(rows), self._sources[source])
 
-    def tally(
+    def tally_raw_file(
         self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
     ) -> Counter[Any]:
         return count(self._raw_files[source])
 
-    def adopt(self, schema: Schema) -> None:
+    def set_schema(self, schema: Schema) -> None:
         def clean(name: str) -> CodedColumn:
             column, files = schema.columns[name], self._raw_files
-            return combine([file.cleaned(column, source) for source, file in enumerate(files)])
+            return stack_columns(
+                [file.cleaned(column, source) for source, file in enumerate(files)]
+            )
 
         self.schema = schema
         new_names = [name for name in schema.columns if name not in self.records.columns]
         new_columns = self._threads.map(clean, new_names)
         self.records.columns |= dict(zip(new_names, new_columns, strict=True))
         # A raw file caches the uncleaned values that it has read. Fresh ones free that memory.
-        self._raw_files = list(map(RawFile.of, self._frames, self._sources))
+        self._raw_files = list(map(RawFile.from_table, self._frames, self._sources))
         self._cache = None
 
-    def commonest(self, queries: Sequence[CommonestQuery]) -> list[Common]:
-        def answer(query: CommonestQuery) -> Common:
+    def find_commonest(self, queries: Sequence[CommonestQuery]) -> list[CommonestAnswer]:
+        def answer(query: CommonestQuery) -> CommonestAnswer:
             combinations = ValueCombinations.for_query(self.records, query)
             return commonest_values(combinations.counts, combinations.texts)
 
         return list(self._threads.map(answer, queries))
 
-    def copies(self, names: Sequence[str]) -> CopySets:
+    def find_copies(self, names: Sequence[str]) -> CopySets:
         value_codes = (self.records.columns[name].codes for name in names)
         return RecordHashes.from_columns(self.records, value_codes).surplus_copies()
 
-    def on_sample(
+    def apply_to_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
     ) -> T:
-        return function(sampled(self.records, shares, keys))
+        return function(take_sample(self.records, shares, keys))
 
-    def on_parts(self, function: Callable[[Records], T]) -> list[T]:
+    def map_shards(self, function: Callable[[Records], T]) -> list[T]:
         return [function(self.records)]
 
-    def count(self, plan: Plan) -> list[RuleCount]:
+    def count_step_pairs(self, plan: Plan) -> list[RuleCount]:
         blocks_by_step = self._cache_for(plan).blocks(plan)
         return [RuleCount.from_blocks(blocks, self.records.keys) for blocks in blocks_by_step]
 
@@ -204,10 +208,14 @@ class LocalEngine:
     def fetch(self, source: int, keys: Array, headers: Sequence[str]) -> pd.DataFrame:
         rows = self.records.rows_of(keys) - sum(self.sizes[:source])
         columns = [self._id_column(source), *(self._frames[source][header] for header in headers)]
-        return pd.concat([take(column, rows).reset_index(drop=True) for column in columns], axis=1)
+        return pd.concat(
+            [take_large(column, rows).reset_index(drop=True) for column in columns], axis=1
+        )
 
-    def spellings(self, source: int, keys: Array) -> Array:
-        frame = self.fetch(source, keys, self.schema.inputs(source, self.schema.compared))
+    def spelling_hashes(self, source: int, keys: Array) -> Array:
+        frame = self.fetch(
+            source, keys, self.schema.input_headers(source, self.schema.compared_columns)
+        )
         _ids, *columns = (column for _, column in frame.items())
         return hash_rows(columns)
 

@@ -61,7 +61,7 @@ class StoredChunk(NamedTuple):
     pair_count: int
 
     def build_pairs(self) -> Pairs:
-        return self.blocks.build(self.start)
+        return self.blocks.build_chunk(self.start)
 
 
 # A chunk of the random sample as it is stored, and loaded with the steps' pairs excluded.
@@ -127,7 +127,7 @@ class LocalCache:
         """Return the compared chunks of the random sample, without the pairs of any step."""
         sample_id = plan.buckets, plan.seed, plan.resting.fingerprint()
         if sample_id not in self._chunks:
-            sides = self.schema.pairing.sides(self.records.sources)
+            sides = self.schema.pairing.side_labels(self.records.sources)
             buckets = Blocks(plan.sample_buckets(self.records), sides)
             exclusions = self._exclusions + plan.sample_exclusions(self.records)
             self._compare({sample_id: (buckets, exclusions)})
@@ -171,13 +171,15 @@ class LocalCache:
             cache_key: [] for cache_key in tasks if cache_key not in self._chunks
         }
         jobs = [
-            (cache_key, start) for cache_key in new_chunks for start in tasks[cache_key][0].chunks
+            (cache_key, start)
+            for cache_key in new_chunks
+            for start in tasks[cache_key][0].chunk_starts
         ]
 
         def compare_and_store(job: tuple[Hashable, int]) -> StoredChunk:
             cache_key, start = job
             blocks, exclusions = tasks[cache_key]
-            chunk = compare_chunk(self.kernel, blocks.build(start), exclusions)
+            chunk = compare_chunk(self.kernel, blocks.build_chunk(start), exclusions)
             with self._file_lock:
                 offset = self._file.seek(0, os.SEEK_END)
                 self._file.write(chunk.places.tobytes())

@@ -19,14 +19,14 @@ from lcformula.linkage.engines.threads import ThreadParts
 from lcformula.linkage.model.frequencies import Frequencies
 from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.resolve.decision import KeyedPairs
-from lcformula.linkage.resolve.edges import connected
+from lcformula.linkage.resolve.edges import component_labels
 from lcformula.linkage.resolve.parts import (
     Parts,
     RowsT,
     SinglePart,
-    by_owner,
+    concatenate_rows,
     itself,
-    joined,
+    split_by_partition,
     take_rows,
 )
 
@@ -75,7 +75,7 @@ class LocalPlanPairs:
     def frequencies(self, name: str) -> Frequencies:
         counts = self._cache.value_counts(self.plan).by_field[name]
         # Value code 0 is the blank.
-        return Frequencies.of_records(np.bincount(counts[1:]))
+        return Frequencies.from_count_histogram(np.bincount(counts[1:]))
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
         if not self._chunks:
@@ -118,13 +118,13 @@ class LocalPlanPairs:
         return self._threads.map_with_progress(apply, chunk_slices(len(listed.left)), "Scoring")
 
     def connected(self, function: Callable[[Batch], RowsT], wanted: Array) -> Parts[RowsT]:
-        pairs = joined(self.map(function, wanted))
+        pairs = concatenate_rows(self.map(function, wanted))
         part_count = len(pairs.keys) // PART_PAIRS
         if part_count < 2:
             return SinglePart(pairs)
         left, right = pairs.rows.T
-        components = connected(left, right, len(self._cache.records)).take(left)
-        places_by_part = (places for _, places in by_owner(components, part_count))
+        components = component_labels(left, right, len(self._cache.records)).take(left)
+        places_by_part = (places for _, places in split_by_partition(components, part_count))
         parts = list(self._threads.map(partial(take_rows, pairs), places_by_part))
         return ThreadParts(parts, self._threads)
 
@@ -138,7 +138,9 @@ class LocalPlanPairs:
     def listed_table(
         self, function: Callable[[Batch, Array], Any], listed: Parts[KeyedPairs]
     ) -> pd.DataFrame:
-        return self._as_frame(self._map_with_probabilities(function, joined(listed.gather(itself))))
+        return self._as_frame(
+            self._map_with_probabilities(function, concatenate_rows(listed.gather(itself)))
+        )
 
     def _as_frame(self, tables: list[Any]) -> pd.DataFrame:
         """Join Arrow tables of pairs, sort them by their files and ids, and restore the ids."""

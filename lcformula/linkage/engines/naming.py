@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from lcformula._typing import Array
 from lcformula.files.columns import Text, as_text
 from lcformula.linkage.records.coded import Records
-from lcformula.linkage.resolve.edges import leaders
+from lcformula.linkage.resolve.edges import first_occurrences
 from lcformula.linkage.resolve.people import Members
 from lcformula.linkage.schema.schema import Schema
 
@@ -23,7 +23,7 @@ def naming_rows(records: Records, members: Members) -> tuple[Array, Array]:
         order_by_file.append(places[id_order])
     # In the order of files and then of ids, each cluster's first member gives it its name.
     order = np.concatenate(order_by_file)
-    first_members = leaders(pd.factorize(members.clusters[order])[0])
+    first_members = first_occurrences(pd.factorize(members.clusters[order])[0])
     name_rows = np.empty_like(rows)
     name_rows[order] = rows[order][first_members]
     return rows, name_rows

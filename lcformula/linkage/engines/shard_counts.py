@@ -24,9 +24,9 @@ from lcformula.linkage.engines.shuffling import ShuffleItem, of_type
 from lcformula.linkage.engines.tallies import ValueCombinations, commonest_values
 from lcformula.linkage.model.frequencies import count_values
 from lcformula.linkage.records.coded import Records
-from lcformula.linkage.records.placeholders import Common, CommonestQuery
+from lcformula.linkage.records.placeholders import CommonestAnswer, CommonestQuery
 from lcformula.linkage.records.text import hash_text
-from lcformula.linkage.resolve.parts import by_owner, joined, take_rows
+from lcformula.linkage.resolve.parts import concatenate_rows, split_by_partition, take_rows
 from lcformula.linkage.schema.schema import Schema
 
 
@@ -80,11 +80,11 @@ def emit_combinations(
         combinations = ValueCombinations.for_query(shard, query)
         texts = combinations.texts()
         table = pa.table({"text": texts, "count": combinations.counts})
-        for partition, places in by_owner(hash_text(texts), partitions):
+        for partition, places in split_by_partition(hash_text(texts), partitions):
             yield (partition, number), (number, table.take(places))
 
 
-def reduce_combinations(values: Sequence[tuple[int, Any]]) -> tuple[int, Common]:
+def reduce_combinations(values: Sequence[tuple[int, Any]]) -> tuple[int, CommonestAnswer]:
     """Return the number of a query, and its answer among the values of one partition."""
     numbers, tables = zip(*values, strict=True)
     by_text = pa.concat_tables(tables).group_by("text", use_threads=False)
@@ -120,7 +120,7 @@ def emit_value_counts(
             _ShardValues(hashes, counts[1:], shards, codes),
             value_count_id(name, plan),
         )
-        for partition, places in by_owner(hashes, partitions):
+        for partition, places in split_by_partition(hashes, partitions):
             yield (partition, field_number), (count_id, take_rows(values, places))
 
 
@@ -130,12 +130,12 @@ def reduce_value_counts(
     """Add up the shards' counts. The summary is a Series of how many values have each count."""
     count_ids, parts = zip(*values, strict=True)
     count_id = count_ids[0]
-    hashes, counts, shards, codes = joined(parts)
+    hashes, counts, shards, codes = concatenate_rows(parts)
     value_numbers = pd.factorize(hashes)[0]
     totals = np.bincount(value_numbers, counts).astype(int)
     by_shard = {
         shard: ShardCounts(count_id, codes[places], totals[value_numbers[places]])
-        for shard, places in by_owner(shards, partitions)
+        for shard, places in split_by_partition(shards, partitions)
     }
     return PartitionCounts(count_id, pd.Series(totals).value_counts(), by_shard)
 
@@ -160,7 +160,7 @@ def emit_block_members(
         members = _BlockMembers(
             hashes[rows], shard.keys[rows], shard.sources[rows], rows.astype(np.int32)
         )
-        for partition, places in by_owner(members.rule_hashes, partitions):
+        for partition, places in split_by_partition(members.rule_hashes, partitions):
             yield (partition, number), (number, take_rows(members, places))
 
 
@@ -172,7 +172,7 @@ def reduce_block_members(
     A block's label is the least key of its records, which no other block of the step can have.
     """
     step_numbers, parts = zip(*values, strict=True)
-    number, members = step_numbers[0], joined(parts)
+    number, members = step_numbers[0], concatenate_rows(parts)
     members = take_rows(members, np.argsort(members.sources, kind="stable"))
     codes = pd.factorize(members.rule_hashes)[0]
     blocks = step_blocks(codes, members.keys, members.sources, schema.pairing, plan, number)
@@ -182,6 +182,6 @@ def reduce_block_members(
     count_id = plan.step_id(number)
     by_shard = {
         shard: ShardCounts(count_id, rows[places], sizes[places], labels[places])
-        for shard, places in by_owner(keys, partitions)
+        for shard, places in split_by_partition(keys, partitions)
     }
     return PartitionCounts(count_id, RuleCount.from_blocks(blocks, members.keys), by_shard)

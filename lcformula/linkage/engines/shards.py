@@ -10,20 +10,22 @@ from lcformula.linkage.engines.shuffling import ShuffleItem
 from lcformula.linkage.records.coded import (
     CodedColumn,
     Records,
-    combine,
     read_ids,
     refuse_repeated_ids,
+    stack_columns,
 )
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.values import DistinctValues
-from lcformula.linkage.resolve.parts import by_owner
+from lcformula.linkage.resolve.parts import split_by_partition
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
 
 
 def raw_file(source: Source, headers: Sequence[str], table: Any) -> RawFile:
     """Wrap an Arrow table that has a file's ids and then the columns with these headers."""
-    return RawFile.of(table.select(range(1, table.num_columns)).rename_columns(headers), source)
+    return RawFile.from_table(
+        table.select(range(1, table.num_columns)).rename_columns(headers), source
+    )
 
 
 def emit_cleaned_records(
@@ -34,14 +36,15 @@ def emit_cleaned_records(
     ``empty_ids`` has an empty array of each file's type of id.
     """
     ids, hashes = read_ids(table.column(0), schema.sources[source])
-    file = raw_file(schema.sources[source], schema.inputs(source, schema.columns), table)
+    file = raw_file(schema.sources[source], schema.input_headers(source, schema.columns), table)
     columns = {
-        name: combine([file.cleaned(column, source)]) for name, column in schema.columns.items()
+        name: stack_columns([file.cleaned(column, source)])
+        for name, column in schema.columns.items()
     }
     ids_by_file = list(empty_ids)
     ids_by_file[source] = ids
     records = Records(ids_by_file, hashes, columns)
-    for partition, rows in by_owner(records.keys, partitions):
+    for partition, rows in split_by_partition(records.keys, partitions):
         yield (partition,), records.take(rows)
 
 
@@ -51,7 +54,7 @@ def as_shard(sources: Sequence[Source], parts: Sequence[Records]) -> Records:
     Counts come back to a shard by row and by value code. If Spark computes a lost shard again, its
     parts may arrive in another order, so the keys alone must fix those numbers.
     """
-    records = Records.joined(parts)[0]
+    records = Records.from_parts(parts)[0]
     records = records.take(np.lexsort((records.keys, records.sources)))
     for name, (old_codes, values) in records.columns.items():
         # Values are renumbered in the order of their first rows, and the blank keeps code 0.

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from lcformula._typing import Array
-from lcformula.linkage.resolve.parts import RowsT, by_owner, take_rows
+from lcformula.linkage.resolve.parts import RowsT, split_by_partition, take_rows
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def emit_by_hash(rows: RowsT, hashes: Array, partitions: int) -> Iterator[Shuffl
 
     Partition 0 gets a value even if it has no rows, so that a shuffle always has a result.
     """
-    for partition, places in by_owner(hashes, partitions):
+    for partition, places in split_by_partition(hashes, partitions):
         yield (partition,), take_rows(rows, places)
 
 

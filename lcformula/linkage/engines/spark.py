@@ -35,16 +35,22 @@ from lcformula.linkage.engines.spark_parts import SparkParts, arrow_tables
 from lcformula.linkage.engines.spark_shuffle import Shuffler
 from lcformula.linkage.engines.tallies import RecordHashes, merge_commonest
 from lcformula.linkage.records.coded import Records, hash_rows, keys_of_ids, read_ids
-from lcformula.linkage.records.hash_samples import is_within, sample_shares, sampled
-from lcformula.linkage.records.placeholders import Common, CommonestQuery
+from lcformula.linkage.records.hash_samples import is_hash_sampled, sample_shares, take_sample
+from lcformula.linkage.records.placeholders import CommonestAnswer, CommonestQuery
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.text import hash_text
-from lcformula.linkage.resolve.parts import Parts, by_owner, itself, joined, take_rows
+from lcformula.linkage.resolve.parts import (
+    Parts,
+    concatenate_rows,
+    itself,
+    split_by_partition,
+    take_rows,
+)
 from lcformula.linkage.resolve.people import CopySets, Members
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
-from lcformula.patterns.distinct import places_of_hashes
-from lcformula.patterns.spark import column
+from lcformula.patterns.distinct import find_hashes
+from lcformula.patterns.spark import literal_column
 
 # The bounds on a shard's records. A smaller shard would take longer to schedule than to use, and a
 # larger one too much memory.
@@ -54,7 +60,7 @@ SHARD_RECORDS = (20_000, 250_000)
 class SparkEngine:
     """The engine for Spark DataFrames. :class:`Engine` describes its methods."""
 
-    most_pairs = most_listed_pairs = limits.CANDIDATE_PAIRS_ON_SPARK
+    candidate_limit = table_row_limit = limits.CANDIDATE_PAIRS_ON_SPARK
 
     schema: Schema
     _shards: SparkParts[Records]
@@ -71,21 +77,21 @@ class SparkEngine:
     def _select(self, source: int, headers: Sequence[str]) -> DataFrame:
         """Select a file's ids and these columns, renamed because mapInArrow fails on dots."""
         names = [self._sources[source].id, *headers]
-        columns = [column(name).alias(f"c{i}") for i, name in enumerate(names)]
+        columns = [literal_column(name).alias(f"c{i}") for i, name in enumerate(names)]
         return self._files[source].select(*columns)
 
     def _raw_tables(self, source: int, headers: Sequence[str]) -> SparkParts[Any]:
         """Return a file as Arrow tables of its ids and then these columns."""
         return arrow_tables(self._select(source, headers))
 
-    def on_raw_sample(
+    def apply_to_raw_sample(
         self, headers: Sequence[Sequence[str]], function: Callable[[list[RawFile]], T]
     ) -> T:
         sources = self._sources
 
         def emit_sample(source: int, share: float, table: Any) -> Iterator[ShuffleItem]:
             _, hashes = read_ids(table.column(0), sources[source])
-            yield SINGLE_KEY, (source, table.filter(is_within(hashes, share)))
+            yield SINGLE_KEY, (source, table.filter(is_hash_sampled(hashes, share)))
 
         def apply(values: list[tuple[int, Any]]) -> T:
             files = []
@@ -100,13 +106,13 @@ class SparkEngine:
         ]
         return self._shuffler.group_by_key(*inputs).gather(apply)[0]
 
-    def tally(
+    def tally_raw_file(
         self, source: int, headers: Sequence[str], count: Callable[[RawFile], Counter[Any]]
     ) -> Counter[Any]:
         as_raw_file = partial(raw_file, self._sources[source], headers)
         return sum(self._raw_tables(source, headers).map(as_raw_file).gather(count), Counter())
 
-    def adopt(self, schema: Schema) -> None:
+    def set_schema(self, schema: Schema) -> None:
         is_first = not hasattr(self, "schema")
         has_new_columns = is_first or len(schema.columns) > len(self.schema.columns)
         self.schema = schema
@@ -125,7 +131,7 @@ class SparkEngine:
         ]
         inputs = [
             (
-                self._raw_tables(source, schema.inputs(source, schema.columns)),
+                self._raw_tables(source, schema.input_headers(source, schema.columns)),
                 partial(emit_cleaned_records, schema, empty_ids, source, partitions),
             )
             for source in range(len(self._files))
@@ -136,10 +142,10 @@ class SparkEngine:
         """Refuse ids that change at each reading, which would join results to the wrong records."""
 
         def checksum(headers: Sequence[str]) -> Any:
-            return sql.bit_xor(sql.xxhash64(*map(column, headers)))
+            return sql.bit_xor(sql.xxhash64(*map(literal_column, headers)))
 
         for number, (file, source) in enumerate(zip(self._files, self.schema.sources, strict=True)):
-            headers = [source.id, *self.schema.inputs(number, self.schema.columns)]
+            headers = [source.id, *self.schema.input_headers(number, self.schema.columns)]
             # The ids are hashed with one other column, and read twice. After a shuffle the order of
             # rows, and so their ids, can depend on which columns are read, so the second reads all.
             id_checksum = checksum(headers[:2])
@@ -151,15 +157,15 @@ class SparkEngine:
                     "them. Write the table with its ids to a file, and read that."
                 )
 
-    def commonest(self, queries: Sequence[CommonestQuery]) -> list[Common]:
+    def find_commonest(self, queries: Sequence[CommonestQuery]) -> list[CommonestAnswer]:
         emit = partial(emit_combinations, queries, self._shuffler.partitions)
         combinations = self._shuffler.group_by_key((self._shards, emit))
-        answers_by_query: list[list[Common]] = [[] for _ in queries]
+        answers_by_query: list[list[CommonestAnswer]] = [[] for _ in queries]
         for number, answer in combinations.gather(reduce_combinations):
             answers_by_query[number].append(answer)
         return list(map(merge_commonest, answers_by_query))
 
-    def copies(self, names: Sequence[str]) -> CopySets:
+    def find_copies(self, names: Sequence[str]) -> CopySets:
         partitions = self._shuffler.partitions
 
         def emit_hashes(shard: Records) -> Iterator[ShuffleItem]:
@@ -170,22 +176,22 @@ class SparkEngine:
             return emit_by_hash(record_hashes, record_hashes.hashes, partitions)
 
         hashes = self._shuffler.group_by_key((self._shards, emit_hashes))
-        copies_by_partition = hashes.gather(lambda parts: joined(parts).surplus_copies())
+        copies_by_partition = hashes.gather(lambda parts: concatenate_rows(parts).surplus_copies())
         return CopySets(*map(np.hstack, zip(*copies_by_partition, strict=True)))
 
-    def on_sample(
+    def apply_to_sample(
         self, shares: Sequence[float], keys: Array, function: Callable[[Records], T]
     ) -> T:
         def emit_sample(shard: Records) -> Iterator[ShuffleItem]:
-            yield SINGLE_KEY, sampled(shard, shares, keys)
+            yield SINGLE_KEY, take_sample(shard, shares, keys)
 
         sample = self._shuffler.group_by_key((self._shards, emit_sample))
-        return sample.gather(lambda parts: function(Records.joined(parts)[0]))[0]
+        return sample.gather(lambda parts: function(Records.from_parts(parts)[0]))[0]
 
-    def on_parts(self, function: Callable[[Records], T]) -> list[T]:
+    def map_shards(self, function: Callable[[Records], T]) -> list[T]:
         return self._shards.gather(function)
 
-    def count(self, plan: Plan) -> list[RuleCount]:
+    def count_step_pairs(self, plan: Plan) -> list[RuleCount]:
         return self._cache.count_blocks(plan)
 
     def compare(self, plan: Plan) -> SparkPlanPairs:
@@ -230,8 +236,8 @@ class SparkEngine:
         frame = from_arrow(pa.concat_tables(tables).take(order))
         return frame.set_axis([self._sources[source].id, *headers], axis=1)
 
-    def spellings(self, source: int, keys: Array) -> Array:
-        headers = self.schema.inputs(source, self.schema.compared)
+    def spelling_hashes(self, source: int, keys: Array) -> Array:
+        headers = self.schema.input_headers(source, self.schema.compared_columns)
         hashes, order = self._map_raw_rows(
             source, keys, headers, lambda table: hash_rows(table.columns[1:])
         )
@@ -248,7 +254,7 @@ class SparkEngine:
 
         def apply(table: Any) -> tuple[T, Array]:
             table_keys = keys_of_ids(table.column(0), source)
-            is_wanted = places_of_hashes(wanted_keys, table_keys) >= 0
+            is_wanted = find_hashes(wanted_keys, table_keys) >= 0
             return function(table.filter(is_wanted)), table_keys[is_wanted]
 
         results, row_keys = zip(*self._raw_tables(source, headers).gather(apply), strict=True)
@@ -272,14 +278,14 @@ def _emit_by_cluster(partitions: int, values: Sequence[Any]) -> Iterator[Shuffle
     for part in of_type(Members, values):
         rows = shard.rows_of(part.keys)
         members.clusters[rows], members.probability[rows] = part.clusters, part.probability
-    for partition, rows in by_owner(members.clusters, partitions):
+    for partition, rows in split_by_partition(members.clusters, partitions):
         yield (partition,), (shard.take(rows), take_rows(members, rows))
 
 
 def _cluster_table(schema: Schema, values: Sequence[tuple[Records, Members]]) -> dict[str, Any]:
     """Name the whole clusters of one partition, and return the columns of their table."""
     record_parts, member_parts = zip(*values, strict=True)
-    records, members = Records.joined(record_parts)[0], joined(member_parts)
+    records, members = Records.from_parts(record_parts)[0], concatenate_rows(member_parts)
     rows, name_rows = naming_rows(records, members)
     columns, names = {}, records.all_ids
     if schema.has_file_column:

@@ -66,7 +66,7 @@ class SparkCache:
         """Return the frequencies of a field's values among the plan's active records."""
         self._count_values(plan)
         values_by_count = pd.concat(self._summaries[value_count_id(name, plan)])
-        return Frequencies.of_records(np.bincount(values_by_count.index, values_by_count))
+        return Frequencies.from_count_histogram(np.bincount(values_by_count.index, values_by_count))
 
     def active_sizes(self, plan: Plan) -> list[int]:
         """Count the active records of each file."""

@@ -15,9 +15,9 @@ from lcformula._typing import Array
 from lcformula.linkage.engines.shuffling import SINGLE_KEY, ShuffleItem, emit_by_hash, of_type
 from lcformula.linkage.engines.spark_parts import SparkParts
 from lcformula.linkage.engines.spark_shuffle import Shuffler
-from lcformula.linkage.resolve.edges import connected_by_key
-from lcformula.linkage.resolve.parts import RowsT, joined
-from lcformula.patterns.distinct import places_in
+from lcformula.linkage.resolve.edges import components_by_key
+from lcformula.linkage.resolve.parts import RowsT, concatenate_rows
+from lcformula.patterns.distinct import find_sorted
 
 
 class _Edges(NamedTuple):
@@ -45,8 +45,8 @@ class _Stars(NamedTuple):
 
     @classmethod
     def from_edges(cls, parts: Sequence[_Edges]) -> "_Stars":
-        edges = joined(parts).keys
-        places, ends, components = connected_by_key(edges)
+        edges = concatenate_rows(parts).keys
+        places, ends, components = components_by_key(edges)
         keys = edges.ravel()[places]
         tails, heads = ends[::2], ends[1::2]
         return cls(keys, keys[components], bool((components[tails] == heads).all()))
@@ -64,7 +64,9 @@ def by_component(
     Each part is a named tuple of arrays by pair, which include the (pairs, 2) ``keys``.
     """
     if part_count == 1:
-        return shuffler.group_by_key((pairs, lambda part: [(SINGLE_KEY, part)])).map(joined)
+        return shuffler.group_by_key((pairs, lambda part: [(SINGLE_KEY, part)])).map(
+            concatenate_rows
+        )
     pairs, partitions = pairs.persist(), shuffler.partitions
     stars = pairs.map(lambda part: _Stars.from_edges([_Edges(part.keys)]))
     while True:
@@ -80,7 +82,7 @@ def by_component(
     regrouped = shuffler.with_at_least(part_count).group_by_key(
         (pairs_and_edges, partial(_emit_by_root, part_count))
     )
-    return regrouped.map(joined)
+    return regrouped.map(concatenate_rows)
 
 
 def _emit_by_both_ends(partitions: int, stars: _Stars) -> Iterator[ShuffleItem]:
@@ -99,7 +101,7 @@ def _emit_by_root(part_count: int, values: Sequence[Any]) -> Iterator[ShuffleIte
     for pairs in (value for value in values if not isinstance(value, _Edges)):
         # A left record that has no edge is the root of its component.
         roots = pairs.keys[:, 0].copy()
-        places = places_in(stars.keys, roots)
+        places = find_sorted(stars.keys, roots)
         has_edge = places >= 0
         roots[has_edge] = stars.roots[places[has_edge]]
         yield from emit_by_hash(pairs, roots, part_count)

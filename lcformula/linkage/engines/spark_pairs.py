@@ -22,8 +22,8 @@ from lcformula.linkage.engines.spark_parts import SparkParts
 from lcformula.linkage.model.frequencies import Frequencies
 from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.resolve.decision import KeyedPairs
-from lcformula.linkage.resolve.parts import Parts, RowsT, SinglePart, joined
-from lcformula.patterns.distinct import places_in
+from lcformula.linkage.resolve.parts import Parts, RowsT, SinglePart, concatenate_rows
+from lcformula.patterns.distinct import find_sorted
 
 # A larger block is cut into slices of at most about this many records. A tile of two such slices
 # has 9 million pairs, which keep a core busy for a few seconds.
@@ -73,10 +73,10 @@ class SparkPlanPairs:
         plan, table = self.plan, self.table
 
         def apply(group: BlockGroup) -> RowsT:
-            return joined([function(batch) for batch in group.batches(plan, wanted)])
+            return concatenate_rows([function(batch) for batch in group.batches(plan, wanted)])
 
         pairs = self._cache.groups(self._step_keys).map(apply)
-        is_wanted = places_in(wanted, table.numbers) >= 0
+        is_wanted = find_sorted(wanted, table.numbers) >= 0
         wanted_pairs = np.maximum(table.counted, table.candidates) @ is_wanted
         # The added pair ensures one part even if no pair is wanted.
         part_count = math.ceil((wanted_pairs + 1) / PART_PAIRS)

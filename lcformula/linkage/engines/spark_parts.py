@@ -22,7 +22,7 @@ from pyspark.sql.types import BinaryType, StructField, StructType
 
 from lcformula.estimation.blas import one_blas_thread
 from lcformula.linkage.resolve.parts import Parts
-from lcformula.patterns.spark import own_errors
+from lcformula.patterns.spark import unwrap_executor_errors
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -99,7 +99,7 @@ class SparkParts(Parts[T]):
         return self.flat_map(lambda part: [part] if predicate(part) else [])
 
     def gather(self, function: Callable[[T], U]) -> list[U]:
-        with own_errors():
+        with unwrap_executor_errors():
             return [pickle.loads(row.pickle) for row in self.map(function)._pickles().collect()]
 
     def persist(self) -> "SparkParts[T]":

@@ -9,10 +9,15 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from lcformula._typing import Array
-from lcformula.files.columns import ITEM_MARK, Text
+from lcformula.files.columns import ITEM_SEPARATOR, Text
 from lcformula.linkage.records.coded import Records
-from lcformula.linkage.records.placeholders import COMMONEST, Common, CommonestQuery, rows_with
-from lcformula.linkage.records.text import large, mix
+from lcformula.linkage.records.placeholders import (
+    N_COMMONEST,
+    CommonestAnswer,
+    CommonestQuery,
+    has_listed_value,
+)
+from lcformula.linkage.records.text import mix, text_scalar
 from lcformula.linkage.resolve.people import CopySets
 
 # Of a set of identical records only this many are compared, since their pairs grow with the square
@@ -45,7 +50,7 @@ class ValueCombinations(NamedTuple):
         values = [column.values.text for column in columns]
         codes = [column.codes for column in columns]
         if filters:
-            masks = [rows_with(records, name, allowed) for name, allowed in filters.items()]
+            masks = [has_listed_value(records, name, allowed) for name, allowed in filters.items()]
             is_counted = reduce(np.logical_and, masks)
             codes = [column_codes[is_counted] for column_codes in codes]
         if len(columns) == 1:
@@ -57,13 +62,13 @@ class ValueCombinations(NamedTuple):
         return cls(values, *np.unique(numbers[has_no_blank], return_counts=True))
 
     def texts(self, places: Array | slice = slice(None)) -> Text:
-        """Return the combinations at these places, each with its values joined by ``ITEM_MARK``."""
+        """Return the combinations at these places, with values joined by ``ITEM_SEPARATOR``."""
         codes = np.unravel_index(self.numbers[places], list(map(len, self.values)))
         columns = [text.take(code) for text, code in zip(self.values, codes, strict=True)]
-        return pc.binary_join_element_wise(*columns, large(ITEM_MARK))
+        return pc.binary_join_element_wise(*columns, text_scalar(ITEM_SEPARATOR))
 
 
-def commonest_values(counts: Array, texts_at: Callable[[Array], Text]) -> Common:
+def commonest_values(counts: Array, texts_at: Callable[[Array], Text]) -> CommonestAnswer:
     """Return the highest counts, indexed by their values, and the sum of all counts.
 
     ``texts_at`` gives the values at some places of ``counts``, so that only a few are spelled out.
@@ -72,7 +77,7 @@ def commonest_values(counts: Array, texts_at: Callable[[Array], Text]) -> Common
     return pd.Series(counts[places], texts_at(places).to_pylist()), counts.sum()
 
 
-def merge_commonest(answers: Sequence[Common]) -> Common:
+def merge_commonest(answers: Sequence[CommonestAnswer]) -> CommonestAnswer:
     """Combine the :func:`commonest_values` of partitions that share no value."""
     top_counts, totals = zip(*answers, strict=True)
     counts = pd.concat(top_counts)
@@ -81,8 +86,10 @@ def merge_commonest(answers: Sequence[Common]) -> Common:
 
 def _commonest_places(counts: Array) -> Array:
     """Return the places of the highest counts, unsorted. A tie goes to the earlier place."""
-    cutoff = np.partition(counts, -COMMONEST)[-COMMONEST] if len(counts) > COMMONEST else 0
-    return np.append(np.flatnonzero(counts > cutoff), np.flatnonzero(counts == cutoff))[:COMMONEST]
+    cutoff = np.partition(counts, -N_COMMONEST)[-N_COMMONEST] if len(counts) > N_COMMONEST else 0
+    return np.append(np.flatnonzero(counts > cutoff), np.flatnonzero(counts == cutoff))[
+        :N_COMMONEST
+    ]
 
 
 class RecordHashes(NamedTuple):

@@ -16,14 +16,14 @@ from lcformula.linkage.inspection.value_kinds import kind_of_name
 from lcformula.linkage.records.date_styles import DateOrder
 from lcformula.linkage.records.nicknames import Nicknames
 from lcformula.linkage.records.raw import RawFile
-from lcformula.linkage.schema.columns import DATED, Column
+from lcformula.linkage.schema.columns import DATE_KINDS, Column
 from lcformula.linkage.schema.comparisons import FieldComparison, Level, Role
 from lcformula.linkage.schema.recognition import ANY_NAME, NAME_KINDS
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
 
 # One request can get any label of such a set, depending on how precise the files are.
-_INTERCHANGEABLE_LABELS = ({*DATED, "age"}, {"given_name", "middle_name", "initial"})
+_INTERCHANGEABLE_LABELS = ({*DATE_KINDS, "age"}, {"given_name", "middle_name", "initial"})
 
 
 class FittedField(NamedTuple):
@@ -37,7 +37,7 @@ class FittedField(NamedTuple):
     label: str
     kind: str
     separators: str
-    partial: tuple[Level, ...]
+    partial_levels: tuple[Level, ...]
     has_exact: bool
     veto: str
     role: Role | None
@@ -55,7 +55,7 @@ class Blueprint(NamedTuple):
         The nicknames that the user added.
     date_order : str, tuple or None
         The user's ``date_order=``.
-    fitted : dict of FittedField
+    fitted_fields : dict of FittedField
         The fields of a saved model by name, if one is used.
     is_all_saved : bool
         Whether the requests come from that model too, and not from ``compare=``.
@@ -64,7 +64,7 @@ class Blueprint(NamedTuple):
     requests: Sequence[Request]
     nicknames: Nicknames
     date_order: DateOrder
-    fitted: Mapping[str, FittedField]
+    fitted_fields: Mapping[str, FittedField]
     is_all_saved: bool = False
 
     def headers(self, source: int) -> list[str]:
@@ -90,7 +90,7 @@ class Blueprint(NamedTuple):
 
     def _saved_field(self, comparison: FieldComparison) -> FittedField | None:
         """The saved field whose levels hold, unless ``compare=`` asks for another comparator."""
-        saved = self.fitted.get(comparison.name)
+        saved = self.fitted_fields.get(comparison.name)
         if saved is None or self.is_all_saved or saved.label == comparison.label:
             return saved
         labels = {comparison.label, saved.label}
@@ -111,14 +111,14 @@ class Blueprint(NamedTuple):
                 drafts += [draft for origin, draft in drafts_of_names if origin is request]
             elif isinstance(request.comparator, Conditions):
                 drafts.append(conditions_draft(request, request.comparator, files))
-            elif request.comparator.kind in DATED:
+            elif request.comparator.kind in DATE_KINDS:
                 drafts.append(date_draft(request, files, self.date_order))
             else:
                 drafts.append(plain_draft(request, files, has_given_names))
-        if not self.fitted:
+        if not self.fitted_fields:
             return [draft for draft in drafts if draft.is_wanted]
         # A saved model, and not the new files, decides which fields there are beyond the requests.
-        names = {*self.fitted, *(request.name for request in requests)}
+        names = {*self.fitted_fields, *(request.name for request in requests)}
         return [draft for draft in drafts if draft.comparison.name in names]
 
 
@@ -154,7 +154,7 @@ def _as_saved(
         columns=(comparison.name, *(name for name in saved.swapped_with if name in field_names)),
         role=saved.role or comparison.role,
         label=saved.label,
-        partial=saved.partial,
+        partial_levels=saved.partial_levels,
         has_exact=saved.has_exact,
         veto=saved.veto,
         # The note explains the drafted label, and would be untrue of another.
@@ -168,19 +168,19 @@ def _schema_of_used_columns(
     """A schema without the companions that no level reads. Each file must give some column."""
     schema = Schema(tuple(sources), columns, tuple(comparisons))
     for number, source in enumerate(sources):
-        if not schema.inputs(number, schema.compared):
+        if not schema.input_headers(number, schema.compared_columns):
             raise DataError(
                 f"No compared column is in {source.title}. Name its columns with compare=."
             )
-    return replace(schema, columns={name: columns[name] for name in schema.compared})
+    return replace(schema, columns={name: columns[name] for name in schema.compared_columns})
 
 
 def _with_codes_aligned(schema: Schema, files: Sequence[RawFile]) -> Schema:
     """Make the files agree in their codes for sex, and in the leading zeros of their postcodes."""
-    given_names = next((schema.columns[name] for name in schema.of_kind("given_name")), None)
+    given_names = next((schema.columns[name] for name in schema.names_of_kind("given_name")), None)
     columns = {}
-    for name in schema.of_kind("sex"):
+    for name in schema.names_of_kind("sex"):
         columns[name] = with_sexes_paired(schema.columns[name], given_names, files)
-    for name in schema.of_kind("postcode"):
+    for name in schema.names_of_kind("postcode"):
         columns[name] = with_lost_zeros(schema.columns[name], files)
     return schema.with_columns(columns)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from lcformula.exceptions import DataError, quietly
+from lcformula.exceptions import DataError, silence_warnings
 from lcformula.linkage.compare.kinds import Kind
 from lcformula.linkage.inspection.requests import Draft, Request
 from lcformula.linkage.records.date_styles import DateOrder, with_date_styles
@@ -74,7 +74,7 @@ def _reading(headers: tuple[str, ...], file: RawFile, age_date: str) -> Reading:
 
     if len(headers) == 1:
         if age_date and mostly_matches(headers[0], _AGE):
-            return replace(Reading.from_headers(*headers, how="age"), age_date=age_date)
+            return replace(Reading.from_headers(*headers, derivation="age"), age_date=age_date)
         return Reading.from_headers(*headers)
 
     year = next((header for header in headers if mostly_matches(header, _HAS_YEAR)), headers[0])
@@ -84,9 +84,9 @@ def _reading(headers: tuple[str, ...], file: RawFile, age_date: str) -> Reading:
         # Beside bare years, numbers up to 12 are months. Otherwise they are ages.
         has_bare_years = file.share_matching(year, _ONLY_YEAR) >= 0.5
         if not has_bare_years or any(map(exceeds_months, others)):
-            return Reading.from_headers(*others, year, how="age")
+            return Reading.from_headers(*others, year, derivation="age")
     # The sort puts the day after the month, and keeps their order if the values do not tell.
-    return Reading.from_headers(year, *sorted(others, key=exceeds_months), how="parts")
+    return Reading.from_headers(year, *sorted(others, key=exceeds_months), derivation="parts")
 
 
 def _sampled_dates(column: Column, files: Sequence[RawFile], order: DateOrder) -> list[RawColumn]:
@@ -94,7 +94,7 @@ def _sampled_dates(column: Column, files: Sequence[RawFile], order: DateOrder) -
 
     Errors and warnings wait for the whole files, which may yet settle it.
     """
-    with quietly(), suppress(DataError):
+    with silence_warnings(), suppress(DataError):
         sources = [file.source for file in files]
         column = with_date_styles(column, sources, lambda i, _, count: count(files[i]), order)
         return [file.dates(reading) for file, reading in zip(files, column.readings, strict=True)]
@@ -103,7 +103,7 @@ def _sampled_dates(column: Column, files: Sequence[RawFile], order: DateOrder) -
 
 def _depends_on_ages(readings: Sequence[Reading]) -> bool:
     """Whether some file has ages, and no two files have dates to compare."""
-    is_age = [reading.how == "age" for reading in readings if reading.cells]
+    is_age = [reading.derivation == "age" for reading in readings if reading.cells]
     return any(is_age) and is_age.count(False) < 2
 
 
@@ -112,7 +112,7 @@ def _shared_precision(dates: Sequence[RawColumn], readings: Sequence[Reading]) -
     precisions = [
         _precision(side)
         for side, reading in zip(dates, readings, strict=False)
-        if reading.cells and reading.how != "age"
+        if reading.cells and reading.derivation != "age"
     ]
     if not precisions:
         return "date", ""

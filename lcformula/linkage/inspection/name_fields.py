@@ -131,8 +131,8 @@ def _draft(request: Request, part: str, names: list[_FileNames], nicknames: Nick
         if any(side.has_match("suffix", r"\w") for side in names):
             comparison = replace(comparison, veto=GENERATION)
     companions = {
-        NAME_WORDS: _column(names, [part], "name forms", how="items"),
-        OTHER_NAMES: _column(names, [part, f"other {part}"], "name forms", how="items"),
+        NAME_WORDS: _column(names, [part], "name forms", derivation="items"),
+        OTHER_NAMES: _column(names, [part, f"other {part}"], "name forms", derivation="items"),
         GENERATION: _column(names, ["suffix"], "suffix"),
     }
     columns = {comparison.companion_name(purpose): companions[purpose] for purpose in companions}
@@ -150,10 +150,12 @@ def _field_name(request: Request, part: str) -> str:
     return f"{request.name}_{part}"
 
 
-def _column(names: list[_FileNames], parts: list[str], kind: str, how: str = "first") -> Column:
+def _column(
+    names: list[_FileNames], parts: list[str], kind: str, derivation: str = "first"
+) -> Column:
     """A column that reads all the cells of some parts, in every file."""
     cells_by_file = (tuple(cell for part in parts for cell in side.cells[part]) for side in names)
-    return Column(tuple(Reading(cells, how) for cells in cells_by_file), kind)
+    return Column(tuple(Reading(cells, derivation) for cells in cells_by_file), kind)
 
 
 def _main_column(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lcformula.exceptions import DataError
-from lcformula.files.columns import ITEM_MARK
+from lcformula.files.columns import ITEM_SEPARATOR
 from lcformula.formula.expansion import find_column
 from lcformula.linkage.compare.conditions import QUANTITY_KINDS, Conditions
 from lcformula.linkage.compare.expressions import Quantity, evaluate_condition
@@ -18,7 +18,7 @@ from lcformula.linkage.schema.columns import Column, Reading
 from lcformula.linkage.schema.comparisons import Operand
 from lcformula.linkage.schema.sources import are_enough
 
-_LIST_SEPARATORS = f"{ITEM_MARK};|,"
+_LIST_SEPARATORS = f"{ITEM_SEPARATOR};|,"
 # These match a cell with several phone numbers or emails, and no single one.
 _SEVERAL_IN_A_CELL = {
     "phone": r"\d{4}\D*[;|,].*\d{4}.*\d{3}|\d{4}\D*[;|,].*\d{3}.*\d{4}",
@@ -36,8 +36,8 @@ def plain_draft(request: Request, files: Sequence[RawFile], has_given_names: boo
     if not are_enough(request.headers):
         raise DataError(f"The comparison of {request.name!r} needs a column in two files.")
     kind, separators = request.comparator.kind, _separators(request, files)
-    how = "items" if separators else "words"
-    readings = tuple(Reading.from_headers(*side, how=how) for side in request.headers)
+    derivation = "items" if separators else "words"
+    readings = tuple(Reading.from_headers(*side, derivation=derivation) for side in request.headers)
     role = role_of(kind, [header for side in request.headers for header in side], has_given_names)
     comparison = request.comparison(request.name, "list" if separators else kind, role)
     return Draft(comparison, {request.name: Column(readings, kind, separators)})
@@ -56,10 +56,10 @@ def _separators(request: Request, files: Sequence[RawFile]) -> str:
     if kind in _SEVERAL_IN_A_CELL and greatest_share(_SEVERAL_IN_A_CELL[kind]) > _SOME_LISTS:
         return _LIST_SEPARATORS
     # A column whose type is a list was joined by the item mark when it was read.
-    if kind in LISTABLE_KINDS and greatest_share(ITEM_MARK) > 0:
-        return ITEM_MARK
+    if kind in LISTABLE_KINDS and greatest_share(ITEM_SEPARATOR) > 0:
+        return ITEM_SEPARATOR
     if kind in _ALTERNATIVE_KINDS and any(len(side) > 1 for side in request.headers):
-        return ITEM_MARK
+        return ITEM_SEPARATOR
     return ""
 
 
@@ -68,17 +68,17 @@ def conditions_draft(request: Request, conditions: Conditions, files: Sequence[R
     comparison = replace(
         request.comparison(request.name, conditions.kind, conditions.role),
         has_exact=False,
-        tests=conditions.tests,
+        user_conditions=conditions.user_conditions,
         operands=conditions.operands,
     )
     # Every field needs a main column, which here is a constant that is never compared.
-    columns = {request.name: Column((Reading(how="constant"),) * len(files), "category")}
+    columns = {request.name: Column((Reading(derivation="constant"),) * len(files), "category")}
     empty_operands = {}
     for operand in conditions.operands:
         column = columns[comparison.companion_name(operand)] = _operand_column(operand, files)
         empty_operands[operand] = Quantity(QUANTITY_KINDS[column.kind], np.zeros(0))
     # A trial on no pairs reports a slip in a condition now, and not after the blocking.
-    for test in conditions.tests:
+    for test in conditions.user_conditions:
         if isinstance(test, str):
             evaluate_condition(test, empty_operands)
     return Draft(comparison, columns)

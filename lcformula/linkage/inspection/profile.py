@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.files.columns import ITEM_MARK
+from lcformula.files.columns import ITEM_SEPARATOR
 from lcformula.linkage.compare.levels import GENERATION, OTHER_NAMES
-from lcformula.linkage.records.coded import Records, combine
+from lcformula.linkage.records.coded import Records, stack_columns
 from lcformula.linkage.records.placeholders import compared_codes
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.text import substitute
-from lcformula.linkage.schema.columns import DATED, Cell, DateStyle
+from lcformula.linkage.schema.columns import DATE_KINDS, Cell, DateStyle
 from lcformula.linkage.schema.schema import Schema
-from lcformula.summaries.document import Summarised, Summary
+from lcformula.summaries.document import Summary, SummaryDisplay
 
 # Longer shapes are cut to this many characters, so that the table stays narrow.
 _SHAPE_LENGTH = 24
@@ -25,7 +25,7 @@ _SHAPE_STEPS = (
     (r"\p{Lu}", "A"),
     (r"[\p{Ll}\p{Lo}\pM]+", "aa"),
     (r"\pN", "9"),
-    (f"{ITEM_MARK}.*", "; ..."),
+    (f"{ITEM_SEPARATOR}.*", "; ..."),
     (rf"^(.{{{_SHAPE_LENGTH}}}).{{4,}}", r"\1..."),
 )
 _LAYOUT_NOTES = {
@@ -37,7 +37,7 @@ _ORDER_NOTES = {"dmy": "day first", "mdy": "month first", "ym": "year and month"
 
 
 @dataclass(frozen=True, repr=False)
-class Profile(Summarised):
+class Profile(SummaryDisplay):
     """How each file was read: which columns, as what, in what shape, and with how many blanks.
 
     ``Linker(...).profile`` gives it before any fit, and ``LinkageResults.profile`` after one. It
@@ -114,7 +114,7 @@ class Profile(Summarised):
         return Summary("Profile of the input", {"": table}, notes)
 
 
-def profile(schema: Schema, files: Sequence[RawFile]) -> Profile:
+def build_profile(schema: Schema, files: Sequence[RawFile]) -> Profile:
     """The profile of a sample of each file."""
     records = _cleaned_records(schema, files)
     file_starts = np.cumsum([file.size for file in files])[:-1]
@@ -133,7 +133,7 @@ def profile(schema: Schema, files: Sequence[RawFile]) -> Profile:
     return Profile(
         table=table if schema.has_file_column else table.droplevel("file"),
         differences=tuple(differences),
-        left_out=tuple(schema.not_compared),
+        left_out=tuple(schema.unused_headers),
         records=sum(file.size for file in files),
     )
 
@@ -141,8 +141,8 @@ def profile(schema: Schema, files: Sequence[RawFile]) -> Profile:
 def _cleaned_records(schema: Schema, files: Sequence[RawFile]) -> Records:
     """The compared columns of the samples, as records without ids."""
     columns = {
-        name: combine([file.cleaned(schema.columns[name], i) for i, file in enumerate(files)])
-        for name in schema.compared
+        name: stack_columns([file.cleaned(schema.columns[name], i) for i, file in enumerate(files)])
+        for name in schema.compared_columns
     }
     return Records(ids=[], hashes=np.zeros(0), columns=columns)
 
@@ -151,7 +151,7 @@ def _profiled_columns(schema: Schema) -> list[str]:
     """The compared columns, without the companions of names, which would only repeat those."""
     return [
         name
-        for name in schema.compared
+        for name in schema.compared_columns
         if schema.columns[name].kind != "name forms" and not name.endswith(f": {GENERATION}")
     ]
 
@@ -182,8 +182,8 @@ def _describe_reading(schema: Schema, name: str, number: int) -> str:
     if column.separators:
         notes.append("as a list")
     notes.append(_LAYOUT_NOTES.get(reading.cells[0].layout, ""))
-    notes.append(_DERIVATION_NOTES.get(reading.how, ""))
-    if column.kind in DATED:
+    notes.append(_DERIVATION_NOTES.get(reading.derivation, ""))
+    if column.kind in DATE_KINDS:
         notes += _date_notes(reading.style)
     if reading.padded_width:
         notes.append("zeros restored")
@@ -209,7 +209,10 @@ def _name_notes(schema: Schema, name: str, number: int) -> list[str]:
     headers = schema.columns[name].readings[number].headers
     comparison = schema.comparisons[schema.names.index(name)]
     notes = []
-    if comparison.asked.kind != "full_name" and headers[0] not in comparison.asked.headers[number]:
+    if (
+        comparison.compare_entry.kind != "full_name"
+        and headers[0] not in comparison.compare_entry.headers[number]
+    ):
         notes.append("swapped throughout")
     if other_names := schema.columns.get(comparison.companion_name(OTHER_NAMES)):
         other_headers = other_names.readings[number].headers

@@ -73,14 +73,14 @@ class Request(NamedTuple):
             levels = tuple(
                 level for level in LEVELS.get(kind, ()) if level.name not in omitted_levels
             )
-            return FieldComparison((name,), levels, role, label=kind, asked=entry)
+            return FieldComparison((name,), levels, role, label=kind, compare_entry=entry)
         return FieldComparison(
             (name,),
             comparator.partial_levels,
             role,
             repr(comparator),
             comparator.function,
-            asked=entry,
+            compare_entry=entry,
         )
 
 
@@ -89,14 +89,14 @@ def read_requests(sources: Sequence[Source], compare: Mapping[Name, Any] | None)
     if compare is not None and not (isinstance(compare, Mapping) and compare):
         raise DataError('compare= maps columns to kinds, as in {"last": "surname", "dob": "date"}.')
     entries = (compare or {}).items()
-    requests = [request(name, as_comparator(value), sources) for name, value in entries]
+    requests = [read_request(name, as_comparator(value), sources) for name, value in entries]
     if not all(isinstance(entry.comparator, Conditions) for entry in requests):
         return requests
     suggestions = recognise(sources).items()
     return [_request_for_headers(sides, Kind(kind)) for sides, kind in suggestions] + requests
 
 
-def request(name: Name, comparator: Comparator, sources: Sequence[Source]) -> Request:
+def read_request(name: Name, comparator: Comparator, sources: Sequence[Source]) -> Request:
     """The request for one entry of ``compare=``. Raises a DataError if a column is not there."""
     if not isinstance(comparator, Conditions):
         sides = locate(name, sources, may_name_parts=comparator.kind in ("location", "full_name"))
@@ -114,7 +114,7 @@ def files_of_operand(operand: Operand, sources: Sequence[Source]) -> list[int]:
     Between two files, that is the one on its side. Otherwise it is all that have the column, or if
     none has, the first, in which the search for it will fail with advice.
     """
-    if Pairing.from_sources(sources).between:
+    if Pairing.from_sources(sources).is_between_two_files:
         return [operand.side]
     numbers = [i for i, source in enumerate(sources) if find_column(operand.header, source.headers)]
     return numbers or [0]
@@ -129,7 +129,7 @@ def _request_for_headers(sides: Sides, comparator: Comparator) -> Request:
     return Request(name, sides, comparator)
 
 
-def with_listed_blanks(sources: Sequence[Source], placeholders: Any) -> tuple[Source, ...]:
+def with_listed_placeholders(sources: Sequence[Source], placeholders: Any) -> tuple[Source, ...]:
     """The sources, with the values that ``placeholders=`` lists for all columns or by column."""
     if isinstance(placeholders, bool):
         return tuple(sources)
@@ -141,7 +141,7 @@ def with_listed_blanks(sources: Sequence[Source], placeholders: Any) -> tuple[So
             raise DataError(f"placeholders= names {name!r}, which is no column.")
         texts = tuple(map(str, values if pd.api.types.is_list_like(values) else [values]))
         blanks |= {header: texts for header in headers if header is not None}
-    return tuple(replace(source, blanks=blanks) for source in sources)
+    return tuple(replace(source, listed_placeholders=blanks) for source in sources)
 
 
 def read_nicknames(table: Any) -> Nicknames:

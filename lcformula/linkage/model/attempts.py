@@ -51,13 +51,13 @@ class Attempt:
     training : Training
         Its parameters. Running those again changes them, so they are copied first if this attempt
         is still needed.
-    outcome : TrainingState
+    final_state : TrainingState
         Its last E-step.
     """
 
     evidence: Evidence
     training: Training
-    outcome: TrainingState
+    final_state: TrainingState
 
     @classmethod
     def run(
@@ -79,17 +79,17 @@ class Attempt:
     @cached_property
     def margins(self) -> Margins:
         """The m and u of each field, pooled over the pairs of files."""
-        return Margins.of(self.training.mixture, self.schema)
+        return Margins.for_mixture(self.training.mixture, self.schema)
 
     @property
     def has_matches(self) -> bool:
         """Whether any pair is more likely a match than not."""
-        return checks.has_matches(self.outcome)
+        return checks.has_matches(self.final_state)
 
     @cached_property
     def decisiveness(self) -> float:
         """The F1 that the fit expects of itself."""
-        return checks.decisiveness(self.outcome)
+        return checks.decisiveness(self.final_state)
 
     @cached_property
     def fault(self) -> str | None:
@@ -100,24 +100,26 @@ class Attempt:
             return None
         if fault := checks.chance_agreement_fault(self.schema, self.margins):
             return fault
-        return checks.chaining_fault(self.people, self.evidence.compared, self.weigher)
+        return checks.chaining_fault(self.people, self.evidence.compared, self.pair_scorer)
 
     @cached_property
     def people(self) -> People:
         """The clusters at even odds. If the graph is a sample, they are those of the sample."""
-        people, _ = self.odds.score_graph(self.outcome.likely_pairs.graph).resolve(0)
+        people, _ = self.odds.score_graph(self.final_state.likely_pairs.graph).resolve(0)
         return people
 
     @property
-    def stands_for(self) -> Array:
+    def people_weights(self) -> Array:
         """How many records each record of ``people`` stands for."""
-        graph = self.outcome.graph
-        return graph.stands_for[graph.keys.searchsorted(self.people.keys)]
+        graph = self.final_state.graph
+        return graph.record_weights[graph.keys.searchsorted(self.people.keys)]
 
     @property
     def link_count(self) -> int:
         """The number of links at even odds among all records, as far as the graph shows."""
-        return round(self.people.link_count * self.stands_for.sum() / max(len(self.people.keys), 1))
+        return round(
+            self.people.link_count * self.people_weights.sum() / max(len(self.people.keys), 1)
+        )
 
     @cached_property
     def caution(self) -> float:
@@ -135,12 +137,14 @@ class Attempt:
     @property
     def unlikely_candidates(self) -> tuple[Array, Array]:
         """By pattern, the log odds and the counts of the candidates that the graph leaves out."""
-        counts = self.evidence.table.candidates - self.outcome.likely_pairs.candidates
-        log_odds = np.minimum(self.training.pattern_log_odds(self.outcome.scorer), GRAPH_LOG_ODDS)
+        counts = self.evidence.table.candidates - self.final_state.likely_pairs.candidates
+        log_odds = np.minimum(
+            self.training.pattern_log_odds(self.final_state.scorer), GRAPH_LOG_ODDS
+        )
         return log_odds[counts > 0], counts[counts > 0]
 
     @property
-    def weigher(self) -> PairScorer:
+    def pair_scorer(self) -> PairScorer:
         """The scorer for any compared pairs."""
         return PairScorer(
             self.schema,
@@ -153,7 +157,7 @@ class Attempt:
     @cached_property
     def odds(self) -> "PairOdds":
         """What prepares the likely pairs for a decision."""
-        scorer, overlap = self.outcome.scorer, self.training.overlap
+        scorer, overlap = self.final_state.scorer, self.training.overlap
         return PairOdds(scorer, overlap, self.margins.disagreement, self.caution)
 
 

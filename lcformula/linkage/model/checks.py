@@ -6,7 +6,7 @@ A *fault* proves a fit wrong. It is a clause for an error message, and None wher
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.exceptions import listing
+from lcformula.exceptions import quoted_list
 from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.likeness import CHANCE_LIFT, TELLING_AGREEMENT, lift, upper_half_lift
 from lcformula.linkage.model.scoring import Margins, PairScorer
@@ -68,7 +68,9 @@ def chance_agreement_fault(schema: Schema, margins: Margins) -> str | None:
     ]
     is_judged = np.array(is_comparable) | ~is_at_chance
     name_fields = [j for j in naming_fields(schema) if is_judged[j]]
-    personal_fields = name_fields + [j for j in schema.with_role(Role.NOBODY) if is_judged[j]]
+    personal_fields = name_fields + [
+        j for j in schema.places_with_role(Role.NOBODY) if is_judged[j]
+    ]
     failed = [schema.names[j] for j in personal_fields if is_at_chance[j]]
     # Where exactly half of the fields fail, the fit is faulty if all the names are among them.
     all_names_fail = bool(name_fields) and is_at_chance[name_fields].all()
@@ -76,8 +78,8 @@ def chance_agreement_fault(schema: Schema, margins: Margins) -> str | None:
         return None
     shared = [name for j, name in enumerate(schema.names) if not is_at_chance[j]]
     return (
-        f"the pairs that it takes for matches agree on {listing(failed)} "
-        f"hardly more than strangers do, and share only {listing(shared) or 'chance'}"
+        f"the pairs that it takes for matches agree on {quoted_list(failed)} "
+        f"hardly more than strangers do, and share only {quoted_list(shared) or 'chance'}"
     )
 
 

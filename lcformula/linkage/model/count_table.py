@@ -80,6 +80,6 @@ def _collapse(
         ignored=tuple(name for j, name in enumerate(schema.names) if j not in fields),
         design_effects=np.maximum(variance / np.maximum(counts, _LEAST_DIVISOR), 1),
     )
-    population = collapsed.stratum_counts[collapsed.strata.of_pattern]
+    population = collapsed.stratum_counts[collapsed.strata.pattern_stratum]
     collapsed = replace(collapsed, blocking=Blocking((), 1.0, population, candidates))
     return collapsed.take(np.flatnonzero(counts + candidates > 0))

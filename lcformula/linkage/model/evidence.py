@@ -100,8 +100,8 @@ class Evidence(NamedTuple):
 
 
 def _likely_pairs(scorer: PatternScorer, least_log_ratio: float, batch: Batch) -> LikelyPairs:
-    record_values, pattern_places = scorer.of_records(batch), scorer.pattern_places(batch)
-    rarities = record_values.of_pairs(batch)
+    record_values, pattern_places = scorer.record_rarities(batch), scorer.pattern_places(batch)
+    rarities = record_values.pair_rarities(batch)
     likely = np.flatnonzero(scorer.log_ratios(pattern_places, rarities) > least_log_ratio)
     rows = np.column_stack([batch.left[likely], batch.right[likely]])
     return LikelyPairs(

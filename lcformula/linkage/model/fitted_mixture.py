@@ -10,8 +10,8 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.starts import set_margins
 from lcformula.estimation.structure import Structure, build_structure
-from lcformula.exceptions import DataError, listing
-from lcformula.formula.description import describe
+from lcformula.exceptions import DataError, quoted_list
+from lcformula.formula.description import parse_dependence
 from lcformula.linkage.model.count_table import labelled_table
 from lcformula.linkage.model.learned_mixture import LearnedMixture
 from lcformula.linkage.model.learned_model import RIDGE, LearnedModel
@@ -107,7 +107,7 @@ class CarriedMixture(EstimatedMixture):
     def __init__(self, fit: LatentClassResults, table: PairTable):
         estimate, schema, fields = fit.estimate, table.schema, fit.estimate.table.fields
         if estimate.structure.classes != 2 or not set(fields) <= set(schema.fields):
-            lacking = listing(field.name for field in fields if field not in schema.fields)
+            lacking = quoted_list(field.name for field in fields if field not in schema.fields)
             raise DataError(
                 f"The model was not fitted to these comparisons. It differs in {lacking}."
             )
@@ -160,7 +160,7 @@ class FormulaMixture(EstimatedMixture):
 
     def __init__(self, formula: str, default: LearnedMixture, table: PairTable, expected: Array):
         super().__init__(table.used_fields, len(table.schema.fields))
-        self.description = describe(formula, table.schema.names)
+        self.description = parse_dependence(formula, table.schema.names)
         counts = labelled_table(table, self.used_fields, expected)
         structure = build_structure(self.description, counts.fields)
         # Levels that the default rules out for a subclass stay out of the same subclass here.
@@ -176,7 +176,10 @@ class FormulaMixture(EstimatedMixture):
     def _maximise(self, counts: PatternTable, start: Array, most_steps: int) -> None:
         objective = self._model(replace(counts, blocking=None)).objective
         ascent = objective.maximise(
-            objective.feasible(start[None]), most_steps, _NEWTON_TOLERANCE, damping=_NEWTON_DAMPING
+            objective.make_feasible(start[None]),
+            most_steps,
+            _NEWTON_TOLERANCE,
+            damping=_NEWTON_DAMPING,
         )
         self._set_estimate(Estimate(objective, ascent.params[0]))
 

@@ -39,7 +39,7 @@ class Frequencies(NamedTuple):
     outside_counts: Array | None = None
 
     @classmethod
-    def of_records(cls, values_by_count: Array) -> "Frequencies":
+    def from_count_histogram(cls, values_by_count: Array) -> "Frequencies":
         """The records' frequencies, given how many values occur never, once, twice and so on."""
         counts = np.flatnonzero(values_by_count)
         records_by_count = counts * values_by_count[counts].astype(float)
@@ -111,7 +111,7 @@ def _read_outside_table(table: Any, name: str, column: Column) -> Frequencies:
     counts = pd.to_numeric(by_value, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     if not len(counts) or not (np.isfinite(counts) & (counts > 0)).all():
         raise DataError(f"The frequency table of {name!r} needs a positive number for each value.")
-    file = RawFile.of(pd.DataFrame({name: by_value.index}), Source("the table", (name,)))
+    file = RawFile.from_table(pd.DataFrame({name: by_value.index}), Source("the table", (name,)))
     cleaned = file.cleaned(_as_plain_column(column, name), 0)
     encoded = cleaned.values.take(cleaned.codes).dictionary_encode()
     counts = np.bincount(np.asarray(encoded.indices), counts)
@@ -130,5 +130,5 @@ def _as_plain_column(column: Column, header: str) -> Column:
         cell = Cell(header, "surname", "surname")
     else:
         cell = Cell(header, "given", "given")
-    reading = replace(column.readings[0], cells=(cell,), how="first", style=DateStyle())
+    reading = replace(column.readings[0], cells=(cell,), derivation="first", style=DateStyle())
     return replace(column, readings=(reading,))

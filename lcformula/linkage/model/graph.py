@@ -10,22 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.plan import NEVER, RestingRecords
+from lcformula.linkage.blocking.plan import NEVER_RESTS, RestingRecords
 from lcformula.linkage.model.pair_table import PairTable
-from lcformula.linkage.records.hash_samples import lots_of, sample_shares
-from lcformula.linkage.resolve.edges import connected_by_key, pack_pairs
+from lcformula.linkage.records.hash_samples import sample_shares, sampling_thresholds
+from lcformula.linkage.resolve.edges import components_by_key, pack_pairs
 from lcformula.linkage.resolve.merging import COMPARED_IN_FULL
-from lcformula.linkage.resolve.parts import Parts, itself, joined, take_rows
+from lcformula.linkage.resolve.parts import Parts, concatenate_rows, itself, take_rows
 from lcformula.linkage.schema.pairing import Pairing
-from lcformula.patterns.distinct import ranks_of
+from lcformula.patterns.distinct import dense_ranks
 
 # A fit takes all likely pairs up to this number, and a sample of more. The cost of an iteration
 # then stops growing with the links, at the price of some sampling error.
-WHOLE_GRAPH = 120_000
+MOST_UNSAMPLED_PAIRS = 120_000
 # A sample draws this many times fewer pairs, since each brings its whole connected component along.
 _COMPONENT_ALLOWANCE = 3
 # No pattern is thinned to fewer pairs. Its share of matches then has an error below 0.1.
-_LEAST_OF_A_PATTERN = 25
+_LEAST_PAIRS_PER_PATTERN = 25
 # A record with more strong pairs than this may be of a person who has very many. All records of
 # such people must be in the sample, so that their surplus can be found and can rest.
 _MANY_PARTNERS = COMPARED_IN_FULL / 2
@@ -61,7 +61,7 @@ class LikelyPairs(NamedTuple):
     def are_counted(self, resting: RestingRecords) -> Array:
         """Which pairs the table has counted, since neither record rests."""
         left_steps, right_steps = resting.first_steps(self.keys).T
-        return np.minimum(left_steps, right_steps) == NEVER
+        return np.minimum(left_steps, right_steps) == NEVER_RESTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class Graph:
         Each record's key, its file and its fields, as in ``LikelyPairs``.
     is_resting : (records,) bool array
         Whether each record rests.
-    stands_for : (records,) array
+    record_weights : (records,) array
         How many records each stands for. That is 1, unless the graph is a sample.
     left, right : (pairs,) arrays
         The places of each pair's records.
@@ -90,7 +90,7 @@ class Graph:
     sources: Array
     present: Array
     is_resting: Array
-    stands_for: Array
+    record_weights: Array
     left: Array
     right: Array
     rarities: Array
@@ -107,22 +107,22 @@ class Graph:
         weights: Array | float = 1.0,
     ) -> "Graph":
         """Number the records and sort the pairs, each of which stands for ``weights`` pairs."""
-        occurrences, ends = ranks_of(pairs.keys.ravel())
+        occurrences, ends = dense_ranks(pairs.keys.ravel())
         keys, sources, present = (
             by_end.ravel().take(occurrences)
             for by_end in (pairs.keys, pairs.sources, pairs.present)
         )
-        left, right = pairing.in_order(ends[::2], ends[1::2], sources)
+        left, right = pairing.oriented_pairs(ends[::2], ends[1::2], sources)
         order = np.argsort(pack_pairs(left, right))
         left, right, weights = left[order], right[order], np.broadcast_to(weights, order.shape)
-        is_resting = resting.first_steps(keys) != NEVER
+        is_resting = resting.first_steps(keys) != NEVER_RESTS
         return cls(
             keys=keys,
             sources=sources,
             present=present,
             is_resting=is_resting,
             # All pairs of a record are in one component, and so have the same weight.
-            stands_for=weights[occurrences // 2],
+            record_weights=weights[occurrences // 2],
             left=left,
             right=right,
             rarities=pairs.rarities.take(order, axis=0),
@@ -185,14 +185,16 @@ class LikelyParts(NamedTuple):
         pattern_count, pairing = len(table.numbers), table.schema.pairing
         tallies = parts.gather(partial(_tally, resting, pattern_count))
         totals, counted, candidates = np.sum(tallies, axis=0)
-        if totals.sum() <= WHOLE_GRAPH:
-            graph = Graph.from_pairs(joined(parts.gather(itself)), pairing, resting)
+        if totals.sum() <= MOST_UNSAMPLED_PAIRS:
+            graph = Graph.from_pairs(concatenate_rows(parts.gather(itself)), pairing, resting)
             return cls(parts, counted, candidates, graph, graph)
         # Standard errors need every pair of the records that are sampled for them.
         rates = np.maximum(_sampling_rates(totals), max(sample_shares(table.file_sizes)))
         sampled_parts = parts.gather(partial(_sample_components, rates, is_strong))
         samples, weights = zip(*sampled_parts, strict=True)
-        graph = Graph.from_pairs(joined(samples), pairing, resting, np.concatenate(weights))
+        graph = Graph.from_pairs(
+            concatenate_rows(samples), pairing, resting, np.concatenate(weights)
+        )
         # The weights are calibrated, so that each pattern's pairs add up to their known number.
         estimated = np.bincount(graph.pattern_places, graph.pair_counts, pattern_count)
         graph.pair_counts[:] *= (counted / np.maximum(estimated, 1))[graph.pattern_places]
@@ -210,8 +212,8 @@ def _sampling_rates(counts: Array) -> Array:
     quotas = np.sort(counts)
     # With each count in turn as the quota, the rarer patterns give all and the others that many.
     sample_sizes = np.cumsum(quotas) + quotas * np.arange(len(quotas))[::-1]
-    quota = np.interp(WHOLE_GRAPH / _COMPONENT_ALLOWANCE, sample_sizes, quotas)
-    quota = max(quota, _LEAST_OF_A_PATTERN)
+    quota = np.interp(MOST_UNSAMPLED_PAIRS / _COMPONENT_ALLOWANCE, sample_sizes, quotas)
+    quota = max(quota, _LEAST_PAIRS_PER_PATTERN)
     return quota / np.maximum(counts, quota)
 
 
@@ -223,9 +225,9 @@ def _sample_components(
     Records compete only within a component, so each is judged as it would be in the whole. A
     component is taken if any of its records draws a lot below the rate of its rarest pattern.
     """
-    occurrences, ends, record_components = connected_by_key(pairs.keys)
+    occurrences, ends, record_components = components_by_key(pairs.keys)
     pair_components = record_components[ends[::2]]
-    lots = lots_of(pairs.keys.ravel()[occurrences], pairs.sources.ravel()[occurrences])
+    lots = sampling_thresholds(pairs.keys.ravel()[occurrences], pairs.sources.ravel()[occurrences])
     # Records of two files that have one id draw the same lot, and stand next to each other.
     is_repeat = (np.diff(lots, prepend=-1) == 0) & (np.diff(record_components, prepend=-1) == 0)
     lot_counts = np.bincount(record_components, ~is_repeat)

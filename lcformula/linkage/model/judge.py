@@ -22,23 +22,23 @@ from lcformula.patterns.fields import decode_patterns
 class Judge(NamedTuple):
     """Gives any compared pair its score under a fit, and its probability under the decision."""
 
-    weigher: PairScorer
+    pair_scorer: PairScorer
     decision: Decision
 
     @property
     def schema(self) -> Schema:
         """The fields and files."""
-        return self.weigher.schema
+        return self.pair_scorer.schema
 
-    def weigh(self, batch: Batch) -> tuple[Array, Array]:
+    def scores_and_probabilities(self, batch: Batch) -> tuple[Array, Array]:
         """Each pair's score in bits, and its probability."""
-        log_ratios = self.weigher.score(batch)
+        log_ratios = self.pair_scorer.score(batch)
         return log_ratios / math.log(2), self.decision.probability(*batch.keys, log_ratios)
 
-    def rows(self, batch: Batch, least: float) -> Any:
-        """An Arrow table of the pairs whose probability is ``least`` or more, with their levels."""
-        bits, probability = self.weigh(batch)
-        is_shown = probability >= least
+    def pairs_as_arrow(self, batch: Batch, least_probability: float) -> Any:
+        """An Arrow table of the pairs with at least this probability, and their levels."""
+        bits, probability = self.scores_and_probabilities(batch)
+        is_shown = probability >= least_probability
         batch = batch.take(is_shown)
         codes = self.schema.levels_of(batch.patterns)[batch.places]
         levels_by_field = decode_patterns(self.schema.fields, codes)
@@ -49,7 +49,7 @@ class Judge(NamedTuple):
         )
 
 
-def listed_rows(scorer: PairScorer, batch: Batch, probability: Array) -> Any:
+def listed_pairs_as_arrow(scorer: PairScorer, batch: Batch, probability: Array) -> Any:
     """An Arrow table of the ids and scores of pairs, and of their given probabilities."""
     bits = scorer.score(batch) / math.log(2)
     return pa.table(_id_columns(scorer.schema, batch) | {"score": bits, "probability": probability})
@@ -61,7 +61,7 @@ def _id_columns(schema: Schema, batch: Batch) -> dict[str, Any]:
     The record of the earlier file is on the left, and within a file the one with the lesser id.
     """
     records, left, right = batch.records, batch.left, batch.right
-    if schema.pairing.between and not schema.has_file_names:
+    if schema.pairing.is_between_two_files and not schema.has_file_names:
         return {"left_id": records.ids_of(left, 0), "right_id": records.ids_of(right, 1)}
     ids, sources = records.all_ids, records.sources
     has_lesser_id = np.asarray(pc.less(ids.take(left), ids.take(right)))

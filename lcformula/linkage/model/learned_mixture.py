@@ -22,8 +22,8 @@ from lcformula.linkage.model.subclasses import (
     starting_forest,
 )
 from lcformula.linkage.model.trees import Forest, Strengths, connected_groups, strongest_forest
-from lcformula.linkage.schema.comparisons import PERSONAL, Role
-from lcformula.linkage.schema.roles import naming_fields, whole_name
+from lcformula.linkage.schema.comparisons import PERSONAL_ROLES, Role
+from lcformula.linkage.schema.roles import naming_fields, whole_name_fields
 
 # With fewer matches than this, the prior makes up about a tenth of m or more.
 FEW_MATCHES = 10 * PRIOR_PAIRS
@@ -100,7 +100,9 @@ class LearnedMixture:
         self._stranger_count = float(table.all_pairs.sum())
         self.strangers = Forest(dict(enumerate(self._overall_margins)), prior)
 
-        self._personal_fields = frozenset(self.schema.with_role(*PERSONAL)) & set(self.used_fields)
+        self._personal_fields = frozenset(self.schema.places_with_role(*PERSONAL_ROLES)) & set(
+            self.used_fields
+        )
         self._telling_fields = [
             j for j in self._personal_fields if self._overall_margins[j][-1] < TELLING_AGREEMENT
         ]
@@ -122,7 +124,9 @@ class LearnedMixture:
             )
         if route.is_broad:
             # The matches start as the pairs that agree on their names, whatever else they share.
-            shares_name = table.patterns.in_upper_half[:, whole_name(self.schema)].all(axis=1)
+            shares_name = table.patterns.in_upper_half[:, whole_name_fields(self.schema)].all(
+                axis=1
+            )
             self.matches.update(table.patterns, table.counted * shares_name)
 
     def _household_subclasses(self, with_twins: bool) -> list[Subclass]:
@@ -300,11 +304,11 @@ class LearnedMixture:
 
     def _home_fields(self) -> set[int]:
         """The fields of a home, and any such as coordinates that households prove to share."""
-        u, home_fields = self.strangers.margins, set(self.schema.with_role(Role.HOME))
+        u, home_fields = self.strangers.margins, set(self.schema.places_with_role(Role.HOME))
         for subclass in self.subclasses:
             if subclass.shared_fields:
                 margins = subclass.forest.margins
-                without_role = set(self.schema.with_role(Role.ANYBODY)) & set(margins)
+                without_role = set(self.schema.places_with_role(Role.ANYBODY)) & set(margins)
                 home_fields |= {j for j in without_role if lift(margins[j], u[j]) > _HOME_LIFT}
         return home_fields
 

@@ -6,7 +6,7 @@ from lcformula._typing import Array
 from lcformula.estimation.parts import Factor
 from lcformula.estimation.penalty import Penalty
 from lcformula.estimation.structure import build_structure
-from lcformula.formula.description import describe
+from lcformula.formula.description import parse_dependence
 from lcformula.formula.design import grid
 from lcformula.linkage.model.learned_mixture import LearnedMixture
 from lcformula.model import LatentClassModel
@@ -38,7 +38,7 @@ class LearnedModel:
 
     def __init__(self, mixture: LearnedMixture, table: PatternTable):
         self.table, names = table, mixture.schema.names
-        self.description = describe(mixture.formula(table.names), names)
+        self.description = parse_dependence(mixture.formula(table.names), names)
         self._structure = structure = build_structure(self.description, table.fields)
         self.params = np.zeros(len(structure.parameters))
         self.params[structure.shares(0)] = np.log(mixture.sizes[1:] / mixture.sizes[0])

@@ -70,7 +70,7 @@ class LinkageModel:
         model, params = self._latent_class_model()
         optimum = Optimum(
             params,
-            model.objective.height(params),
+            model.objective.penalised_llf(params),
             starts=1,
             converged=training.converged,
             iterations=training.iterations,
@@ -89,12 +89,12 @@ class LinkageModel:
         results = LatentClassResults(model, choice, settings)
         if (bread := results.covariance.bread) is not None:
             sandwich = bread @ dyadic_meat(attempt, results.estimate) @ bread
-            results._restore_covariance("dyadic", {}, sandwich)
+            results._adopt_covariance("dyadic", {}, sandwich)
         return LatentClassResultsWrapper(results)
 
     def _latent_class_model(self) -> tuple[LatentClassModel, Array]:
         """A model of the counts of all pairs, and the coefficients that EM arrived at."""
-        evidence, state = self.attempt.evidence, self.attempt.outcome
+        evidence, state = self.attempt.evidence, self.attempt.final_state
         mixture = self.attempt.training.mixture
         assert isinstance(mixture, LearnedMixture | CarriedMixture | FormulaMixture)
         steps = [step for step in evidence.compared.plan.steps if step.makes_candidates]

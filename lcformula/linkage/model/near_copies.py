@@ -13,10 +13,10 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.blocking.plan import NEVER, RestingRecords
+from lcformula.linkage.blocking.plan import NEVER_RESTS, RestingRecords
 from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.pair_table import PairTable
-from lcformula.linkage.resolve.edges import connected_by_key
+from lcformula.linkage.resolve.edges import components_by_key
 from lcformula.linkage.resolve.merging import COMPARED_IN_FULL
 
 # Any number of people can agree on these kinds of field, so such agreements do not count.
@@ -36,15 +36,15 @@ class SurplusRecords(NamedTuple):
     ----------
     keys : array
         The keys of the records that may rest.
-    among : float
+    linked_record_count : float
         The number of linked records that they were picked from.
     """
 
     keys: Array
-    among: float
+    linked_record_count: float
 
     @classmethod
-    def of(
+    def from_persons(
         cls, keys: Array, persons: Array, sources: Array, resting: RestingRecords, among: float
     ) -> "SurplusRecords":
         """Pick each person's active records in each file, past the first ``COMPARED_IN_FULL``.
@@ -52,7 +52,7 @@ class SurplusRecords(NamedTuple):
         The three arrays are by record, in the order of the keys.
         """
         places = np.flatnonzero(np.bincount(persons)[persons] > COMPARED_IN_FULL)
-        places = places[resting.first_steps(keys[places]) == NEVER]
+        places = places[resting.first_steps(keys[places]) == NEVER_RESTS]
         ranks = pd.Series(keys[places]).groupby([persons[places], sources[places]]).cumcount()
         return cls(keys[places][ranks >= COMPARED_IN_FULL], among)
 
@@ -65,7 +65,8 @@ def near_copies(compared: PlanPairs, name_fields: Sequence[int] = ()) -> Surplus
     wanted = compared.table.numbers[_is_near_copy(compared.table, name_fields)]
     parts = compared.connected(_pair_ends, wanted).gather(partial(_surplus, compared.plan.resting))
     return SurplusRecords(
-        np.concatenate([part.keys for part in parts]), sum(part.among for part in parts)
+        np.concatenate([part.keys for part in parts]),
+        sum(part.linked_record_count for part in parts),
     )
 
 
@@ -75,7 +76,7 @@ def _is_near_copy(table: PairTable, name_fields: Sequence[int]) -> Array:
     if name_fields:
         is_in_top_two_levels = patterns.codes >= np.array(patterns.sizes) - 2
         return is_in_top_two_levels[:, name_fields].all(axis=1)
-    is_fine = ~np.isin(schema.names, schema.of_kind(*_COARSE_KINDS))
+    is_fine = ~np.isin(schema.names, schema.names_of_kind(*_COARSE_KINDS))
     agreements = (patterns.in_upper_half & is_fine).sum(axis=1)
     disagreements = (patterns.codes == 0).sum(axis=1)
     needed = np.clip(is_fine.sum(), _FEWEST_AGREEMENTS, _AGREEMENTS)
@@ -97,6 +98,6 @@ def _pair_ends(batch: Batch) -> _PairEnds:
 
 def _surplus(resting: RestingRecords, pairs: _PairEnds) -> SurplusRecords:
     """The surplus of one part, if each of its connected components is taken for a person."""
-    occurrences, _, persons = connected_by_key(pairs.keys)
+    occurrences, _, persons = components_by_key(pairs.keys)
     keys, sources = pairs.keys.ravel()[occurrences], pairs.sources.ravel()[occurrences]
-    return SurplusRecords.of(keys, persons, sources, resting, len(keys))
+    return SurplusRecords.from_persons(keys, persons, sources, resting, len(keys))

@@ -93,7 +93,7 @@ class _Seekers:
         self, graph: Graph, beliefs: PairBeliefs, file: int, record_count: int, matches: float
     ):
         self._record_count, self._matches = record_count, matches
-        self._record_weights = graph.stands_for
+        self._record_weights = graph.record_weights
         pairs, seekers = graph.pairs_into(file)
         is_counted = graph.is_counted[pairs]
         pairs, self._seekers = pairs[is_counted], seekers[is_counted]

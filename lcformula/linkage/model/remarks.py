@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lcformula.exceptions import DataWarning, IdentificationWarning, LcformulaWarning, listing
+from lcformula.exceptions import DataWarning, IdentificationWarning, LcformulaWarning, quoted_list
 from lcformula.linkage.model import checks
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.learned_mixture import FEW_MATCHES, POOLED_MATCHES, LearnedMixture
@@ -46,7 +46,7 @@ def remarks_on_fit(attempt: Attempt, declared_unique: tuple[bool, ...]) -> list[
         remarks += _on_assumptions(attempt.training.mixture)
     if attempt.has_matches:
         remarks += [*_on_certainty(attempt), *_on_fields(attempt)]
-        if attempt.schema.pairing.files > 1:
+        if attempt.schema.pairing.file_count > 1:
             remarks += _on_duplicates(attempt, declared_unique)
     if resting_count := len(attempt.evidence.compared.plan.resting):
         remarks.append(
@@ -63,8 +63,8 @@ def _on_assumptions(mixture: LearnedMixture) -> Iterator[Remark]:
     for subclass in mixture.subclasses:
         if tied := [names[j] for j in sorted(subclass.tied_fields)]:
             yield Remark(
-                f"The subclass of {subclass.title} is assumed to agree on {listing(tied)} only as "
-                "strangers do."
+                f"The subclass of {subclass.title} is assumed to agree on {quoted_list(tied)} "
+                "only as strangers do."
             )
         if subclass.title == LOOK_ALIKES:
             assert mixture.route.narrow_field is not None
@@ -78,7 +78,7 @@ def _on_assumptions(mixture: LearnedMixture) -> Iterator[Remark]:
             "look-alikes. It understates the errors in other matches."
         )
     if mixture.route.is_broad:
-        named = listing(names[j] for j in naming_fields(mixture.schema))
+        named = quoted_list(names[j] for j in naming_fields(mixture.schema))
         yield Remark(
             f"The usual fit left doubt, so strangers are assumed to share {named} by chance alone. "
             "Records can then be linked on little else."
@@ -86,11 +86,12 @@ def _on_assumptions(mixture: LearnedMixture) -> Iterator[Remark]:
 
 
 def _on_certainty(attempt: Attempt) -> Iterator[Remark]:
-    matches = attempt.outcome.weighted_matches
+    matches = attempt.final_state.weighted_matches
     if matches < FEW_MATCHES and attempt.learns_m:
+        is_default = isinstance(attempt.training.mixture, LearnedMixture)
+        prior = f"a prior worth {PRIOR_PAIRS:.0f}" if is_default else "weak priors"
         yield Remark(
-            f"m rests on about {matches:.0f} matches and a prior worth {PRIOR_PAIRS:.0f}, so it is "
-            "partly assumed."
+            f"m rests on about {matches:.0f} matches and {prior}, so it is partly assumed."
         )
     if attempt.decisiveness < DOUBTFUL:
         yield Remark(
@@ -110,17 +111,17 @@ def _on_fields(attempt: Attempt) -> Iterator[Remark]:
     schema, is_used = attempt.schema, ~attempt.evidence.table.is_idle
     names = np.array(schema.names, dtype=object)
     is_inexact = np.array([m[-1] < _SELDOM_EXACT for m in attempt.margins.matches])
-    is_inexact &= is_used & (schema.pairing.files > 1)
+    is_inexact &= is_used & (schema.pairing.file_count > 1)
     is_useless = (checks.match_lifts(attempt.margins) < _USELESS_LIFT) & is_used & ~is_inexact
     if is_inexact.any():
         yield Remark(
-            f"Matches seldom agree exactly on {listing(names[is_inexact])}, which the files seem "
-            "to write differently. The weights allow for that.",
+            f"Matches seldom agree exactly on {quoted_list(names[is_inexact])}, which the files "
+            "seem to write differently. The weights allow for that.",
             DataWarning,
         )
     if is_useless.any():
         yield Remark(
-            f"Matches agree on {listing(names[is_useless])} no more than strangers do, so this "
+            f"Matches agree on {quoted_list(names[is_useless])} no more than strangers do, so this "
             "carries next to no weight."
         )
 
@@ -139,7 +140,7 @@ def _on_duplicates(attempt: Attempt, declared_unique: tuple[bool, ...]) -> Itera
         return
     if any(declared_unique):
         names = [source.name for source in compress(sources, declared_unique)]
-        yield Remark(f"Declared free of duplicates: {listing(names, len(sources))}.")
+        yield Remark(f"Declared free of duplicates: {quoted_list(names, len(sources))}.")
     clauses = []
     for file, source in enumerate(sources):
         if not declared_unique[file]:
@@ -153,16 +154,16 @@ def _on_duplicates(attempt: Attempt, declared_unique: tuple[bool, ...]) -> Itera
 
 def _share_from_duplicates(attempt: Attempt, file: int) -> float:
     """The share of a file's matches with other files that are some record's further partners."""
-    graph, probability = attempt.outcome.graph, attempt.outcome.beliefs.probability
+    graph, probability = attempt.final_state.graph, attempt.final_state.beliefs.probability
     pairs, seekers = graph.pairs_into(file)
     partners = np.bincount(seekers, probability[pairs], len(graph.keys))
-    matches = max(partners @ graph.stands_for, TINY_COUNT)
-    return np.maximum(partners - 1, 0) @ graph.stands_for / matches
+    matches = max(partners @ graph.record_weights, TINY_COUNT)
+    return np.maximum(partners - 1, 0) @ graph.record_weights / matches
 
 
 def describe_method(attempt: Attempt) -> str:
     """A paragraph on how the fit was made, for the methods of a report."""
-    table, graph = attempt.evidence.table, attempt.outcome.graph
+    table, graph = attempt.evidence.table, attempt.final_state.graph
     counts = f"The counts are those of {table.counted.sum():,.0f} compared pairs"
     if table.sampled.any():
         counts += (
@@ -175,7 +176,7 @@ def describe_method(attempt: Attempt) -> str:
         f"{subject} fitted by EM, in which records competed for partners, and a person with k "
         "records counted as k - 1 pairs.",
     ]
-    if graph.stands_for.max(initial=1) > 1:
+    if graph.record_weights.max(initial=1) > 1:
         sentences.append(
             "Of the pairs that could be matches, EM used a weighted sample of "
             f"{len(graph.left):,}, drawn by connected component. The intervals do not allow "

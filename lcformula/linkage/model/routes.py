@@ -19,8 +19,8 @@ from lcformula.linkage.model.near_copies import near_copies
 from lcformula.linkage.model.training import Training
 from lcformula.linkage.resolve.competition import UNIQUE
 from lcformula.linkage.resolve.merging import SURE
-from lcformula.linkage.schema.comparisons import PERSONAL, Role
-from lcformula.linkage.schema.roles import has_households, naming_fields, whole_name
+from lcformula.linkage.schema.comparisons import PERSONAL_ROLES, Role
+from lcformula.linkage.schema.roles import has_households, naming_fields, whole_name_fields
 
 # These are levels of decisiveness. Higher ones would try more routes, each at the cost of a fit.
 # From this level on, no other route can gain anything.
@@ -67,15 +67,15 @@ def may_be_too_narrow(usual: Attempt) -> bool:
     # The comparison is strict, so that a fit without matches is tried again.
     if _merit(usual) > _Merit(True, DECISIVE):
         return False
-    if schema.pairing.files > 1:
-        return not schema.with_role(Role.NAME)
-    if schema.with_role(Role.NAME, Role.TITLE):
-        possible_names = [whole_name(schema)]
+    if schema.pairing.file_count > 1:
+        return not schema.places_with_role(Role.NAME)
+    if schema.places_with_role(Role.NAME, Role.TITLE):
+        possible_names = [whole_name_fields(schema)]
     else:
         possible_names = [[j] for j in naming_fields(schema)]
     record_count = usual.evidence.table.file_sizes[0]
     return any(
-        near_copies(usual.evidence.compared, name_fields).among > record_count / 2
+        near_copies(usual.evidence.compared, name_fields).linked_record_count > record_count / 2
         for name_fields in possible_names
     )
 
@@ -85,10 +85,10 @@ def is_broad_better(usual: Attempt, broad: Attempt) -> bool:
 
     Within one file it must also not be doubtful, and put most records in clusters of over two.
     """
-    if broad.schema.pairing.files > 1:
+    if broad.schema.pairing.file_count > 1:
         return _merit(broad) > _merit(usual)
     clusters = broad.people.clustering.cluster
-    in_large_clusters = broad.stands_for[np.bincount(clusters)[clusters] > 2].sum()
+    in_large_clusters = broad.people_weights[np.bincount(clusters)[clusters] > 2].sum()
     is_borne_out = in_large_clusters > sum(broad.evidence.table.file_sizes) / 2
     return is_borne_out and _merit(broad) > max(_merit(usual), _Merit(True, DOUBTFUL))
 
@@ -101,7 +101,7 @@ def try_second_start(usual: Attempt) -> Attempt:
     if not has_households(usual.schema) or _reaches(usual, DECISIVE):
         return usual
     table = usual.evidence.table
-    personal_codes = table.patterns.codes[:, usual.schema.with_role(*PERSONAL)]
+    personal_codes = table.patterns.codes[:, usual.schema.places_with_role(*PERSONAL_ROLES)]
     matches = _sure_matches(usual) * (personal_codes != 0).all(axis=1)
     mixture = LearnedMixture(table, Route())
     mixture.matches.update(table.patterns, matches)
@@ -138,7 +138,7 @@ def try_narrow_routes(usual: Attempt) -> Attempt:
 
 def _sure_matches(attempt: Attempt) -> Array:
     """The weighted count, by pattern, of the links that are sure from their scores alone."""
-    graph, beliefs = attempt.outcome.graph, attempt.outcome.beliefs
+    graph, beliefs = attempt.final_state.graph, attempt.final_state.beliefs
     is_sure = (beliefs.pairwise_log_odds > SURE) & (beliefs.log_odds > 0)
     weights = is_sure * beliefs.weights * graph.pair_counts
     return np.bincount(graph.pattern_places, weights, len(attempt.evidence.table.numbers))
@@ -150,7 +150,7 @@ def _strayed_fields(attempt: Attempt) -> list[int]:
         return []
     schema, used_fields = attempt.schema, attempt.evidence.table.used_fields
     # Two files seldom write a text alike, so that is no sign of a wrong class.
-    excused = schema.texts if schema.pairing.files > 1 and not attempt.fault else []
+    excused = schema.text_names if schema.pairing.file_count > 1 and not attempt.fault else []
     return [
         j
         for j in seldom_agreeing_fields(attempt.margins)
@@ -163,11 +163,11 @@ def _narrowing_fields(attempt: Attempt) -> list[int]:
     schema = attempt.schema
     if has_households(schema):
         return []
-    if schema.pairing.files > 1:
+    if schema.pairing.file_count > 1:
         # Two files may write any text but the title so differently that matches would be lost.
-        fields = schema.with_role(Role.TITLE)
+        fields = schema.places_with_role(Role.TITLE)
     else:
-        fields = [schema.names.index(name) for name in schema.texts]
+        fields = [schema.names.index(name) for name in schema.text_names]
     fields = [j for j in fields if j in attempt.evidence.table.used_fields]
     return sorted(fields, key=lambda j: upper_half_chance(attempt.margins.strangers[j]))
 
@@ -177,7 +177,7 @@ def try_without_duplicates(attempt: Attempt) -> Attempt:
 
     Where matches are doubtful, look-alikes pass for duplicates, and then nothing competes.
     """
-    file_count = attempt.schema.pairing.files
+    file_count = attempt.schema.pairing.file_count
     if file_count == 1 or all(attempt.training.unique) or _reaches(attempt, DOUBTFUL):
         return attempt
     overlap = attempt.training.overlap._replace(repeat_weights=(UNIQUE,) * file_count)

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from lcformula.exceptions import DataError, ModelFileError
 from lcformula.formula.expansion import find_column
-from lcformula.linkage.blocking.keys import KEYS, BlockingRule, Key
+from lcformula.linkage.blocking.keys import KEY_TYPES, BlockingRule, Key
 from lcformula.linkage.blocking.plan import Step
 from lcformula.linkage.compare.comparators import Comparator, NumericDifference
 from lcformula.linkage.compare.conditions import Conditions
 from lcformula.linkage.compare.kinds import Kind
 from lcformula.linkage.compare.measures import MEASURES
 from lcformula.linkage.inspection.blueprint import Blueprint, FittedField
-from lcformula.linkage.inspection.requests import Request, read_requests, request
+from lcformula.linkage.inspection.requests import Request, read_request, read_requests
 from lcformula.linkage.records.cleaning import CLEANERS
-from lcformula.linkage.schema.columns import DATED
+from lcformula.linkage.schema.columns import DATE_KINDS
 from lcformula.linkage.schema.comparisons import Condition, FieldComparison, Level, Role
 from lcformula.linkage.schema.headers import meaning_of
 from lcformula.linkage.schema.schema import Schema
@@ -31,7 +31,7 @@ class SavedLinkage(NamedTuple):
 
     Attributes
     ----------
-    design : Blueprint
+    blueprint : Blueprint
         The comparisons, with their saved levels.
     rules : list of rules, optional
         The blocking rules that the user gave.
@@ -43,7 +43,7 @@ class SavedLinkage(NamedTuple):
         The share of the matches that those were expected to miss.
     """
 
-    design: Blueprint
+    blueprint: Blueprint
     rules: list[BlockingRule] | None = None
     placeholders: Any = True
     steps: Sequence[Step] = ()
@@ -62,10 +62,10 @@ def describe_linkage(
         "compare": [_describe_comparison(schema, comparison) for comparison in schema.comparisons],
         "block": None if rules is None else list(map(describe_rule, rules)),
         "steps": [
-            {"keys": describe_rule(step.rule), "largest": int(step.largest)} for step in steps
+            {"keys": describe_rule(step.rule), "largest": int(step.split_size)} for step in steps
         ],
         "share_missed": share_missed,
-        "placeholders": dict(schema.sources[0].blanks) or schema.finds_placeholders,
+        "placeholders": dict(schema.sources[0].listed_placeholders) or schema.finds_placeholders,
     }
 
 
@@ -74,8 +74,10 @@ def _describe_comparison(schema: Schema, comparison: FieldComparison) -> dict[st
     column = schema.columns[comparison.name]
     return {
         "name": comparison.name,
-        "headers": [side[0] if len(side) == 1 else side for side in comparison.asked.headers],
-        "asked": comparison.asked.kind,
+        "headers": [
+            side[0] if len(side) == 1 else side for side in comparison.compare_entry.headers
+        ],
+        "asked": comparison.compare_entry.kind,
         "kind": column.kind,
         "separators": column.separators,
         "nicknames": column.nicknames,
@@ -86,7 +88,7 @@ def _describe_comparison(schema: Schema, comparison: FieldComparison) -> dict[st
         "veto": comparison.veto,
         "levels": [
             {"name": name, "conditions": [condition._asdict() for condition in conditions]}
-            for name, conditions in comparison.partial
+            for name, conditions in comparison.partial_levels
         ],
     }
 
@@ -109,7 +111,7 @@ def read_linkage(
     linkage = fit.linkage
 
     def read_key(key: str, column: Any, **options: Any) -> Key:
-        return KEYS[key](_name_in_files(column, sources), **options)
+        return KEY_TYPES[key](_name_in_files(column, sources), **options)
 
     def read_rule(keys: Sequence[Mapping[str, Any]]) -> BlockingRule:
         return tuple(read_key(**key) for key in keys)
@@ -123,7 +125,7 @@ def read_linkage(
         nicknames = {(formal, short) for entry in entries for formal, short in entry["nicknames"]}
         rules = linkage["block"] and list(map(read_rule, linkage["block"]))
         steps = [
-            Step(read_rule(step["keys"]), makes_candidates=True, largest=int(step["largest"]))
+            Step(read_rule(step["keys"]), makes_candidates=True, split_size=int(step["largest"]))
             for step in linkage.get("steps", ())
         ]
     except (LookupError, TypeError, ValueError):
@@ -144,7 +146,7 @@ def _read_field(entry: Mapping[str, Any]) -> FittedField:
         Level(level["name"], tuple(Condition(**condition) for condition in level["conditions"]))
         for level in entry["levels"]
     )
-    if entry["kind"] not in (*CLEANERS, *DATED) or _measures(entry) - _KNOWN_MEASURES:
+    if entry["kind"] not in (*CLEANERS, *DATE_KINDS) or _measures(entry) - _KNOWN_MEASURES:
         raise ValueError(entry["label"])
     return FittedField(
         entry["label"],
@@ -177,11 +179,11 @@ def _saved_request(entry: Mapping[str, Any], sources: Sequence[Source]) -> Reque
         )
     if entry["asked"] == Conditions.kind:
         expressions = [level["name"] for level in entry["levels"]]
-        return request(entry["name"], Conditions(*expressions[::-1]), sources)
+        return read_request(entry["name"], Conditions(*expressions[::-1]), sources)
     # The comparator's levels do not matter, since the saved ones replace them.
     comparator: Comparator
     comparator = NumericDifference(1) if entry["asked"] == "number" else Kind(entry["asked"])
-    return request(_name_in_files(entry["headers"], sources), comparator, sources)
+    return read_request(_name_in_files(entry["headers"], sources), comparator, sources)
 
 
 def _name_in_files(saved_headers: Any, sources: Sequence[Source]) -> Name:

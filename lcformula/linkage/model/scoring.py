@@ -36,7 +36,9 @@ class Margins(NamedTuple):
     matches: list[Array]
 
     @classmethod
-    def of(cls, mixture: PairMixture, schema: Schema, stratum: int | None = None) -> "Margins":
+    def for_mixture(
+        cls, mixture: PairMixture, schema: Schema, stratum: int | None = None
+    ) -> "Margins":
         """A mixture's margins, pooled or for one pair of files."""
         sizes = tuple(field.size for field in schema.fields)
         rows = _single_level_rows(sizes)
@@ -94,7 +96,7 @@ def _rarity_weights(mixture: PairMixture, schema: Schema, patterns: PatternRows)
     """The (patterns, fields) weights with which the rarities of a pair's values count."""
     weights = _novelty(mixture, patterns)
     for j, comparison in enumerate(schema.comparisons):
-        levels = enumerate(comparison.partial, start=1)
+        levels = enumerate(comparison.partial_levels, start=1)
         if same_name := [code for code, level in levels if level.name in _SAME_NAME_LEVELS]:
             weights[np.isin(patterns.codes[:, j], same_name), j] = 1
     return weights
@@ -114,7 +116,7 @@ class Rarities(NamedTuple):
     by_record: Array
     present: Array
 
-    def of_pairs(self, batch: Batch) -> Array:
+    def pair_rarities(self, batch: Batch) -> Array:
         """The (pairs, fields) rarities of the commoner of each pair's two values."""
         left = self.by_record.take(batch.left, axis=0)
         return np.maximum(left, self.by_record.take(batch.right, axis=0))
@@ -172,13 +174,13 @@ class PatternScorer:
         weights = _rarity_weights(mixture, schema, patterns) * is_adjusted
         return cls(schema, numbers, inverse_ratios, weights, mixture.agrees_by_chance, frequencies)
 
-    def of_records(self, batch: Batch) -> Rarities:
+    def record_rarities(self, batch: Batch) -> Rarities:
         """The rarities of all records that a batch draws on. Its sibling batches reuse them."""
         cache_key = tuple(
             (name, frequencies.typical_count, frequencies.least_count)
             for name, frequencies in self.frequencies.items()
         )
-        return batch.counts.derived(cache_key, lambda: self._compute_rarities(batch))
+        return batch.counts.derive_once(cache_key, lambda: self._compute_rarities(batch))
 
     def _compute_rarities(self, batch: Batch) -> Rarities:
         records, names = batch.records, self.schema.names
@@ -222,7 +224,9 @@ class PatternScorer:
 
     def score(self, batch: Batch) -> Array:
         """The log likelihood ratio of each pair."""
-        return self.log_ratios(self.pattern_places(batch), self.of_records(batch).of_pairs(batch))
+        return self.log_ratios(
+            self.pattern_places(batch), self.record_rarities(batch).pair_rarities(batch)
+        )
 
 
 class PairScorer(NamedTuple):
@@ -237,7 +241,7 @@ class PairScorer(NamedTuple):
     frequencies: Mapping[str, Frequencies]
     stratum_offsets: Array | None
 
-    def scorer(self, numbers: Array) -> PatternScorer:
+    def for_patterns(self, numbers: Array) -> PatternScorer:
         """A scorer for the patterns with these numbers, which must be sorted."""
         patterns = decode_pattern_rows(self.schema, numbers, self.is_idle)
         return PatternScorer.from_mixture(
@@ -248,4 +252,4 @@ class PairScorer(NamedTuple):
         """The log likelihood ratio of each pair."""
         if not len(batch.left):
             return np.zeros(0)
-        return self.scorer(np.sort(batch.patterns)).score(batch)
+        return self.for_patterns(np.sort(batch.patterns)).score(batch)

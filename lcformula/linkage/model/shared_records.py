@@ -17,11 +17,11 @@ from lcformula._typing import Array
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.mixture import Mixture
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.blocking.plan import NEVER, RestingRecords
+from lcformula.linkage.blocking.plan import NEVER_RESTS, RestingRecords
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.records.hash_samples import is_sampled, sample_shares
-from lcformula.linkage.resolve.parts import joined
-from lcformula.patterns.distinct import places_in
+from lcformula.linkage.resolve.parts import concatenate_rows
+from lcformula.patterns.distinct import find_sorted
 from lcformula.patterns.table import Rows
 
 # The products are noisy, and must not take away more than this share of any variance.
@@ -42,7 +42,7 @@ def dyadic_meat(attempt: Attempt, estimate: Estimate) -> Array:
     """The (parameters, parameters) variance of the summed scores."""
     table, scores = attempt.evidence.table, _PairScores(attempt, estimate)
     squared_weights = table.counted + table.sample_weight**2 * table.sampled
-    squares = scores.sum_of_squares(squared_weights, attempt.outcome.graph.pair_counts)
+    squares = scores.sum_of_squares(squared_weights, attempt.final_state.graph.pair_counts)
     products = _sum_of_products(attempt, scores)
     return _add_with_floor(squares + np.diag(estimate.objective.precisions), products)
 
@@ -55,7 +55,7 @@ class _PairScores:
     """
 
     def __init__(self, attempt: Attempt, estimate: Estimate):
-        state, pattern_count = attempt.outcome, len(attempt.evidence.table.numbers)
+        state, pattern_count = attempt.final_state, len(attempt.evidence.table.numbers)
         self._losses = state.beliefs.probability * state.graph.is_counted
         self._gains = self._losses * state.beliefs.weights * state.pairs_per_weighted_match
         # The graph has few of the table's patterns, and only those need the score of a match.
@@ -103,7 +103,7 @@ def _sum_of_products(attempt: Attempt, scores: _PairScores) -> Array:
     For one record, that is the square of the sum of its pairs' scores, less their squares. Each
     sampled record's scores are divided by the root of its file's sampled share.
     """
-    table, graph = attempt.evidence.table, attempt.outcome.graph
+    table, graph = attempt.evidence.table, attempt.final_state.graph
     shares, pattern_count = sample_shares(table.file_sizes), len(table.numbers)
     ends, weights = _gather_sampled_ends(attempt, shares)
     rows, sampled_keys = pd.factorize(ends.keys, sort=True)
@@ -112,7 +112,7 @@ def _sum_of_products(attempt: Attempt, scores: _PairScores) -> Array:
     )
     sums = by_pattern @ scores.non_match_scores
 
-    row_of_record = places_in(sampled_keys, graph.keys)
+    row_of_record = find_sorted(sampled_keys, graph.keys)
     squared_pair_weights = np.zeros(len(graph.left))
     for records in (graph.left, graph.right):
         rows = row_of_record[records]
@@ -136,7 +136,7 @@ def _gather_sampled_ends(attempt: Attempt, shares: Sequence[float]) -> tuple[_Sa
     table, compared = attempt.evidence.table, attempt.evidence.compared
     ends_of_batch = partial(_sampled_ends, shares, compared.plan.resting, table.numbers)
     counted_parts = compared.map(ends_of_batch)
-    ends = joined([*counted_parts, *compared.map_sample(ends_of_batch)])
+    ends = concatenate_rows([*counted_parts, *compared.map_sample(ends_of_batch)])
     is_counted = np.arange(len(ends.keys)) < sum(len(part.keys) for part in counted_parts)
     return ends, np.where(is_counted, 1, table.sample_weight) / np.sqrt(shares)[ends.sources]
 
@@ -149,7 +149,7 @@ def _sampled_ends(
         in_sample = records.derived["is sampled"] = is_sampled(records, shares)
     batch = batch.take(in_sample[batch.left] | in_sample[batch.right])
     if len(resting):
-        batch = batch.take(np.minimum(*map(resting.first_steps, batch.keys)) == NEVER)
+        batch = batch.take(np.minimum(*map(resting.first_steps, batch.keys)) == NEVER_RESTS)
     rows = np.append(batch.left, batch.right)
     pattern_places = np.tile(numbers.searchsorted(batch.patterns)[batch.places], 2)
     is_kept = in_sample[rows]

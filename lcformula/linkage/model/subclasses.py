@@ -86,8 +86,8 @@ def household_subclasses(
     """
     if not has_households(schema):
         return []
-    home_fields = frozenset(schema.with_role(Role.HOME)) & set(used_fields)
-    family_fields = frozenset(schema.with_role(Role.FAMILY)) & set(used_fields)
+    home_fields = frozenset(schema.places_with_role(Role.HOME)) & set(used_fields)
+    family_fields = frozenset(schema.places_with_role(Role.FAMILY)) & set(used_fields)
     definitions = [
         (RELATIVES, home_fields | family_fields, frozenset() if with_twins else personal_fields)
     ]

@@ -270,10 +270,10 @@ class Training:
     ) -> TrainingState:
         graph, overlap = likely_pairs.iterated_graph, self.overlap
         log_odds = expectation.score_graph(graph, scorer, overlap)
-        if table.schema.pairing.between:
+        if table.schema.pairing.is_between_two_files:
             beliefs = expectation.beliefs_by_competition(graph, log_odds, overlap)
         else:
-            disagreement = Margins.of(self.mixture, table.schema).disagreement
+            disagreement = Margins.for_mixture(self.mixture, table.schema).disagreement
             # With no subclass of relatives to hold them, look-alikes would loosen m step by step.
             is_wary = not has_households(table.schema)
             beliefs = expectation.beliefs_by_clustering(

@@ -16,13 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcformula.exceptions import DataError
-from lcformula.files.columns import ITEM_MARK, Text
+from lcformula.files.columns import ITEM_SEPARATOR, Text
 from lcformula.linkage.records.text import (
-    each,
-    large,
+    elementwise,
     replace_where,
     substitute,
     substitute_where,
+    text_scalar,
     translate,
 )
 
@@ -77,7 +77,7 @@ def _fold_value(value: str) -> str:
 def fold(text: Text) -> Text:
     """The values in lower case, without accents, and with ASCII digits."""
     is_non_ascii = pc.invert(pc.string_is_ascii(text))
-    return replace_where(pc.ascii_lower(text), is_non_ascii, each(_fold_value))
+    return replace_where(pc.ascii_lower(text), is_non_ascii, elementwise(_fold_value))
 
 
 def letters_and_digits(text: Text) -> Text:
@@ -92,7 +92,9 @@ def letters_and_digits(text: Text) -> Text:
 
 def folded_words(text: Text) -> Text:
     """The values folded, with single spaces. Punctuation stays, since it tells A+ from A-."""
-    return pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(fold(text))), large(" "))
+    return pc.binary_join(
+        pc.utf8_split_whitespace(pc.utf8_trim_whitespace(fold(text))), text_scalar(" ")
+    )
 
 
 def _initial(text: Text) -> Text:
@@ -124,7 +126,7 @@ def _address(text: Text) -> Text:
     words = word_lists.flatten().dictionary_encode()
     abbreviations = translate(letters_and_digits(words.dictionary), _STREET_ABBREVIATIONS)
     word_lists = pa.ListArray.from_arrays(word_lists.offsets, abbreviations.take(words.indices))
-    return pc.binary_join(word_lists, large(""))
+    return pc.binary_join(word_lists, text_scalar(""))
 
 
 def _phone(text: Text) -> Text:
@@ -212,7 +214,7 @@ def _location(text: Text) -> Text:
     if 2 * pc.sum(is_point, min_count=0).as_py() < len(text) - _STRAY_LOCATIONS:
         raise DataError("its values are not a latitude and then a longitude, in degrees")
     points = pc.binary_join_element_wise(
-        latitude.cast(pa.large_string()), longitude.cast(pa.large_string()), large(" ")
+        latitude.cast(pa.large_string()), longitude.cast(pa.large_string()), text_scalar(" ")
     )
     return pc.if_else(pc.and_(is_point, pc.not_equal(points, "0 0")), points, "").fill_null("")
 
@@ -227,7 +229,7 @@ def clean_lists(text: Text, separators: str, clean: Callable[[Text], Text]) -> T
     table = table.sort_by([("value", "ascending"), ("item", "ascending")])
     offsets = np.asarray(table["value"]).searchsorted(np.arange(len(text) + 1))
     item_lists = pa.LargeListArray.from_arrays(offsets, table["item"].combine_chunks())
-    return pc.binary_join(item_lists, large(ITEM_MARK))
+    return pc.binary_join(item_lists, text_scalar(ITEM_SEPARATOR))
 
 
 # The cleaner of each kind. Dates have none here, since their spelling depends on the whole file.
@@ -248,5 +250,5 @@ CLEANERS: dict[str, Callable[[Text], Text]] = {
     "location": _location,
     "text": folded_words,
     "category": folded_words,
-    "number": each(_number),
+    "number": elementwise(_number),
 }

@@ -16,7 +16,7 @@ from lcformula.linkage.records.raw import RawColumn, is_no_value
 from lcformula.linkage.records.text import hash_text, mix
 from lcformula.linkage.records.values import DistinctValues
 from lcformula.linkage.schema.sources import Source
-from lcformula.patterns.distinct import places_in, places_of_hashes
+from lcformula.patterns.distinct import find_hashes, find_sorted
 
 
 class CodedColumn(NamedTuple):
@@ -44,7 +44,7 @@ class CodedColumn(NamedTuple):
         return CodedColumn(recoding.take(codes), DistinctValues(self.values.text.take(used_codes)))
 
 
-def combine(parts: Sequence[RawColumn]) -> CodedColumn:
+def stack_columns(parts: Sequence[RawColumn]) -> CodedColumn:
     """Stack cleaned columns into one, in which equal values have equal codes."""
     blank = pa.array([""], pa.large_string())
     encoded = pa.concat_arrays([blank, *(part.values for part in parts)]).dictionary_encode()
@@ -91,7 +91,7 @@ def hash_rows(columns: Sequence[Any]) -> Array:
     return hashes
 
 
-def pair_numbers(left_keys: Array, right_keys: Array) -> Array:
+def hash_pairs(left_keys: Array, right_keys: Array) -> Array:
     """A hash of each pair of records that is the same whichever of the two is on the left."""
     return mix(left_keys) + mix(right_keys)
 
@@ -168,11 +168,11 @@ class Records:
         if not len(keys):
             return np.zeros(0, dtype=int)
         sorted_keys, rows = self._key_index
-        return rows[places_in(sorted_keys, keys)]
+        return rows[find_sorted(sorted_keys, keys)]
 
-    def marks(self, keys: Array) -> Array:
+    def key_mask(self, keys: Array) -> Array:
         """A (records,) mask of those that have one of these keys."""
-        return places_of_hashes(np.sort(keys), self.keys) >= 0
+        return find_hashes(np.sort(keys), self.keys) >= 0
 
     def ids_of(self, rows: Array, source: int) -> Any:
         """The ids in some rows, which must all belong to the file with this number."""
@@ -192,7 +192,7 @@ class Records:
         return Records(ids, self.hashes[rows], columns)
 
     @classmethod
-    def joined(cls, parts: Sequence["Records"]) -> tuple["Records", Array]:
+    def from_parts(cls, parts: Sequence["Records"]) -> tuple["Records", Array]:
         """Merge several sets of records into one, in the order of the files.
 
         Also returns, for each merged row, its place among the parts' rows laid end to end.
@@ -204,6 +204,8 @@ class Records:
         columns = {}
         for name in parts[0].columns:
             pieces = (part.columns[name] for part in parts)
-            codes, values = combine([RawColumn(piece.codes, piece.values.text) for piece in pieces])
+            codes, values = stack_columns(
+                [RawColumn(piece.codes, piece.values.text) for piece in pieces]
+            )
             columns[name] = CodedColumn(codes[order], values)
         return cls(ids, hashes, columns), order

@@ -37,7 +37,7 @@ def with_date_styles(
     readings, guesses = [], []
     for number, reading in enumerate(column.readings):
         # Separate parts are always joined with the year first.
-        file_order = "ymd" if reading.how == "parts" else orders[number]
+        file_order = "ymd" if reading.derivation == "parts" else orders[number]
         evidence: Counter[str] = Counter()
         if reading.cells:
             evidence = tally(number, reading.headers, partial(_evidence, reading))

@@ -16,7 +16,13 @@ from lcformula._typing import Array
 from lcformula.files.columns import Text
 from lcformula.linkage.records.cleaning import fold
 from lcformula.linkage.records.day_numbers import DAY_NUMBER, ORIGINS, SPREADSHEET
-from lcformula.linkage.records.text import each, extract, large, replace_where, substitute
+from lcformula.linkage.records.text import (
+    elementwise,
+    extract,
+    replace_where,
+    substitute,
+    text_scalar,
+)
 from lcformula.linkage.schema.columns import DateStyle
 
 ISO_DATE = r"^\d{4}-\d\d-\d\d$"
@@ -151,10 +157,10 @@ def _clean_date(value: str, style: DateStyle) -> str:
 
 def clean_dates(values: Text, style: DateStyle) -> Text:
     """Values that are written in a style, as yyyy-mm-dd. Those that are no dates become blank."""
-    clean = each(lambda value: _clean_date(value, style))
+    clean = elementwise(lambda value: _clean_date(value, style))
     needs_parsing = pc.invert(pc.match_substring_regex(values, ISO_DATE))
     values = replace_where(values, needs_parsing, lambda written: clean(fold(written)))
-    return pc.if_else(pc.equal(values, "0000-00-00"), large(""), values)
+    return pc.if_else(pc.equal(values, "0000-00-00"), text_scalar(""), values)
 
 
 def at_precision(dates: Text, kind: str, has_century: bool) -> Text:
@@ -176,8 +182,8 @@ def join_date_parts(years: Text, *months_and_days: Text) -> Text:
     """
     parts = [substitute(years, (r"^\s*(?:9999|na)?\s*$", "0000"))]
     parts += [substitute(part, (r"(?i)^\s*(?:99|na|\W*)\s*$", "00")) for part in months_and_days]
-    parts += [large("00")] * (3 - len(parts))
-    return pc.binary_join_element_wise(*parts, large("-"))
+    parts += [text_scalar("00")] * (3 - len(parts))
+    return pc.binary_join_element_wise(*parts, text_scalar("-"))
 
 
 def calendar_days(dates: Text) -> Array:

@@ -34,12 +34,12 @@ def _hash_limit(share: float) -> int:
     return min(int(share * _HASH_RANGE), _HASH_RANGE - 1)
 
 
-def is_within(hashes: Array, share: float) -> Array:
+def is_hash_sampled(hashes: Array, share: float) -> Array:
     """A mask of the ids' hashes that belong to a sample of this share."""
     return hashes >> 1 <= np.uint64(_hash_limit(share))
 
 
-def lots_of(keys: Array, sources: Array) -> Array:
+def sampling_thresholds(keys: Array, sources: Array) -> Array:
     """The least share at which each record is sampled, given its key and its file's number."""
     hashes = keys - sources.astype(np.uint64)
     return (hashes >> 1).view(np.int64) / _HASH_RANGE
@@ -51,11 +51,11 @@ def is_sampled(records: Records, shares: Sequence[float]) -> Array:
     return records.hashes >> 1 <= limits[records.sources]
 
 
-def sampled(records: Records, shares: Sequence[float], keys: Array) -> Records:
+def take_sample(records: Records, shares: Sequence[float], keys: Array) -> Records:
     """A sample with this share of each file, together with the records that have these keys."""
     if min(shares) >= 1:
         return records
-    return records.take(np.flatnonzero(is_sampled(records, shares) | records.marks(keys)))
+    return records.take(np.flatnonzero(is_sampled(records, shares) | records.key_mask(keys)))
 
 
 def columns_with_vocabularies(schema: Schema) -> list[str]:
@@ -63,7 +63,7 @@ def columns_with_vocabularies(schema: Schema) -> list[str]:
     return [
         comparison.name
         for comparison in schema.comparisons
-        if comparison.uses("cosine") or comparison.name in schema.texts
+        if comparison.uses("cosine") or comparison.name in schema.text_names
     ]
 
 
@@ -78,6 +78,8 @@ def learn_vocabularies(
             np.bincount(codes[sample.sources == source], minlength=len(values)) > 0
             for source in range(len(shares))
         ]
-        vocabulary = learn_vocabulary(values.text, occurs_in_file, shares, schema.pairing.between)
+        vocabulary = learn_vocabulary(
+            values.text, occurs_in_file, shares, schema.pairing.is_between_two_files
+        )
         columns[name] = replace(schema.columns[name], vocabulary=vocabulary)
     return columns

@@ -9,15 +9,15 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lcformula.files.columns import ITEM_MARK, Text
+from lcformula.files.columns import ITEM_SEPARATOR, Text
 from lcformula.linkage.records.cleaning import fold
 from lcformula.linkage.records.text import (
-    each,
+    elementwise,
     extract,
-    large,
     replace_where,
     substitute,
     substitute_where,
+    text_scalar,
 )
 
 PARTS = ("given", "middle", "surname", "suffix", "other given", "other surname")
@@ -58,7 +58,7 @@ def split_names(text: Text, layout: str) -> dict[str, Text]:
         the surname whatever the layout says.
     """
     text = fold(text)
-    parts = dict.fromkeys(PARTS, pa.repeat(large(""), len(text)))
+    parts = dict.fromkeys(PARTS, pa.repeat(text_scalar(""), len(text)))
     # Most values are a single word, which needs no splitting.
     parts["given" if layout in _GIVEN_LAYOUTS else "surname"] = text
     needs_splitting = pc.invert(pc.or_(pc.utf8_is_alpha(text), pc.equal(text, "")))
@@ -138,7 +138,7 @@ def _first_match(text: Text, pattern: str) -> Text:
 def _partition(text: Text, separator: str) -> tuple[Text, Text]:
     """What stands before the first separator in each value, and what stands after it."""
     # With a separator appended, every value splits in two.
-    terminated = pc.binary_join_element_wise(text, large(""), large(separator))
+    terminated = pc.binary_join_element_wise(text, text_scalar(""), text_scalar(separator))
     halves = pc.split_pattern(terminated, separator, max_splits=1)
     return pc.list_element(halves, 0), pc.utf8_rtrim(pc.list_element(halves, 1), separator)
 
@@ -149,14 +149,14 @@ def name_forms(text: Text) -> Text:
     The forms of "garcia lopez" are "garcia", "garcialopez" and "lopez". The first and the last word
     stay at the ends, where the measure ``item_edits`` looks for them.
     """
-    text = pc.utf8_trim(text, ITEM_MARK)
-    return replace_where(text, pc.invert(pc.utf8_is_alpha(text)), each(_forms_of_names))
+    text = pc.utf8_trim(text, ITEM_SEPARATOR)
+    return replace_where(text, pc.invert(pc.utf8_is_alpha(text)), elementwise(_forms_of_names))
 
 
 def _forms_of_names(names: str) -> str:
     forms: list[str] = []
-    for name in names.split(ITEM_MARK):
+    for name in names.split(ITEM_SEPARATOR):
         words = re.findall(r"[^\s,-]+", name)
         forms += [*words[:1], "".join(words), *words[1:]]
     forms = [form for form in forms if len(form) > 1 and form not in _NOT_NAMES]
-    return ITEM_MARK.join(dict.fromkeys(forms))
+    return ITEM_SEPARATOR.join(dict.fromkeys(forms))

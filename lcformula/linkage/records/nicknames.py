@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import lru_cache
 
-from lcformula.files.columns import ITEM_MARK, Text
+from lcformula.files.columns import ITEM_SEPARATOR, Text
 from lcformula.linkage.records.text import translate
 
 # Pairs of a formal name and a nickname, both cleaned.
@@ -33,7 +33,7 @@ def nickname_table(user_nicknames: Nicknames) -> dict[str, str]:
     for formal, nickname in [*pairs, *user_nicknames]:
         formal_names[nickname] |= {nickname, formal}
         formal_names[formal].add(formal)
-    return {name: ITEM_MARK.join(sorted(forms)) for name, forms in formal_names.items()}
+    return {name: ITEM_SEPARATOR.join(sorted(forms)) for name, forms in formal_names.items()}
 
 
 def with_formal_names(names: Text, user_nicknames: Nicknames) -> Text:

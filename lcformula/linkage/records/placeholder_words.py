@@ -5,7 +5,7 @@ from functools import cache
 import pyarrow as pa
 
 from lcformula.linkage.records.cleaning import CLEANERS
-from lcformula.linkage.schema.columns import DATED
+from lcformula.linkage.schema.columns import DATE_KINDS
 
 # Each of these is a placeholder only as a whole name, since its two parts are real names.
 PLACEHOLDER_PEOPLE = ("john doe", "jane doe", "baby doe")
@@ -55,7 +55,7 @@ def sometimes_real(kind: str) -> tuple[str, ...]:
 
 @cache
 def _usual_placeholders(kind: str) -> tuple[str, ...]:
-    if kind in DATED:
+    if kind in DATE_KINDS:
         return _DATES
     if kind not in _WORDS_BY_KIND:
         return ()

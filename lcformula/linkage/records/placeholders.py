@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from lcformula._typing import Array
 from lcformula.exceptions import warn
-from lcformula.files.columns import ITEM_MARK
+from lcformula.files.columns import ITEM_SEPARATOR
 from lcformula.linkage.records.cleaning import letters_and_digits
 from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.placeholder_words import (
@@ -23,12 +23,12 @@ from lcformula.linkage.records.placeholder_words import (
     known_placeholders,
     sometimes_real,
 )
-from lcformula.linkage.schema.columns import DATED
+from lcformula.linkage.schema.columns import DATE_KINDS
 from lcformula.linkage.schema.schema import Schema
 
 # A query returns this many values. The last of them shows how common a real value can be, even if
 # the ten before it are all placeholders.
-COMMONEST = 11
+N_COMMONEST = 11
 # In these kinds, any value is suspect if it is far more common than that last one. A name or a
 # place can rightly be so.
 _SELDOM_SHARED_KINDS = ("date", "phone", "identifier", "email", "address")
@@ -51,7 +51,7 @@ _SCATTERED_SHARE = 0.25
 # For some columns, the values of which a record must have one in order to be counted.
 ValueFilter = Mapping[str, Sequence[str]]
 # The answer to a query: the counts of the COMMONEST values, and the total count of all values.
-Common = tuple[pd.Series, int]
+CommonestAnswer = tuple[pd.Series, int]
 
 
 class CommonestQuery(NamedTuple):
@@ -61,15 +61,15 @@ class CommonestQuery(NamedTuple):
     ----------
     names : list of str
         The columns. The answer joins their values as items, and leaves out records with a blank.
-    among : dict
+    value_filter : dict
         Only those records count that have one of the listed values in each of these columns.
     """
 
     names: Sequence[str]
-    among: ValueFilter
+    value_filter: ValueFilter
 
 
-QueryAnswerer = Callable[[Sequence[CommonestQuery]], list[Common]]
+QueryAnswerer = Callable[[Sequence[CommonestQuery]], list[CommonestAnswer]]
 
 
 class _ValueCounts:
@@ -84,7 +84,7 @@ class _ValueCounts:
         # A query holds lists, so its text serves as its key.
         self._answers = dict(zip(map(repr, foreseen), answers, strict=True))
 
-    def _ask(self, query: CommonestQuery) -> Common:
+    def _ask(self, query: CommonestQuery) -> CommonestAnswer:
         return self._answers.get(repr(query)) or self._answer([query])[0]
 
     def commonest(self, names: Sequence[str], among: ValueFilter) -> pd.Series:
@@ -153,13 +153,13 @@ def _suspect_values(
                 yield value, count
     if kind in _SELDOM_SHARED_KINDS:
         commonest = counts.commonest([name], {})
-        if len(commonest) == COMMONEST:
+        if len(commonest) == N_COMMONEST:
             yield from commonest[commonest > _TIMES_AS_COMMON * commonest.min()].items()
 
 
 def _given_name_and_surname(schema: Schema) -> list[str]:
     """The names of these two columns, or an empty list unless the schema has both."""
-    names = [*schema.of_kind("given_name")[:1], *schema.of_kind("surname")[:1]]
+    names = [*schema.names_of_kind("given_name")[:1], *schema.names_of_kind("surname")[:1]]
     return names if len(names) == 2 else []
 
 
@@ -167,7 +167,9 @@ def _with_placeholder_people(
     schema: Schema, name_columns: list[str], counts: _ValueCounts
 ) -> Schema:
     """Mark the given names and surnames that are placeholders together, though each can be real."""
-    user_values = (value for values in schema.sources[0].blanks.values() for value in values)
+    user_values = (
+        value for values in schema.sources[0].listed_placeholders.values() for value in values
+    )
     user_people = set(map(_name_as_items, user_values))
     known_people, dominant_people = set(), {}
     if schema.finds_placeholders:
@@ -177,7 +179,7 @@ def _with_placeholder_people(
     listed_people = dict(counts.commonest(name_columns, people_filter)) if people_filter else {}
 
     for full_name, count in sorted((listed_people | dominant_people).items()):
-        person = dict(zip(name_columns, full_name.split(ITEM_MARK), strict=True))
+        person = dict(zip(name_columns, full_name.split(ITEM_SEPARATOR), strict=True))
         if any(value in schema.columns[name].placeholders for name, value in person.items()):
             continue
         among = {name: [value] for name, value in person.items()}
@@ -211,7 +213,7 @@ def _dominant_full_names(name_columns: list[str], counts: _ValueCounts) -> dict[
     if full_names.empty:
         return {}
     surname_column = name_columns[1]
-    surnames = [full_name.split(ITEM_MARK)[1] for full_name in full_names.index]
+    surnames = [full_name.split(ITEM_SEPARATOR)[1] for full_name in full_names.index]
     surname_counts = counts.commonest([surname_column], {surname_column: surnames})[surnames]
     is_dominant = full_names.to_numpy() > _DOMINANT_GIVEN_NAME * surname_counts.to_numpy()
     return dict(full_names[is_dominant])
@@ -219,12 +221,16 @@ def _dominant_full_names(name_columns: list[str], counts: _ValueCounts) -> dict[
 
 def _name_as_items(name: str) -> str:
     """The cleaned words of a name, joined as the answer to a query joins them."""
-    return ITEM_MARK.join(letters_and_digits(pa.array(name.split(), pa.large_string())).to_pylist())
+    return ITEM_SEPARATOR.join(
+        letters_and_digits(pa.array(name.split(), pa.large_string())).to_pylist()
+    )
 
 
 def _filter_for_people(name_columns: list[str], people: Iterable[str]) -> ValueFilter:
     """A filter for the given names and the surnames of those people whose name has two words."""
-    names = sorted(person.split(ITEM_MARK) for person in people if person.count(ITEM_MARK) == 1)
+    names = sorted(
+        person.split(ITEM_SEPARATOR) for person in people if person.count(ITEM_SEPARATOR) == 1
+    )
     if not names:
         return {}
     given_names, surnames = zip(*names, strict=True)
@@ -239,7 +245,9 @@ def _is_one_person(schema: Schema, counts: _ValueCounts, among: ValueFilter) -> 
 
 def _are_many_people(schema: Schema, counts: _ValueCounts, among: ValueFilter) -> bool:
     """Whether the filtered records scatter on every field that one person would keep."""
-    shares = counts.top_shares(schema.of_kind(*DATED, "identifier", "address", "phone"), among)
+    shares = counts.top_shares(
+        schema.names_of_kind(*DATE_KINDS, "identifier", "address", "phone"), among
+    )
     return bool(shares) and max(shares) < _SCATTERED_SHARE
 
 
@@ -249,7 +257,7 @@ def _warn(count: int, names: Sequence[str]) -> None:
     warn(f"{count:,} {subject} a placeholder in {columns}. It is compared as a blank.")
 
 
-def rows_with(records: Records, name: str, listed: Sequence[str]) -> Array:
+def has_listed_value(records: Records, name: str, listed: Sequence[str]) -> Array:
     """A (records,) mask of those that have one of the listed cleaned values in a column."""
     codes, values = records.columns[name]
     is_listed = np.asarray(pc.is_in(values.text, pa.array(listed, values.text.type)))
@@ -265,9 +273,9 @@ def compared_codes(
         return codes[rows]
     key = name, column.placeholders, column.paired_placeholders
     if key not in records.derived:
-        is_blank = rows_with(records, name, column.placeholders)
+        is_blank = has_listed_value(records, name, column.placeholders)
         for value, other_name, other_value in column.paired_placeholders:
-            has_other_value = rows_with(records, other_name, [other_value])
-            is_blank |= rows_with(records, name, [value]) & has_other_value
+            has_other_value = has_listed_value(records, other_name, [other_value])
+            is_blank |= has_listed_value(records, name, [value]) & has_other_value
         records.derived[key] = codes * ~is_blank
     return records.derived[key][rows]

@@ -16,12 +16,12 @@ import pyarrow.compute as pc
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.files.columns import ITEM_MARK, NO_VALUES, Text, as_arrow, as_text
+from lcformula.files.columns import BLANK_MARKERS, ITEM_SEPARATOR, Text, as_arrow, as_text
 from lcformula.linkage.records.cleaning import CLEANERS, clean_lists, folded_words, restore_zeros
 from lcformula.linkage.records.dates import at_precision, birth_dates, clean_dates, join_date_parts
 from lcformula.linkage.records.names import name_forms, split_names
-from lcformula.linkage.records.text import large, substitute_where, translate
-from lcformula.linkage.schema.columns import DATED, Cell, Column, Reading
+from lcformula.linkage.records.text import substitute_where, text_scalar, translate
+from lcformula.linkage.schema.columns import DATE_KINDS, Cell, Column, Reading
 from lcformula.linkage.schema.sources import Source
 
 # The forms of names are a companion column of a name, and no kind that a user can ask for.
@@ -30,7 +30,7 @@ _CLEANERS = CLEANERS | {"name forms": name_forms}
 
 def is_no_value(values: Text) -> Any:
     """An Arrow mask of the values that other programs write for a blank, such as "#N/A"."""
-    return pc.is_in(values, pa.array(NO_VALUES, values.type))
+    return pc.is_in(values, pa.array(BLANK_MARKERS, values.type))
 
 
 class RawColumn(NamedTuple):
@@ -109,14 +109,14 @@ def _first_filled(*texts: Text) -> Text:
 
 
 def _join_words(*texts: Text) -> Text:
-    return pc.utf8_trim_whitespace(pc.binary_join_element_wise(*texts, large(" ")))
+    return pc.utf8_trim_whitespace(pc.binary_join_element_wise(*texts, text_scalar(" ")))
 
 
 def _join_items(*texts: Text) -> Text:
-    return pc.binary_join_element_wise(*texts, large(ITEM_MARK))
+    return pc.binary_join_element_wise(*texts, text_scalar(ITEM_SEPARATOR))
 
 
-# How several cells make one value, by the ``how`` of their reading.
+# How several cells make one value, by the ``derivation`` of their reading.
 _JOINS: dict[str, Callable[..., Text]] = {
     "first": _first_filled,
     "words": _join_words,
@@ -148,7 +148,7 @@ class RawFile:
         self._locks: dict[Hashable, threading.Lock] = {}
 
     @classmethod
-    def of(cls, table: Any, source: Source) -> "RawFile":
+    def from_table(cls, table: Any, source: Source) -> "RawFile":
         """The file whose records are a DataFrame or an Arrow table."""
         return cls(lambda header: RawColumn.read(table[header], header), len(table), source)
 
@@ -161,7 +161,10 @@ class RawFile:
     def _read_with_blanks(self, header: str) -> RawColumn:
         """Read a column, and blank the values that the user listed as placeholders."""
         column = self._read(header)
-        placeholders = [*self.source.blanks.get("", ()), *self.source.blanks.get(header, ())]
+        placeholders = [
+            *self.source.listed_placeholders.get("", ()),
+            *self.source.listed_placeholders.get(header, ()),
+        ]
         if not placeholders:
             return column
         folded_placeholders = folded_words(pa.array(placeholders, pa.large_string()))
@@ -186,27 +189,29 @@ class RawFile:
 
     def uncleaned(self, reading: Reading) -> RawColumn:
         """The cells of a reading, joined. For an age, these are the dates on which it was taken."""
-        if reading.how == "age":
+        if reading.derivation == "age":
             if reading.age_date:
                 return self._constant(reading.age_date)
             return self.cell(reading.cells[1])
         if not reading.cells:
-            return self._constant("1" if reading.how == "constant" else "")
+            return self._constant("1" if reading.derivation == "constant" else "")
         columns = [self.cell(cell) for cell in reading.cells]
-        return _join_columns(columns, _JOINS[reading.how]) if len(columns) > 1 else columns[0]
+        return (
+            _join_columns(columns, _JOINS[reading.derivation]) if len(columns) > 1 else columns[0]
+        )
 
     def dates(self, reading: Reading) -> RawColumn:
         """The dates of a reading as yyyy-mm-dd, with a guess at any century that is not written."""
         codes, values = self.uncleaned(reading)
         dates = RawColumn(codes, clean_dates(values, reading.style))
-        if reading.how != "age":
+        if reading.derivation != "age":
             return dates
         return _join_columns([self.cell(reading.cells[0]), dates], birth_dates)
 
     def cleaned(self, column: Column, source: int) -> RawColumn:
         """The cleaned values of a column. ``source`` is this file's number among its readings."""
         reading = column.readings[source]
-        if column.kind in DATED:
+        if column.kind in DATE_KINDS:
             codes, dates = self.dates(reading)
             return RawColumn(codes, at_precision(dates, column.kind, reading.style.has_century))
         codes, values = self.uncleaned(reading)

@@ -31,12 +31,12 @@ def replace_where(text: Text, mask: Any, change: Callable[[Text], Text]) -> Text
     return pc.replace_with_mask(text, mask, change(text.filter(mask)))
 
 
-def each(function: Callable[[str], str]) -> Callable[[Text], Text]:
+def elementwise(function: Callable[[str], str]) -> Callable[[Text], Text]:
     """Turn a function of one string into a function of an array of them."""
     return lambda text: pa.array(map(function, text.to_pylist()), pa.large_string())
 
 
-def large(value: str) -> Any:
+def text_scalar(value: str) -> Any:
     """A scalar of the arrays' type, which Arrow's joins require of their separators."""
     return pa.scalar(value, pa.large_string())
 
@@ -82,7 +82,7 @@ def _single_spaced(text: Text) -> Text:
         pc.invert(pc.string_is_ascii(text)),
         lambda non_ascii: substitute(non_ascii, (r"[^\pL\pM\pN ]+", " ")),
     )
-    return pc.binary_join(pc.ascii_split_whitespace(pc.ascii_trim(text, " ")), large(" "))
+    return pc.binary_join(pc.ascii_split_whitespace(pc.ascii_trim(text, " ")), text_scalar(" "))
 
 
 def bytes_by_position(text: Text) -> Iterator[tuple[Any, Array]]:

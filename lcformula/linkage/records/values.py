@@ -10,10 +10,15 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from lcformula._typing import Array
-from lcformula.files.columns import ITEM_MARK, Text
+from lcformula.files.columns import ITEM_SEPARATOR, Text
 from lcformula.linkage.records.dates import calendar_days
 from lcformula.linkage.records.nicknames import Nicknames, with_formal_names
-from lcformula.linkage.records.text import bytes_by_position, each, float_hashes, replace_where
+from lcformula.linkage.records.text import (
+    bytes_by_position,
+    elementwise,
+    float_hashes,
+    replace_where,
+)
 from lcformula.linkage.records.trigrams import TrigramVectors
 from lcformula.linkage.records.vocabulary import rare_words
 from lcformula.linkage.schema.columns import Vocabulary
@@ -52,8 +57,8 @@ class ItemSets(NamedTuple):
 
     @classmethod
     def from_text(cls, text: Text) -> "ItemSets":
-        """The sets of some values whose items are joined by ``ITEM_MARK``."""
-        item_lists = pc.split_pattern(text, ITEM_MARK)
+        """The sets of some values whose items are joined by ``ITEM_SEPARATOR``."""
+        item_lists = pc.split_pattern(text, ITEM_SEPARATOR)
         encoded = item_lists.flatten().dictionary_encode()
         codes, offsets = np.asarray(encoded.indices), np.asarray(item_lists.offsets)
         matrix = sparse.csr_array((np.ones(len(codes), np.int16), codes.copy(), offsets.copy()))
@@ -112,7 +117,7 @@ class DistinctValues:
         and the high bit of that class says that it has another.
         """
         is_non_ascii = pc.invert(pc.string_is_ascii(self.text))
-        text = replace_where(self.text, is_non_ascii, each(_ascii_of_same_classes))
+        text = replace_where(self.text, is_non_ascii, elementwise(_ascii_of_same_classes))
         classes = np.arange(256, dtype=np.uint64) % np.uint64(_CHARACTER_CLASSES)
         bit_of_byte = np.uint64(1) << classes
         bags = np.zeros(len(self), dtype=np.uint64)

@@ -12,7 +12,7 @@ from lcformula.files.columns import Text
 from lcformula.linkage.records.text import hash_text, punctuation_to_spaces
 from lcformula.linkage.records.trigrams import BUCKET_BITS, trigrams
 from lcformula.linkage.schema.columns import Vocabulary
-from lcformula.patterns.distinct import places_in
+from lcformula.patterns.distinct import find_sorted
 
 # Words are dealt by their hashes into this many parts, and a value's rarest word in each part is a
 # blocking key. More parts give two values more chances to share a key, and cost more rules.
@@ -39,7 +39,7 @@ def rare_words(text: Text, vocabulary: Vocabulary) -> list[Text]:
     hashes = hash_text(words)
     # A word that is not found has the place -1, and so gets the count that is appended.
     known_counts = np.append(vocabulary.word_counts, vocabulary.unseen_count)
-    counts = known_counts[places_in(vocabulary.word_hashes, hashes)]
+    counts = known_counts[find_sorted(vocabulary.word_hashes, hashes)]
     counts[np.asarray(pc.equal(words, ""))] = _UNUSABLE
 
     by_rarity = np.lexsort((hashes, counts))

@@ -19,11 +19,11 @@ from lcformula.decision.thresholds import (
 )
 from lcformula.exceptions import DecisionError
 from lcformula.linkage.resolve.decision import Decision
-from lcformula.linkage.resolve.known import RULED
+from lcformula.linkage.resolve.known import RULED_LOG_ODDS
 from lcformula.linkage.resolve.parts import Parts
 from lcformula.linkage.resolve.people import CopySets
 from lcformula.linkage.resolve.scored_pairs import ScoredPairs, probability_of_score, tempered
-from lcformula.patterns.distinct import ranks_of
+from lcformula.patterns.distinct import dense_ranks
 
 # Log odds are binned, so that a histogram does not grow with the pairs. The odds within a bin of
 # this width differ by a thousandth at most.
@@ -31,7 +31,7 @@ _BIN_WIDTH = 2**-10
 # A threshold this close to 0 is even odds, but for the rounding on its way to bits and back.
 _NEAR_EVEN_ODDS = 10 * TIE
 # No threshold goes above these log odds, so that rulings hold even where nothing else is linked.
-_HIGHEST_THRESHOLD = RULED / 2
+_HIGHEST_THRESHOLD = RULED_LOG_ODDS / 2
 
 
 class Histogram(NamedTuple):
@@ -165,5 +165,5 @@ def _bin(log_odds: Array, counts: Array, caution: float) -> tuple[Array, Array]:
 def _sum_by_bin(tallies: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
     """The distinct bins of some tallies, in ascending order, and their summed masses."""
     bins, masses = map(np.hstack, zip(*tallies, strict=True))
-    occurrences, ranks = ranks_of(bins)
+    occurrences, ranks = dense_ranks(bins)
     return bins[occurrences], np.array([np.bincount(ranks, row) for row in masses], dtype=float)

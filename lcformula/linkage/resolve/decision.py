@@ -10,7 +10,7 @@ from scipy.special import expit
 from lcformula import limits
 from lcformula._typing import Array
 from lcformula.linkage.resolve.edges import pack_pairs
-from lcformula.linkage.resolve.known import RULED
+from lcformula.linkage.resolve.known import RULED_LOG_ODDS
 from lcformula.linkage.resolve.people import CopySets, People
 from lcformula.linkage.resolve.scored_pairs import (
     CONTENDER_LOG_ODDS,
@@ -18,7 +18,7 @@ from lcformula.linkage.resolve.scored_pairs import (
     probability_of_score,
     tempered,
 )
-from lcformula.patterns.distinct import places_in
+from lcformula.patterns.distinct import find_sorted
 
 
 class KeyedPairs(NamedTuple):
@@ -65,7 +65,7 @@ class Decision:
     @cached_property
     def _ends(self) -> tuple[Array, Array]:
         """The places of the pairs' left and right records among the people's, or -1 if alone."""
-        places = places_in(self.people.keys, self.pairs.keys)
+        places = find_sorted(self.people.keys, self.pairs.keys)
         return places[self.pairs.left], places[self.pairs.right]
 
     @cached_property
@@ -116,16 +116,16 @@ class Decision:
         pairs, people = self.pairs, self.people
         log_odds = log_ratios + pairs.overlap.log_odds
 
-        left, right = places_in(pairs.keys, left_keys), places_in(pairs.keys, right_keys)
-        packed = pack_pairs(*pairs.pairing.in_order(left, right, pairs.sources))
-        places = places_in(self._packed_pairs, packed)
+        left, right = find_sorted(pairs.keys, left_keys), find_sorted(pairs.keys, right_keys)
+        packed = pack_pairs(*pairs.pairing.oriented_pairs(left, right, pairs.sources))
+        places = find_sorted(self._packed_pairs, packed)
         is_scored = places >= 0
         log_odds[is_scored] = self.log_odds[places[is_scored]]
 
         # The pairs that are ruled to be matches are links, and so are overwritten below.
         log_odds[self.is_ruled(left_keys, right_keys)] = -np.inf
 
-        left, right = places_in(people.keys, left_keys), places_in(people.keys, right_keys)
+        left, right = find_sorted(people.keys, left_keys), find_sorted(people.keys, right_keys)
         is_linked = people.are_together(left, right)
         log_odds[is_linked] = people.clustering.log_odds(left[is_linked], right[is_linked])
         return pairs.probability(log_odds)
@@ -134,8 +134,10 @@ class Decision:
         """Whether rulings, or what follows from them, decide each of these pairs."""
         if (known := self.pairs.known) is None:
             return np.zeros(len(left_keys), dtype=bool)
-        left, right = places_in(known.keys, left_keys), places_in(known.keys, right_keys)
-        is_match = (known.groups[left] == known.groups[right]) & (known.belonging[left] == RULED)
+        left, right = find_sorted(known.keys, left_keys), find_sorted(known.keys, right_keys)
+        is_match = (known.groups[left] == known.groups[right]) & (
+            known.belonging[left] == RULED_LOG_ODDS
+        )
         is_non_match = known.are_ruled_apart(known.groups, known.groups, left, right)
         return (is_match | is_non_match) & (np.minimum(left, right) >= 0)
 

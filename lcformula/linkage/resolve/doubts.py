@@ -9,16 +9,16 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.linkage.resolve.clustering import cluster
 from lcformula.linkage.resolve.decision import Decision
-from lcformula.linkage.resolve.edges import leaders, pack_unordered_pairs
-from lcformula.linkage.resolve.known import RULED, KnownLinks
+from lcformula.linkage.resolve.edges import first_occurrences, pack_unordered_pairs
+from lcformula.linkage.resolve.known import RULED_LOG_ODDS, KnownLinks
 from lcformula.linkage.resolve.merging import SURE
 from lcformula.linkage.resolve.people import CopySets, Members, People
 from lcformula.linkage.resolve.presence import FieldPresence
 from lcformula.linkage.resolve.scored_pairs import tempered
-from lcformula.patterns.distinct import places_in
+from lcformula.patterns.distinct import find_sorted
 
 # A pair that is less probable than this changes no draw and no count noticeably.
-NEGLIGIBLE = 1e-4
+NEGLIGIBLE_PROBABILITY = 1e-4
 # A joint that a draw has made gets these log odds, which lie far above any margin for merging.
 _DRAWN_LOG_ODDS = 3 * SURE
 
@@ -39,7 +39,7 @@ class Doubts:
         The probability that each joint is right.
     is_made : (joints,) bool array
         Whether the decision has made each joint, which then lies within a cluster.
-    patterns : (joints,) array
+    joint_patterns : (joints,) array
         The place in the model's table of the pattern of the pair that speaks most for each joint.
         It is -1 for a joint that only a register vouches for.
     """
@@ -48,7 +48,7 @@ class Doubts:
         self._pairs = pairs = decision.pairs
         record_count, clustering = len(pairs.keys), decision.people.clustering
         # The linked records have two places: among the pairs' records, and among the people's.
-        in_people = places_in(decision.people.keys, pairs.keys)
+        in_people = find_sorted(decision.people.keys, pairs.keys)
         linked, in_people = np.flatnonzero(in_people >= 0), in_people[in_people >= 0]
         weakest = np.minimum(clustering.belonging, clustering.joint)
         self._weakest_log_odds = np.full(record_count, -np.inf)
@@ -57,10 +57,12 @@ class Doubts:
         surest_first = np.argsort(-self._weakest_log_odds[linked], kind="stable")
         linked, in_people = linked[surest_first], in_people[surest_first]
         self.clusters, self.units = np.arange(record_count), np.arange(record_count)
-        self.clusters[linked] = linked[leaders(clustering.cluster[in_people])]
+        self.clusters[linked] = linked[first_occurrences(clustering.cluster[in_people])]
         is_sure = tempered(clustering.belonging[in_people], pairs.caution) > SURE
         sure_records = linked[is_sure]
-        self.units[sure_records] = sure_records[leaders(clustering.piece[in_people[is_sure]])]
+        self.units[sure_records] = sure_records[
+            first_occurrences(clustering.piece[in_people[is_sure]])
+        ]
 
         # The joints that are made come first: one for each unit but the surest of its cluster.
         joiners = linked[(self.units[linked] == linked) & (self.clusters[linked] != linked)]
@@ -73,12 +75,12 @@ class Doubts:
         )
         self.is_made = np.arange(len(self.left)) < len(joiners)
         supporting_pairs = np.append(self._best_pairs_of_units()[joiners], outside)
-        self.patterns = np.append(pairs.pattern_places, -1)[supporting_pairs]
+        self.joint_patterns = np.append(pairs.pattern_places, -1)[supporting_pairs]
 
     def _best_pairs_between_clusters(self, probability: Array) -> Array:
         """The place of the most probable pair between any two clusters, unless it is negligible."""
         left, right = self.clusters[self._pairs.left], self.clusters[self._pairs.right]
-        outside = np.flatnonzero((left != right) & (probability > NEGLIGIBLE))
+        outside = np.flatnonzero((left != right) & (probability > NEGLIGIBLE_PROBABILITY))
         outside = outside[np.argsort(-probability[outside], kind="stable")]
         cluster_pairs = pack_unordered_pairs(left[outside], right[outside])
         return outside[np.unique(cluster_pairs, return_index=True)[1]]
@@ -95,7 +97,7 @@ class Doubts:
         best_pairs[units.ravel()] = inside.repeat(2)
         return best_pairs
 
-    def with_copies(self, copies: CopySets) -> Members:
+    def members_with_copies(self, copies: CopySets) -> Members:
         """The records and their copies, each with its cluster and the probability that it belongs.
 
         For a record that is alone, that is the probability that it has no partner.
@@ -114,7 +116,7 @@ class Doubts:
         """The left and right keys of up to ``limit`` joints that are nearest to even odds."""
         distance = np.abs(self.probability - 0.5)
         nearest = np.argsort(distance, kind="stable")[:limit]
-        nearest = nearest[distance[nearest] < 0.5 - NEGLIGIBLE]
+        nearest = nearest[distance[nearest] < 0.5 - NEGLIGIBLE_PROBABILITY]
         return self._pairs.keys[self.left[nearest]], self._pairs.keys[self.right[nearest]]
 
     @cached_property
@@ -131,18 +133,22 @@ class Doubts:
         slots = pd.factorize(units * (len(is_unique) + 1) + slots_in_unit)[0]
         totals = np.bincount(slots, np.tile(self.probability, 2))[slots]
         is_lone = np.bincount(self.units)[units] == 1
-        is_exclusive = is_unique[partner_files] | (is_lone & (totals < 1 + NEGLIGIBLE))
+        is_exclusive = is_unique[partner_files] | (is_lone & (totals < 1 + NEGLIGIBLE_PROBABILITY))
         return np.where(is_exclusive, slots, len(slots) + np.arange(len(slots))).reshape(2, -1)
 
     @cached_property
-    def claimed(self) -> Array:
+    def slot_probability(self) -> Array:
         """For each joint, the probability that it or one of its rivals is right."""
         totals = np.bincount(self._slots.ravel(), np.tile(self.probability, 2))
         return np.minimum(totals[self._slots].max(axis=0), 1)
 
-    def under(self, factors: Array, selected: Array | slice = slice(None)) -> Array:
+    def adjusted_probability(self, factors: Array, selected: Array | slice = slice(None)) -> Array:
         """The selected joints' probabilities, if their odds and their rivals' had these factors."""
-        return self.probability[selected] * factors / (1 + self.claimed[selected] * (factors - 1))
+        return (
+            self.probability[selected]
+            * factors
+            / (1 + self.slot_probability[selected] * (factors - 1))
+        )
 
     def _draw_joints(self, probability: Array, rng: np.random.Generator) -> Array:
         """Which joints are made in one draw.
@@ -155,7 +161,7 @@ class Doubts:
         while len(queue):
             slots, chances = self._slots[:, queue], probability[queue]
             # All joints that are first in the queue for both of their slots are tried at once.
-            first_in_slot = leaders(slots.T.ravel()).reshape(-1, 2).T // 2
+            first_in_slot = first_occurrences(slots.T.ravel()).reshape(-1, 2).T // 2
             is_due = (first_in_slot == np.arange(len(queue))).all(axis=0)
             remaining_probability = np.maximum(1 - spent_probability[slots], 0).prod(axis=0)
             succeeds = is_due & (rng.random(len(queue)) * remaining_probability < chances)
@@ -180,12 +186,12 @@ class Doubts:
         pairs, record_count = self._pairs, len(self.units)
         apart = (pairs.known or KnownLinks.nothing()).apart
         units = KnownLinks(
-            pairs.keys, pairs.sources, self.units, np.full(record_count, RULED), apart
+            pairs.keys, pairs.sources, self.units, np.full(record_count, RULED_LOG_ODDS), apart
         )
         no_fields = FieldPresence(np.zeros(record_count, dtype=int), np.zeros(0))
         files_only = no_fields.with_files(pairs.sources, pairs.overlap.unique)
         while True:
-            is_drawn = self._draw_joints(self.under(draw_factors(rng)), rng)
+            is_drawn = self._draw_joints(self.adjusted_probability(draw_factors(rng)), rng)
             left, right = self.left[is_drawn], self.right[is_drawn]
             # Where two joints conflict, the likelier one goes first.
             log_odds = _DRAWN_LOG_ODDS + self.probability[is_drawn]

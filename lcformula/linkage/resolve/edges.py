@@ -3,7 +3,7 @@
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.patterns.distinct import ranks_of
+from lcformula.patterns.distinct import dense_ranks
 
 
 def pack_pairs(first: Array, second: Array) -> Array:
@@ -38,7 +38,7 @@ def point_at_roots(parents: Array, joiners: Array, hosts: Array) -> Array:
     return hosts
 
 
-def connected(left: Array, right: Array, record_count: int) -> Array:
+def component_labels(left: Array, right: Array, record_count: int) -> Array:
     """Each record's connected component, labelled by the lowest place in it."""
     # Components are mostly tiny, so a few rounds take a quarter of the time of SciPy's search.
     parents = np.arange(record_count, dtype=np.int32)
@@ -51,8 +51,8 @@ def connected(left: Array, right: Array, record_count: int) -> Array:
     return roots_of(parents).astype(np.intp)
 
 
-def connected_by_key(keys: Array) -> tuple[Array, Array, Array]:
-    """As :func:`connected`, for pairs that are given as a (pairs, 2) array of their records' keys.
+def components_by_key(keys: Array) -> tuple[Array, Array, Array]:
+    """As :func:`component_labels`, for a (pairs, 2) array of the keys of the pairs' records.
 
     The records are numbered in the order of their keys.
 
@@ -65,11 +65,11 @@ def connected_by_key(keys: Array) -> tuple[Array, Array, Array]:
     components : (records,) array
         Each record's component.
     """
-    occurrences, ends = ranks_of(keys.ravel())
-    return occurrences, ends, connected(ends[::2], ends[1::2], len(occurrences))
+    occurrences, ends = dense_ranks(keys.ravel())
+    return occurrences, ends, component_labels(ends[::2], ends[1::2], len(occurrences))
 
 
-def leaders(labels: Array) -> Array:
+def first_occurrences(labels: Array) -> Array:
     """For each entry, the place where its label first occurs. Labels are integers from 0 up."""
     first_places = np.full(labels.max(initial=0) + 1, len(labels))
     np.minimum.at(first_places, labels, np.arange(len(labels)))

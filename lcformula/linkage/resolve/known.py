@@ -8,7 +8,7 @@ from lcformula._typing import Array
 from lcformula.linkage.resolve.edges import pack_pairs
 
 # These are the log odds of a ruling. No score and no threshold comes near them.
-RULED = 200.0
+RULED_LOG_ODDS = 200.0
 
 
 class KnownLinks(NamedTuple):
@@ -52,7 +52,7 @@ class KnownLinks(NamedTuple):
         groups[new_places], belonging[new_places] = new_places[self.groups], self.belonging
         return KnownLinks(all_keys, all_sources, groups, belonging, new_places[self.apart])
 
-    def beside(self, other: "KnownLinks") -> "KnownLinks":
+    def combined_with(self, other: "KnownLinks") -> "KnownLinks":
         """The links of both together. No record may be in a group of each."""
         first = self.with_records(other.keys, other.sources)
         second = other.with_records(self.keys, self.sources)

@@ -13,7 +13,7 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.linkage.records.text import mix
 from lcformula.linkage.resolve.edges import (
-    connected,
+    component_labels,
     pack_unordered_pairs,
     point_at_roots,
     roots_of,
@@ -121,7 +121,7 @@ class _Merger:
         all_fields = (1 << len(self._presence.disagreement)) - 1
         uncompared = (present[left[strong]] & present[right[strong]]) ^ all_fields
         certain = strong[odds[strong] * self._presence.discount(uncompared) > least_odds]
-        hosts = connected(left[certain], right[certain], self._record_count)
+        hosts = component_labels(left[certain], right[certain], self._record_count)
         is_joiner = hosts != np.arange(self._record_count)
         if self._known is not None:
             # A component may hold both sides of a ruling, so those with any side merge stepwise.

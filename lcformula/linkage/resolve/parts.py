@@ -46,7 +46,7 @@ def itself(part: T) -> T:
     return part
 
 
-def joined(parts: Sequence[RowsT]) -> RowsT:
+def concatenate_rows(parts: Sequence[RowsT]) -> RowsT:
     """Concatenate named tuples of arrays, field by field."""
     if len(parts) == 1:
         return parts[0]
@@ -58,7 +58,7 @@ def take_rows(rows: RowsT, places: Array) -> RowsT:
     return type(rows)(*(column.take(places, axis=0) for column in rows))
 
 
-def by_owner(hashes: Array, owner_count: int) -> Iterator[tuple[int, Array]]:
+def split_by_partition(hashes: Array, owner_count: int) -> Iterator[tuple[int, Array]]:
     """Deal hashes to owners by their remainder, and yield each owner with the places of its hashes.
 
     Owners without any are skipped, except for owner 0, so that there is always one result.

@@ -14,7 +14,7 @@ from lcformula.linkage.resolve.clustering import Clustering
 from lcformula.linkage.resolve.edges import pack_pairs, unpack_pairs
 from lcformula.linkage.resolve.parts import take_rows
 from lcformula.linkage.schema.pairing import Pairing
-from lcformula.patterns.distinct import places_in
+from lcformula.patterns.distinct import find_sorted
 
 
 class CopySets(NamedTuple):
@@ -47,7 +47,7 @@ class CopySets(NamedTuple):
         originals : array
             For each of those, the place of the given record that it is, or is a copy of.
         """
-        first, second = places_in(keys, self.leaders)
+        first, second = find_sorted(keys, self.leaders)
         clusters = np.append(clusters, -1)
         follows = (clusters[first] == clusters[second]) & (first >= 0)
         return np.append(keys, self.keys[follows]), np.append(np.arange(len(keys)), first[follows])
@@ -111,7 +111,9 @@ class People:
 
     def are_linked(self, left_keys: Array, right_keys: Array) -> Array:
         """Whether two records are in one cluster, given their keys."""
-        return self.are_together(places_in(self.keys, left_keys), places_in(self.keys, right_keys))
+        return self.are_together(
+            find_sorted(self.keys, left_keys), find_sorted(self.keys, right_keys)
+        )
 
     @cached_property
     def _file_order(self) -> Array:
@@ -120,7 +122,7 @@ class People:
 
     @property
     def _sides(self) -> Array | None:
-        return self.pairing.sides(self.sources[self._file_order])
+        return self.pairing.side_labels(self.sources[self._file_order])
 
     @cached_property
     def _blocks(self) -> Blocks:
@@ -140,14 +142,14 @@ class People:
     def members_by_file(self) -> Array:
         """How many records each file has in each cluster, as a (files, clusters) array."""
         labels = pd.factorize(self.clustering.cluster)[0]
-        members = np.zeros((self.pairing.files, labels.max(initial=0) + 1), dtype=int)
+        members = np.zeros((self.pairing.file_count, labels.max(initial=0) + 1), dtype=int)
         np.add.at(members, (self.sources, labels), 1)
         return members
 
     def links(self) -> Iterator[tuple[Array, Array]]:
         """Yield the places of the two records of every link, a chunk at a time."""
-        for pairs in map(self._blocks.build, self._blocks.chunks):
-            yield pairs.ends(self._file_order[pairs.rows])
+        for pairs in map(self._blocks.build_chunk, self._blocks.chunk_starts):
+            yield pairs.left_and_right(self._file_order[pairs.rows])
 
     @cached_property
     def link_tally(self) -> tuple[Array, Array]:
@@ -174,7 +176,7 @@ class People:
         starts_group = np.diff(sorted_groups, prepend=-1) != 0
         group_starts = np.maximum.accumulate(positions * starts_group)
         earlier_partners = positions - group_starts
-        sides = self.pairing.sides(self.sources[order])
+        sides = self.pairing.side_labels(self.sources[order])
         if sides is not None:
             # Records on one side are not paired, so the earlier ones on that side do not count.
             for side in np.unique(sides[sides >= 0]):
@@ -191,7 +193,7 @@ class People:
         left, right = self._blocks.pairs_at(numbers)
         return self.keys[self._file_order[left]], self.keys[self._file_order[right]]
 
-    def some_matches(self, limit: int) -> tuple[Array, Array]:
+    def sample_linked_pairs(self, limit: int) -> tuple[Array, Array]:
         """The keys of up to ``limit`` random linked records, and of a random partner of each.
 
         Records are drawn and not links, so that large clusters do not fill the sample.
@@ -204,7 +206,7 @@ class People:
         lots = ((keys[drawn] >> 8) & 0xFFFFFF).astype(int)
         starts = np.repeat(np.cumsum(cluster_sizes) - cluster_sizes, cluster_sizes)[drawn]
         sizes = np.repeat(cluster_sizes, cluster_sizes)[drawn]
-        if self.pairing.between:
+        if self.pairing.is_between_two_files:
             # A cluster has its left records first, and the partner must be of the other file.
             rights_before = np.append(0, np.cumsum(sources, dtype=int))
             right_counts = rights_before[starts + sizes] - rights_before[starts]

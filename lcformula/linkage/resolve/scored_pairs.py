@@ -152,7 +152,11 @@ class ScoredPairs:
         """The people at this threshold on the log odds, and each pair's log odds given the rest."""
         log_odds = self._after_competition.copy()
         # Between two files, competition has already given the weaker pairs their probabilities.
-        clustered = np.flatnonzero(log_odds > threshold) if self.pairing.between else slice(None)
+        clustered = (
+            np.flatnonzero(log_odds > threshold)
+            if self.pairing.is_between_two_files
+            else slice(None)
+        )
         clustering, log_odds[clustered] = cluster(
             self.keys,
             self.left[clustered],

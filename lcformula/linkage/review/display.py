@@ -7,9 +7,9 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, column_advice
-from lcformula.files.columns import ITEM_MARK, as_arrow, as_text
+from lcformula.files.columns import ITEM_SEPARATOR, as_arrow, as_text
 from lcformula.formula.expansion import find_column
-from lcformula.linkage.engines.interface import Engine, sources_of
+from lcformula.linkage.engines.interface import Engine, record_sources
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Sides
 
@@ -42,7 +42,7 @@ def _headers_by_label(schema: Schema, extra_columns: Sequence[str]) -> dict[str,
     """The headers behind each value that is shown: the fields first, and then any other columns."""
     wanted = [
         (name, tuple(reading.headers for reading in schema.columns[name].readings))
-        for name in schema.compared
+        for name in schema.compared_columns
     ]
     wanted += [(name, headers_in_files(name, schema)) for name in extra_columns]
     shown: dict[str, Sides] = {}
@@ -64,7 +64,7 @@ def _headers_by_label(schema: Schema, extra_columns: Sequence[str]) -> dict[str,
 
 def written_values(engine: Engine, keys: Array, extra_columns: Sequence[str] = ()) -> pd.DataFrame:
     """A row of text for each of these records, with the compared columns and the extra ones."""
-    shown, sources = _headers_by_label(engine.schema, extra_columns), sources_of(engine, keys)
+    shown, sources = _headers_by_label(engine.schema, extra_columns), record_sources(engine, keys)
     values = pd.DataFrame("", range(len(keys)), list(shown), dtype=object)
     for source in np.unique(sources).tolist():
         places = np.flatnonzero(sources == source)
@@ -78,6 +78,6 @@ def written_values(engine: Engine, keys: Array, extra_columns: Sequence[str] = (
             if sides[source]:
                 rows = zip(*(texts[header] for header in sides[source]), strict=True)
                 values.loc[places, label] = [
-                    " ".join(filter(None, cells)).replace(ITEM_MARK, "; ") for cells in rows
+                    " ".join(filter(None, cells)).replace(ITEM_SEPARATOR, "; ") for cells in rows
                 ]
     return values

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.diagnostics.evaluation import Evaluation, evaluate
+from lcformula.diagnostics.evaluation import Evaluation, evaluate_against_labels
 from lcformula.diagnostics.labelled import LabelCounts
 from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.judge import Judge
-from lcformula.linkage.records.coded import pair_numbers
+from lcformula.linkage.records.coded import hash_pairs
 from lcformula.linkage.review.labels import as_label_table, has_labels, read_decisions
 from lcformula.linkage.review.rulings import Rulings
 from lcformula.linkage.review.truth import TruthEvaluation, against_truth
@@ -60,14 +60,14 @@ def evaluate_links(
 def pair_verdicts(compared: PlanPairs, judge: Judge, left: Array, right: Array) -> pd.DataFrame:
     """The ``bits``, ``probability`` and ``linked`` of the pairs with these keys, in their order."""
     verdicts = pd.concat(compared.map_listed(partial(_batch_verdicts, judge), left, right))
-    return verdicts[~verdicts.index.duplicated()].loc[pair_numbers(left, right)]
+    return verdicts[~verdicts.index.duplicated()].loc[hash_pairs(left, right)]
 
 
 def _batch_verdicts(judge: Judge, batch: Batch) -> pd.DataFrame:
-    bits, probability = judge.weigh(batch)
+    bits, probability = judge.scores_and_probabilities(batch)
     is_linked = judge.decision.people.are_linked(*batch.keys)
     columns = {"bits": bits, "probability": probability, "linked": is_linked}
-    return pd.DataFrame(columns, index=pair_numbers(*batch.keys))
+    return pd.DataFrame(columns, index=hash_pairs(*batch.keys))
 
 
 def _with_verdicts(rows: pd.DataFrame, compared: PlanPairs, judge: Judge) -> pd.DataFrame:
@@ -91,7 +91,7 @@ def _evaluate_decisions(rows: pd.DataFrame, link_count: int, alpha: float) -> Ev
     counts, weights = rows[["no", "yes"]].to_numpy(), _sampling_weights(rows)
     is_linked = rows["linked"].to_numpy(dtype=bool)
     bits, probability = (rows[name].to_numpy(dtype=float) for name in ("bits", "probability"))
-    evaluation = evaluate(
+    evaluation = evaluate_against_labels(
         np.array([bits, bits]), probability, is_linked, LabelCounts(counts, weights), alpha
     )
     is_sample, is_decided = "stratum" in rows, counts.any(axis=1)

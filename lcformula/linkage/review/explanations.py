@@ -15,14 +15,14 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.files.columns import as_arrow, as_text
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.engines.interface import CollectedTable, Engine, sources_of
+from lcformula.linkage.engines.interface import CollectedTable, Engine, record_sources
 from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.judge import Judge
 from lcformula.linkage.review.display import written_values
 from lcformula.linkage.review.evaluation import pair_verdicts
 from lcformula.linkage.review.listed import in_file_order, pair_ids, record_titles
 from lcformula.linkage.schema.pairing import Pairing
-from lcformula.summaries.document import Summarised, Summary, facts, number
+from lcformula.summaries.document import Summary, SummaryDisplay, fact_table, format_number
 
 # To explain a large cluster, about this many of its pairs are scored for each file. More would find
 # slightly better joints, at a cost that grows with the square of the cluster's size.
@@ -34,7 +34,7 @@ _NOTABLE_CHANGE = 0.01
 
 
 @dataclass(frozen=True, repr=False)
-class PairExplanation(Summarised):
+class PairExplanation(SummaryDisplay):
     """A pair's score, field by field.
 
     :meth:`LinkageResults.explain` returns one for two ids. It holds personal values.
@@ -95,12 +95,12 @@ class PairExplanation(Summarised):
         """
         overview = {
             "Score": f"{self.score:.2f} bits",
-            "Probability": number(self.probability),
+            "Probability": format_number(self.probability),
             "Linked": "yes" if self.linked else "no",
         }
-        fields = self.table.assign(**self.table[["bits", "rarity"]].map(number, digits=2))
+        fields = self.table.assign(**self.table[["bits", "rarity"]].map(format_number, digits=2))
         notes = [self.reason] if self.reason else []
-        return Summary("A pair", {"": facts(overview), "Fields": fields}, notes)
+        return Summary("A pair", {"": fact_table(overview), "Fields": fields}, notes)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw a waterfall from the fields to the score. It shows no personal values.
@@ -129,7 +129,7 @@ class PairExplanation(Summarised):
 
 
 @dataclass(frozen=True, repr=False)
-class ClusterExplanation(Summarised):
+class ClusterExplanation(SummaryDisplay):
     """A cluster's records, and its joints: the strongest pairs that connect them all.
 
     :meth:`LinkageResults.explain` returns one for ``cluster=``. It holds personal values. If the
@@ -206,11 +206,11 @@ class ClusterExplanation(Summarised):
         >>> [label.get_text() for label in ax.get_yticklabels()]
         ['2 and 166']
         """
-        from lcformula.reporting.plots import bars
+        from lcformula.reporting.plots import score_bars
 
         joints = self.table.head(_MOST_PLOTTED_JOINTS)
         labels = [f"{left} and {right}" for left, right in record_titles(joints)]
-        return bars(joints["score"].set_axis(labels), "Score of each joint, in bits", ax)
+        return score_bars(joints["score"].set_axis(labels), "Score of each joint, in bits", ax)
 
 
 def explain_pair(
@@ -220,10 +220,10 @@ def explain_pair(
     schema = judge.schema
     left, right = in_file_order(engine, left, right)
     keys = np.append(left, right)
-    left_file, right_file = sources_of(engine, keys)
+    left_file, right_file = record_sources(engine, keys)
     if left[0] == right[0]:
         raise DataError("These are the same record.")
-    if left_file == right_file and not schema.pairing.within[left_file]:
+    if left_file == right_file and not schema.pairing.pairs_within_file[left_file]:
         raise DataError(
             f"The records of {schema.sources[left_file].title} are not compared with each other."
         )
@@ -265,8 +265,8 @@ def _running_scores(judge: Judge, batch: Batch) -> tuple[int, Array, Array]:
     place_values = [math.prod(radices[shown:]) for shown in range(len(radices) + 1)]
     partial_patterns = [pattern - pattern % place_value for place_value in place_values]
     distinct_patterns, places = np.unique(partial_patterns, return_inverse=True)
-    scorer = judge.weigher.scorer(distinct_patterns)
-    rarities = scorer.of_records(batch).of_pairs(batch)[0]
+    scorer = judge.pair_scorer.for_patterns(distinct_patterns)
+    rarities = scorer.record_rarities(batch).pair_rarities(batch)[0]
 
     def bits(diagonal: int) -> Array:
         has_rarity = np.tri(len(place_values), len(radices), diagonal, dtype=np.float32)
@@ -286,7 +286,7 @@ def _reason(judge: Judge, left: Array, right: Array, score: float, probability: 
         return ""
     is_raised = probability > by_score
     cause = "Other records connect these two" if is_raised else "These records have rivals"
-    return f"{cause}. The score alone would give the probability {number(by_score)}."
+    return f"{cause}. The score alone would give the probability {format_number(by_score)}."
 
 
 def explain_cluster(
@@ -302,7 +302,7 @@ def explain_cluster(
     members = clusters.table.iloc[rows].drop(columns="cluster").reset_index(drop=True)
     records = pd.concat([members, written_values(engine, keys)], axis=1)
 
-    left, right = _pairs_to_score(sources_of(engine, keys), judge.schema.pairing)
+    left, right = _pairs_to_score(record_sources(engine, keys), judge.schema.pairing)
     verdicts = pair_verdicts(compared, judge, *in_file_order(engine, keys[left], keys[right]))
     joints = _strongest_tree(left, right, verdicts, len(keys))
     left_keys, right_keys = in_file_order(engine, keys[left[joints]], keys[right[joints]])
@@ -325,10 +325,12 @@ def _pairs_to_score(sources: Array, pairing: Pairing) -> tuple[Array, Array]:
     rank_in_file = pd.Series(sources).groupby(sources).cumcount().to_numpy()
     is_hub = rank_in_file <= _MOST_SCORED_PAIRS // len(sources)
     hubs, others = (grid.ravel() for grid in np.meshgrid(places[is_hub], places))
-    is_paired = (sources[hubs] != sources[others]) | np.take(pairing.within, sources[hubs])
+    is_paired = (sources[hubs] != sources[others]) | np.take(
+        pairing.pairs_within_file, sources[hubs]
+    )
     # The grid has each pair of two hubs twice, and each hub with itself.
     is_paired &= (hubs < others) | ~is_hub[others]
-    return pairing.in_order(hubs[is_paired], others[is_paired], sources)
+    return pairing.oriented_pairs(hubs[is_paired], others[is_paired], sources)
 
 
 def _strongest_tree(left: Array, right: Array, verdicts: pd.DataFrame, size: int) -> Array:

@@ -8,7 +8,7 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.engines.interface import Engine
-from lcformula.linkage.records.coded import pair_numbers
+from lcformula.linkage.records.coded import hash_pairs
 from lcformula.linkage.review.listed import (
     SIDES,
     in_file_order,
@@ -45,7 +45,7 @@ class PairLabels(NamedTuple):
     @property
     def numbers(self) -> Array:
         """A number for each pair, whichever way round its records stand."""
-        return pair_numbers(self.left, self.right)
+        return hash_pairs(self.left, self.right)
 
 
 def as_label_table(labelled: Any) -> Any:
@@ -89,7 +89,7 @@ def read_pairs(table: pd.DataFrame, engine: Engine, table_name: str) -> pd.DataF
     if "match" in table and len(table):
         labels = read_labels(table, "match", np.ones(len(table)))
     return rows.assign(
-        left=left, right=right, no=labels[:, 0], yes=labels[:, 1], pair=pair_numbers(left, right)
+        left=left, right=right, no=labels[:, 0], yes=labels[:, 1], pair=hash_pairs(left, right)
     )
 
 

@@ -13,7 +13,7 @@ from lcformula.exceptions import DataError, check_choice
 from lcformula.files.columns import as_arrow, as_text, from_arrow
 from lcformula.files.reading import as_frame, is_spark
 from lcformula.files.writing import without_guards
-from lcformula.linkage.engines.interface import Engine, sources_of
+from lcformula.linkage.engines.interface import Engine, record_sources
 from lcformula.linkage.records.coded import keys_of_ids
 from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.table import column_of
@@ -44,7 +44,7 @@ def file_numbers(file_names: Any, schema: Schema, option: str) -> Array:
 
 def _needs_file_names(schema: Schema) -> bool:
     """Whether the side of a pair leaves open which file its record is in."""
-    return schema.pairing.files > 1 and not schema.pairing.between
+    return schema.pairing.file_count > 1 and not schema.pairing.is_between_two_files
 
 
 def pair_keys(table: pd.DataFrame, schema: Schema) -> tuple[Array, Array]:
@@ -65,7 +65,7 @@ def require_records(keys: Array, ids: pd.Series, engine: Engine, table_name: str
 
     The error names the row of ``ids``, the column of ``table_name`` that the keys were made from.
     """
-    sources = sources_of(engine, keys)
+    sources = record_sources(engine, keys)
     if (unknown := np.flatnonzero(sources < 0)).size:
         more = f", nor are {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
         raise DataError(
@@ -90,7 +90,7 @@ def single_pair_keys(left: Any, right: Any, engine: Engine) -> tuple[Array, Arra
             row[f"{side}_id"] = record
     keys = pair_keys(pd.DataFrame([row]), schema)
     for side, key in zip(SIDES, keys, strict=True):
-        if sources_of(engine, key)[0] < 0:
+        if record_sources(engine, key)[0] < 0:
             raise DataError(f"The id {row[f'{side}_id']} is not among the records.")
     return keys
 
@@ -109,7 +109,7 @@ def pair_ids(engine: Engine, left: Array, right: Array) -> pd.DataFrame:
     """The columns that name the pairs with these keys in ``links``: their ids and any files."""
     columns, schema = {}, engine.schema
     for side, keys in zip(SIDES, (left, right), strict=True):
-        sources = sources_of(engine, keys)
+        sources = record_sources(engine, keys)
         if schema.has_file_names:
             columns[f"{side}_file"] = np.array(schema.file_names, dtype=object)[sources]
         columns[f"{side}_id"] = fetch_ids(engine, keys, sources)
@@ -124,5 +124,5 @@ def record_titles(pairs: pd.DataFrame) -> list[tuple[str, str]]:
 
 def in_file_order(engine: Engine, left: Array, right: Array) -> tuple[Array, Array]:
     """The keys of pairs, swapped where needed to put the earlier file on the left."""
-    is_swapped = sources_of(engine, left) > sources_of(engine, right)
+    is_swapped = record_sources(engine, left) > record_sources(engine, right)
     return np.where(is_swapped, right, left), np.where(is_swapped, left, right)

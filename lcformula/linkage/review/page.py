@@ -42,7 +42,7 @@ def _render(
     engine: Engine, left: Array, right: Array, design: pd.DataFrame, extra_columns: Sequence[str]
 ) -> str:
     """Fill the template. A sample's ``design`` columns are exported with the decisions."""
-    from lcformula.reporting.page import fill
+    from lcformula.reporting.page import fill_template
 
     limits.enforce(len(left), limits.PAIRS_ON_A_PAGE, "Pairs on a review page")
     ids = pair_ids(engine, left, right)
@@ -58,7 +58,7 @@ def _render(
         digest = hashlib.sha256(repr([names, first, second]).encode()).hexdigest()
         lines = list(zip(left_values.columns, map(_mark_differences, first, second), strict=True))
         pairs.append({"row": row, "digest": digest, "names": names, "lines": lines})
-    return fill("review.html", header=",".join(exported.columns), pairs=pairs)
+    return fill_template("review.html", header=",".join(exported.columns), pairs=pairs)
 
 
 def _csv_rows(table: pd.DataFrame) -> list[str]:

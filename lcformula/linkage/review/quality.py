@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError, listing
-from lcformula.files.columns import as_arrow, as_text, plain
+from lcformula.exceptions import DataError, quoted_list
+from lcformula.files.columns import as_arrow, as_text, with_plain_dtype
 from lcformula.linkage.engines.interface import CollectedTable, Engine
 from lcformula.linkage.review.display import headers_in_files
 
@@ -40,7 +40,7 @@ def quality_table(
                 subgroups.append(_subgroups(values.iloc[:, place]).rename(name))
         tables[file_name] = _link_rates(records.iloc[rows].reset_index(drop=True), subgroups)
     if not tables:
-        raise DataError(f"No file has all of {listing(by)}.")
+        raise DataError(f"No file has all of {quoted_list(by)}.")
     table = pd.concat(tables, names=["file"])
     if not by:
         return table.droplevel(1)
@@ -49,7 +49,9 @@ def quality_table(
 
 def _subgroups(column: pd.Series) -> pd.Series:
     """Each record's subgroup, as a categorical in the order of the values."""
-    codes, distinct = pd.factorize(plain(column).reset_index(drop=True), use_na_sentinel=False)
+    codes, distinct = pd.factorize(
+        with_plain_dtype(column).reset_index(drop=True), use_na_sentinel=False
+    )
     texts = as_text(as_arrow(pd.Series(distinct)), str(column.name)).fill_null("").to_pylist()
     labels = pd.Series(texts, dtype=object).str.strip().replace("", None)
     sort_keys = _as_numbers_or_dates(labels)

@@ -13,7 +13,7 @@ from lcformula.linkage.blocking.plan import Newcomers
 from lcformula.linkage.engines.interface import Engine, other_records
 from lcformula.linkage.model.expectation import MOST_LOG_ODDS
 from lcformula.linkage.records.coded import keys_of_ids
-from lcformula.linkage.resolve.edges import leaders
+from lcformula.linkage.resolve.edges import first_occurrences
 from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.review.listed import file_numbers, require_records
 from lcformula.patterns.counts import read_counts
@@ -73,7 +73,7 @@ class Register(NamedTuple):
         return KnownLinks.nothing()._replace(
             keys=self.keys[members],
             sources=self.sources[members],
-            groups=leaders(self.clusters[members]),
+            groups=first_occurrences(self.clusters[members]),
             belonging=belonging,
         )
 
@@ -81,7 +81,7 @@ class Register(NamedTuple):
 def read_register(table: pd.DataFrame, engine: Engine) -> Register:
     """Check the clusters of ``previous=`` against the records. None of them is settled yet."""
     schema = engine.schema
-    needed = ["file", "id", "cluster"] if schema.pairing.files > 1 else ["id", "cluster"]
+    needed = ["file", "id", "cluster"] if schema.pairing.file_count > 1 else ["id", "cluster"]
     if not set(needed) <= set(table.columns):
         raise DataError(f"previous= takes earlier clusters, with the columns {', '.join(needed)}.")
     files = file_numbers(table["file"], schema, "file") if "file" in needed else 0

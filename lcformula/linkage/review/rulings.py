@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
-from lcformula.linkage.engines.interface import Engine, sources_of
-from lcformula.linkage.resolve.edges import connected
-from lcformula.linkage.resolve.known import RULED, KnownLinks
+from lcformula.linkage.engines.interface import Engine, record_sources
+from lcformula.linkage.resolve.edges import component_labels
+from lcformula.linkage.resolve.known import RULED_LOG_ODDS, KnownLinks
 from lcformula.linkage.review.labels import PairLabels, as_label_table, read_pairs
 from lcformula.linkage.review.listed import fetch_ids, pair_ids
 
@@ -53,9 +53,9 @@ def read_rulings(tables: Sequence[Any], engine: Engine, is_unique: Sequence[bool
     keys, places = np.unique([pairs.left, pairs.right], return_inverse=True)
     places = places.reshape(2, -1)
     matches, non_matches = places[:, pairs.is_match], places[:, ~pairs.is_match]
-    groups = connected(matches[0], matches[1], len(keys))
-    belonging = np.where(np.bincount(groups)[groups] > 1, RULED, -np.inf)
-    known = KnownLinks(keys, sources_of(engine, keys), groups, belonging, non_matches)
+    groups = component_labels(matches[0], matches[1], len(keys))
+    belonging = np.where(np.bincount(groups)[groups] > 1, RULED_LOG_ODDS, -np.inf)
+    known = KnownLinks(keys, record_sources(engine, keys), groups, belonging, non_matches)
     _refuse_contradictions(known, matches, engine)
     _refuse_duplicates(known, matches, engine, is_unique)
     first_mentions = np.sort(np.unique(pairs.numbers, return_index=True)[1])

@@ -88,7 +88,7 @@ def _shortlist(left: Array, right: Array, probability: Array, n: int, seed: int)
 
 def _shortlist_unlinked(judge: Judge, n: int, seed: int, batch: Batch) -> _Shortlist:
     batch = batch.take(~judge.decision.people.are_linked(*batch.keys) & batch.are_candidates)
-    _, probability = judge.weigh(batch)
+    _, probability = judge.scores_and_probabilities(batch)
     return _shortlist(*batch.keys, probability, n, seed)
 
 
@@ -110,7 +110,7 @@ def _equal_quotas(sizes: Array, n: int) -> Array:
 
 def _as_in_links(engine: Engine, left: Array, right: Array) -> tuple[Array, Array]:
     """The keys of pairs with the earlier file on the left, or in a lone file the lesser id."""
-    if engine.schema.pairing.files > 1:
+    if engine.schema.pairing.file_count > 1:
         return in_file_order(engine, left, right)
     left_ids, right_ids = (
         engine.fetch(0, keys, []).iloc[:, 0].to_numpy() for keys in (left, right)
@@ -131,12 +131,12 @@ def _columns_as_given(engine: Engine, left: Array, right: Array) -> dict[str, An
     sources = {"left": 0, "right": len(engine.sizes) - 1}
     records = {}
     for side, keys in zip(SIDES, (left, right), strict=True):
-        inputs = schema.inputs(sources[side], schema.compared)
+        inputs = schema.input_headers(sources[side], schema.compared_columns)
         records[side] = engine.fetch(sources[side], keys, inputs).iloc[:, 1:]
 
     columns: dict[str, Any] = {}
     shown: dict[str, set[str]] = {side: set() for side in SIDES}
-    for name in schema.compared:
+    for name in schema.compared_columns:
         readings = {side: schema.columns[name].readings[sources[side]] for side in SIDES}
         headers = {
             side: [header for header in readings[side].headers if header not in shown[side]]

@@ -11,16 +11,16 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.chunks import Batch
-from lcformula.linkage.engines.interface import Engine, sources_of
+from lcformula.linkage.engines.interface import Engine, record_sources
 from lcformula.linkage.model.evidence import PlanPairs
-from lcformula.linkage.records.coded import keys_of_ids, pair_numbers
+from lcformula.linkage.records.coded import hash_pairs, keys_of_ids
 from lcformula.linkage.resolve.people import People
 from lcformula.linkage.review.listed import pair_keys
 from lcformula.linkage.schema.pairing import Pairing
 from lcformula.linkage.schema.schema import Schema
-from lcformula.linkage.schema.sources import by_file
-from lcformula.patterns.distinct import places_in
-from lcformula.summaries.document import Summarised, Summary, facts
+from lcformula.linkage.schema.sources import option_for_each_file
+from lcformula.patterns.distinct import find_sorted
+from lcformula.summaries.document import Summary, SummaryDisplay, fact_table
 
 
 def _share(part: int, whole: int) -> float:
@@ -28,7 +28,7 @@ def _share(part: int, whole: int) -> float:
 
 
 @dataclass(frozen=True, repr=False)
-class TruthEvaluation(Summarised):
+class TruthEvaluation(SummaryDisplay):
     """How the links compare with the whole truth, counted in pairs.
 
     :meth:`LinkageResults.evaluate` returns one when it is given every true pair, or every record's
@@ -147,7 +147,7 @@ class TruthEvaluation(Summarised):
             "Recall overall": rate(self.true_pairs, " true pairs"),
             "F1 overall": f"{self.f1:.4f}",
         }
-        return Summary("Links against the truth", {"": facts(lines)})
+        return Summary("Links against the truth", {"": fact_table(lines)})
 
 
 class _TruePersons(NamedTuple):
@@ -159,7 +159,7 @@ class _TruePersons(NamedTuple):
 
     def person_numbers(self, keys: Array) -> Array:
         """The person of each of these records, or -1 if it is not known."""
-        return np.append(self.persons, -1)[places_in(self.keys, keys)]
+        return np.append(self.persons, -1)[find_sorted(self.keys, keys)]
 
     def are_true(self, left: Array, right: Array) -> Array:
         left_persons = self.person_numbers(left)
@@ -177,7 +177,7 @@ class _TruePersons(NamedTuple):
 
 def _count_pairs_within(groups: Array, sources: Array, pairing: Pairing) -> int:
     order = np.argsort(sources, kind="stable")
-    return Blocks(groups[order], pairing.sides(sources[order])).pairs
+    return Blocks(groups[order], pairing.side_labels(sources[order])).pairs
 
 
 class _TruePairs(NamedTuple):
@@ -189,7 +189,7 @@ class _TruePairs(NamedTuple):
     numbers: Array
 
     def are_true(self, left: Array, right: Array) -> Array:
-        return places_in(self.numbers, pair_numbers(left, right)) >= 0
+        return find_sorted(self.numbers, hash_pairs(left, right)) >= 0
 
     def count_true(self, people: People) -> tuple[int, int]:
         """Count the true pairs and the true links."""
@@ -200,13 +200,13 @@ def against_truth(
     labelled: Any, engine: Engine, compared: PlanPairs, people: People
 ) -> TruthEvaluation:
     """Evaluate against a table of all true pairs, or a Series of true persons for each file."""
-    labelled = by_file("truth", labelled, engine.schema.sources)
+    labelled = option_for_each_file("truth", labelled, engine.schema.sources)
     truth: _TruePersons | _TruePairs
     if isinstance(labelled, pd.DataFrame) and {"left_id", "right_id"} <= set(labelled.columns):
         truth = _read_true_pairs(labelled, engine.schema)
     else:
         truth = _read_true_persons(labelled, len(engine.schema.sources))
-    if (sources_of(engine, truth.keys) < 0).any():
+    if (record_sources(engine, truth.keys) < 0).any():
         raise DataError("The truth names an id that is not among the records.")
     true_pairs, true_links = truth.count_true(people)
     missed_candidates = sum(compared.map(partial(_count_missed_candidates, truth, people)))
@@ -223,7 +223,7 @@ def _read_true_pairs(table: pd.DataFrame, schema: Schema) -> _TruePairs:
     left, right = pair_keys(table, schema)
     # A record is no pair with itself.
     left, right = left[left != right], right[left != right]
-    numbers, first_rows = np.unique(pair_numbers(left, right), return_index=True)
+    numbers, first_rows = np.unique(hash_pairs(left, right), return_index=True)
     return _TruePairs(np.unique([left, right]), left[first_rows], right[first_rows], numbers)
 
 

@@ -7,7 +7,7 @@ from lcformula._typing import Array
 
 # These kinds are cleaned as dates. The first three are compared at that precision, and lose their
 # century if any file lacks it. A "day" is a date in a user's condition, and keeps its century.
-DATED = ("date", "month", "year", "day")
+DATE_KINDS = ("date", "month", "year", "day")
 
 
 class Cell(NamedTuple):
@@ -54,7 +54,7 @@ class Reading:
     ----------
     cells : tuple of Cell
         Where the value is found. A file that lacks the column has none.
-    how : {"first", "words", "items", "parts", "age", "constant"}
+    derivation : {"first", "words", "items", "parts", "age", "constant"}
         How the cells make one value: the first that is not blank, all joined as words, all as the
         items of a list, a date from its parts, or a birth date from an age and the date on which
         it was taken. A constant needs no cells.
@@ -69,23 +69,23 @@ class Reading:
     """
 
     cells: tuple[Cell, ...] = ()
-    how: str = "first"
+    derivation: str = "first"
     age_date: str = ""
     recoding: tuple[tuple[str, str], ...] = ()
     padded_width: int = 0
     style: DateStyle = field(default_factory=DateStyle)
 
     @classmethod
-    def from_headers(cls, *headers: str, how: str = "first") -> "Reading":
+    def from_headers(cls, *headers: str, derivation: str = "first") -> "Reading":
         """A reading of whole columns."""
-        return cls(tuple(map(Cell, headers)), how)
+        return cls(tuple(map(Cell, headers)), derivation)
 
     @property
     def form(self) -> str:
         """What the first cell's column holds: the "value" itself, a "full name" or an "age"."""
         if self.cells and self.cells[0].layout in ("given first", "surname first"):
             return "full name"
-        return "age" if self.how == "age" else "value"
+        return "age" if self.derivation == "age" else "value"
 
     @property
     def headers(self) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ class Role(StrEnum):
 
 
 # Fields with these roles tell apart the people of one household.
-PERSONAL = (Role.NAME, Role.TITLE, Role.NOBODY)
+PERSONAL_ROLES = (Role.NAME, Role.TITLE, Role.NOBODY)
 
 
 class Condition(NamedTuple):
@@ -93,7 +93,7 @@ class FieldComparison:
     columns : tuple of str
         The main column, after which the field is named, and then any columns whose values may
         have been swapped with it.
-    partial : tuple of Level
+    partial_levels : tuple of Level
         The levels between "different" and "exact", lowest first.
     role : Role
         Who else shares the field's values.
@@ -105,27 +105,27 @@ class FieldComparison:
         Whether equal values make a top level. Ages and a user's conditions have none.
     veto : str
         The purpose of a companion, if any, on which two unequal values make the pair "different".
-    tests : tuple of str or callable
+    user_conditions : tuple of str or callable
         The conditions of a ``Conditions`` comparator, one for each partial level.
     operands : tuple of Operand
         The columns that those conditions read.
     note : str
         Tells the user what was set aside because the files write the field differently.
-    asked : CompareEntry
+    compare_entry : CompareEntry
         The entry of ``compare=`` that the field comes from.
     """
 
     columns: tuple[str, ...]
-    partial: tuple[Level, ...]
+    partial_levels: tuple[Level, ...]
     role: Role
     label: str
     function: Callable[[str, str], int] | None = None
     has_exact: bool = True
     veto: str = ""
-    tests: tuple[str | Callable[..., Any], ...] = ()
+    user_conditions: tuple[str | Callable[..., Any], ...] = ()
     operands: tuple[Operand, ...] = ()
     note: str = ""
-    asked: CompareEntry = dataclasses.field(default_factory=CompareEntry)
+    compare_entry: CompareEntry = dataclasses.field(default_factory=CompareEntry)
 
     @property
     def name(self) -> str:
@@ -135,8 +135,8 @@ class FieldComparison:
     @property
     def field(self) -> Field:
         """The field with the names of all its levels, lowest first."""
-        level_names = ["otherwise" if self.tests else "different"]
-        level_names += [level.name for level in self.partial]
+        level_names = ["otherwise" if self.user_conditions else "different"]
+        level_names += [level.name for level in self.partial_levels]
         if self.has_exact:
             level_names.append("exact")
         return Field(self.name, tuple(level_names))
@@ -146,7 +146,7 @@ class FieldComparison:
         return f"{self.name}: {purpose}"
 
     @property
-    def companions(self) -> list[str]:
+    def companion_names(self) -> list[str]:
         """The names of all companion columns that the comparison reads."""
         purposes: list[str | Operand] = [condition.companion for condition in self._conditions]
         purposes += [self.veto, *self.operands]
@@ -158,4 +158,4 @@ class FieldComparison:
 
     @property
     def _conditions(self) -> list[Condition]:
-        return [condition for level in self.partial for condition in level.conditions]
+        return [condition for level in self.partial_levels for condition in level.conditions]

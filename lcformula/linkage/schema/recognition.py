@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from lcformula.exceptions import DataError, listing
+from lcformula.exceptions import DataError, quoted_list
 from lcformula.linkage.schema.headers import meaning_of, names_a_date, words_of
 from lcformula.linkage.schema.sources import Sides, Source, are_enough
 
@@ -224,7 +224,9 @@ def _refuse_too_little(kinds: dict[Sides, str], sources: Sequence[Source]) -> No
     used = {header for sides in kinds for side in sides for header in side}
     used |= {source.id for source in sources}
     headers = dict.fromkeys(header for source in sources for header in source.headers)
-    left_out = listing([header for header in headers if header not in used], _MOST_HEADERS_LISTED)
+    left_out = quoted_list(
+        [header for header in headers if header not in used], _MOST_HEADERS_LISTED
+    )
     advice = (
         f"These columns were left out: {left_out or 'none'}. Name their kinds with "
         "compare= (--compare)."

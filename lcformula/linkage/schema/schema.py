@@ -67,7 +67,7 @@ class Schema:
         """What results call each file: the user's name, "left" and "right", or "" for one file."""
         if self.has_file_names:
             return [source.name for source in self.sources]
-        return ["left", "right"] if self.pairing.between else [""]
+        return ["left", "right"] if self.pairing.is_between_two_files else [""]
 
     @property
     def has_file_column(self) -> bool:
@@ -92,34 +92,36 @@ class Schema:
         return tuple(comparison.field for comparison in self.comparisons)
 
     @cached_property
-    def compared(self) -> list[str]:
+    def compared_columns(self) -> list[str]:
         """The names of all columns that comparisons read: the main ones, then the companions."""
-        companions = (name for comparison in self.comparisons for name in comparison.companions)
+        companions = (
+            name for comparison in self.comparisons for name in comparison.companion_names
+        )
         return list(dict.fromkeys([*self.names, *companions]))
 
     @property
-    def not_compared(self) -> list[str]:
+    def unused_headers(self) -> list[str]:
         """The headers, other than those of the ids, that no comparison reads in any file."""
         used = {source.id for source in self.sources}
         for number in range(len(self.sources)):
-            used.update(self.inputs(number, self.compared))
+            used.update(self.input_headers(number, self.compared_columns))
         headers = (header for source in self.sources for header in source.headers)
         return [header for header in dict.fromkeys(headers) if header not in used]
 
     @property
-    def texts(self) -> list[str]:
+    def text_names(self) -> list[str]:
         """The names of the comparisons of free text, which include names of organisations."""
-        return self.of_kind("text", "organisation")
+        return self.names_of_kind("text", "organisation")
 
-    def of_kind(self, *kinds: str) -> list[str]:
+    def names_of_kind(self, *kinds: str) -> list[str]:
         """The names of the comparisons whose main column has one of these kinds."""
         return [name for name in self.names if self.columns[name].kind in kinds]
 
-    def with_role(self, *roles: Role) -> list[int]:
+    def places_with_role(self, *roles: Role) -> list[int]:
         """The places of the comparisons that have one of these roles."""
         return [j for j, comparison in enumerate(self.comparisons) if comparison.role in roles]
 
-    def inputs(self, source: int, names: Iterable[str]) -> list[str]:
+    def input_headers(self, source: int, names: Iterable[str]) -> list[str]:
         """The headers from which these columns are read, in the file with this number."""
         readings = (self.columns[name].readings[source] for name in names)
         return list(dict.fromkeys(header for reading in readings for header in reading.headers))
@@ -140,7 +142,7 @@ class Schema:
             if column_name in self.names and _is_read_from(column, name):
                 return column_name, column
         sides = locate(name, self.sources)
-        readings = tuple(Reading.from_headers(*side, how="words") for side in sides)
+        readings = tuple(Reading.from_headers(*side, derivation="words") for side in sides)
         column = Column(readings, "category")
         return " / ".join(filter(None, dict.fromkeys(column.headers))), column
 

@@ -27,7 +27,7 @@ class Source:
         The names of all its columns.
     id : str
         The header of its ids.
-    blanks : dict
+    listed_placeholders : dict
         The values that the user listed as placeholders, by header, or under "" for all columns.
     name : str
         What the user calls it. Only the files of ``resolve`` have names.
@@ -38,7 +38,7 @@ class Source:
     title: str
     headers: tuple[str, ...] = ()
     id: str = ""
-    blanks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    listed_placeholders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     name: str = ""
     may_have_duplicates: bool = True
 
@@ -74,7 +74,7 @@ def named_sources(names: Sequence[Any], unique: Any) -> list[Source]:
     ]
 
 
-def by_file(option: str, given: Any, sources: Sequence[Source]) -> Any:
+def option_for_each_file(option: str, given: Any, sources: Sequence[Source]) -> Any:
     """Turn an option that is a dict by file name into a tuple in the order of the files.
 
     A file that the dict leaves out gets None. Any other value is returned as it is.
