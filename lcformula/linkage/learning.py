@@ -28,7 +28,7 @@ from lcformula.exceptions import (
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.blocking.keys import BlockingRule
 from lcformula.linkage.blocking.plan import Plan
-from lcformula.linkage.engines.interface import Engine, record_sources
+from lcformula.linkage.engines.interface import Engine, record_sources, records_checksum
 from lcformula.linkage.model import routes
 from lcformula.linkage.model.attempts import Attempt
 from lcformula.linkage.model.evidence import Evidence, PlanPairs
@@ -40,6 +40,7 @@ from lcformula.linkage.model.near_copies import near_copies
 from lcformula.linkage.model.pair_mixture import PairMixture
 from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.model.remarks import Remark, remarks_on_fit
+from lcformula.linkage.model.saved import fitted_records
 from lcformula.linkage.model.training import MOST_ITERATIONS, Training
 from lcformula.linkage.planning import Planner
 from lcformula.linkage.schema.roles import whole_name_fields
@@ -205,8 +206,13 @@ class Learner:
         If EM then goes wrong, the formula is left as it fits those matches, with a warning.
         """
         evidence, training = default.attempt.evidence, default.attempt.training
+        if self._carried_fit is not None and self._carried_fit.model.formula == formula:
+            return default
         if not isinstance(training.mixture, LearnedMixture):
-            raise DataError("A saved model is not refitted, so formula= cannot go with model=.")
+            raise DataError(
+                "An earlier model is not refitted, so formula= cannot change it. Leave out model=, "
+                "and give only a table of clusters as previous=."
+            )
         mixture = FormulaMixture(
             formula, training.mixture, evidence.table, default.attempt.final_state.expected
         )
@@ -274,8 +280,21 @@ class Learner:
             )
         register_fit = self.saved if table.is_batch else None
         return LinkageModel(
-            attempt, rules, remarks, learned.share_missed, self.source_files, register_fit
+            attempt,
+            rules,
+            remarks,
+            learned.share_missed,
+            self.source_files,
+            self._describe_records,
+            register_fit,
         )
+
+    def _describe_records(self) -> dict[str, Any]:
+        """The entry of the model file that :func:`fitted_records` reads."""
+        description: dict[str, Any] = {"checksum": records_checksum(self.engine)}
+        if self._carried_fit is None:
+            return description | {"learned_from": sum(self.engine.sizes)}
+        return {**fitted_records(self._carried_fit), **description}
 
     def _remarks_on_saved_fit(self) -> list[Remark]:
         if self.saved is None:

@@ -64,10 +64,11 @@ previous : LinkageResults, folder, DataFrame or path, optional
     An earlier run, whose cluster names are kept as far as possible; ``changes`` lists the rest.
     All of its records must be given again, with the same ids and beside the new ones. Results, or
     the folder that they were saved to, also bring their rulings and their model, and old records
-    are not compared with each other again unless a ruling touches their cluster. A table or file of
-    ``clusters`` brings only the names, and all records are linked afresh unless ``model`` is given
-    too. Link afresh after correcting old records, or once the register has doubled. Neither
-    ``rule`` nor a declaration that files have no duplicates is carried over.
+    are not compared with each other again unless a ruling touches their cluster. If any old record
+    has changed, all are compared again; and once the records are over twice those that the model
+    was learned from, it is learned afresh. A table or file of ``clusters`` brings only the names,
+    and all records are linked afresh unless ``model`` is given too. Neither ``rule`` nor a
+    declaration that files have no duplicates is carried over.
 """
 
 _RULINGS = """

@@ -9,7 +9,8 @@ import pandas as pd
 
 from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.plan import Newcomers
-from lcformula.linkage.engines.interface import Engine
+from lcformula.linkage.engines.interface import Engine, records_checksum
+from lcformula.linkage.model.saved import fitted_records
 from lcformula.linkage.outputs import CLUSTERS, MODEL, RULINGS
 from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.review.listed import read_id_table
@@ -18,12 +19,21 @@ from lcformula.linkage.review.rulings import Rulings, read_rulings, ruling_table
 from lcformula.loading import read_json
 from lcformula.model_results import LatentClassResults
 
+# A model is learned afresh once the records are over this many times those it was learned from. In
+# made-up households, one from a twentieth of the records made three quarters more errors than a new
+# fit, and one from a quarter or a half made about as many.
+_MOST_GROWTH = 2
+
 
 class PastDecisions(NamedTuple):
-    """The rulings and the register of a run, by the keys of its records."""
+    """The rulings and the register of a run, by the keys of its records.
+
+    ``why_relinked`` is a sentence for the summary, if the register's clusters could not stand.
+    """
 
     rulings: Rulings
     register: Register | None
+    why_relinked: str = ""
 
     def newcomers(self, engine: Engine) -> Newcomers | None:
         """The records that no register has settled, or None if that is all of them."""
@@ -46,11 +56,14 @@ class EarlierRun(NamedTuple):
         Those that came with ``previous=``.
     fit : LatentClassResults, optional
         The fit whose m and u are carried over.
+    is_fit_chosen : bool
+        Whether the user asked for that fit with ``model=``, so that it is never replaced.
     """
 
     clusters: pd.DataFrame | None
     rulings: list[Any]
     fit: LatentClassResults | None
+    is_fit_chosen: bool = False
 
     @property
     def is_register(self) -> bool:
@@ -58,15 +71,28 @@ class EarlierRun(NamedTuple):
         has_fit = self.fit is not None and self.fit.has_second_class
         return has_fit and self.clusters is not None and "probability" in self.clusters
 
+    def is_outgrown(self, engine: Engine) -> bool:
+        """Whether a register's fit was learned from too few of the present records to serve."""
+        if self.fit is None or self.clusters is None or self.is_fit_chosen:
+            return False
+        learned_from = fitted_records(self.fit).get("learned_from", len(self.clusters))
+        return sum(engine.sizes) > _MOST_GROWTH * learned_from
+
     def read_past_decisions(
         self, engine: Engine, new_rulings: Any, is_unique: Sequence[bool]
     ) -> PastDecisions:
         """Find its clusters and rulings, and those of ``rulings=``, among the engine's records."""
         rulings = read_rulings([*self.rulings, *ruling_tables(new_rulings)], engine, is_unique)
         register = None if self.clusters is None else read_register(self.clusters, engine)
-        if register is not None and self.is_register:
-            register = register.settled_except(rulings.known.keys)
-        return PastDecisions(rulings, register)
+        if register is None or not self.is_register:
+            return PastDecisions(rulings, register)
+        if self.is_outgrown(engine):
+            why = "The records have more than doubled, so all were linked by a new model."
+        elif fitted_records(self.fit).get("checksum") != records_checksum(engine, register.keys):
+            why = "The earlier records are not known to be unchanged, so all were compared again."
+        else:
+            return PastDecisions(rulings, register.settled_except(rulings.known.keys))
+        return PastDecisions(rulings, register, why)
 
 
 def read_earlier_run(previous: Any, model: Any) -> EarlierRun:
@@ -75,7 +101,7 @@ def read_earlier_run(previous: Any, model: Any) -> EarlierRun:
     if clusters is not None:
         clusters = read_id_table(clusters, ["id", "cluster"])
     if model is not None:
-        return EarlierRun(clusters, rulings, _read_fit(model))
+        return EarlierRun(clusters, rulings, _read_fit(model), is_fit_chosen=True)
     earlier = EarlierRun(clusters, rulings, _read_fit(previous_model))
     return earlier if earlier.is_register else earlier._replace(fit=None)
 

@@ -175,7 +175,8 @@ class Linker:
 
         # A named file is spared pairs of its own only if unique= declares it free of duplicates.
         is_unique = one_to_one or self.schema.has_file_names
-        self._learner = Learner(self.engine, is_unique, term_frequency, earlier.fit, input_paths)
+        carried_fit = None if earlier.is_outgrown(self.engine) else earlier.fit
+        self._learner = Learner(self.engine, is_unique, term_frequency, carried_fit, input_paths)
         self._past = earlier.read_past_decisions(
             self.engine, rulings, self._learner.declared_unique_files
         )

@@ -102,7 +102,7 @@ def _field_label(name: str, schema: Schema) -> str:
 
 
 def _notes_on_past(linkage: FinishedLinkage) -> list[str]:
-    rulings, register = linkage.past
+    rulings, register, why_relinked = linkage.past
     notes = [f"{rulings.pair_count:,} rulings were obeyed."] if rulings.pair_count else []
     if register is None or linkage.changes is None:
         return notes
@@ -110,6 +110,8 @@ def _notes_on_past(linkage: FinishedLinkage) -> list[str]:
         f"Of {len(register.keys):,} earlier records, {len(linkage.changes):,} changed their "
         "cluster's name."
     )
+    if why_relinked:
+        notes.append(why_relinked)
     if settled_count := register.is_settled.sum():
         notes.append(
             f"{settled_count:,} earlier records were not compared with each other again, so the "

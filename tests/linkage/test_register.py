@@ -230,3 +230,43 @@ def test_rulings_carry_over_from_run_to_run(people, triple, tmp_path, monkeypatc
     assert lcf.read_output("register/changes.csv").empty
     assert main(command) == 1
     assert "rulings that this run did not obey" in capsys.readouterr().err
+
+
+def was_settled(out):
+    return "not compared with each other again" in str(out)
+
+
+def test_corrected_records_are_compared_again(people, tmp_path):
+    truth, mixed_up = people.set_index("id")["person"], people[:3600].copy()
+    fields = people.columns[1:-1]
+    mixed_up.loc[::20, fields] = mixed_up.loc[1::20, fields].to_numpy()
+    lcf.dedupe(mixed_up, id="id").save(tmp_path)
+    corrected = lcf.dedupe(people, id="id", previous=tmp_path)
+    assert "not known to be unchanged" in str(corrected)
+    assert corrected.evaluate(truth).f1 > lcf.dedupe(people, id="id").evaluate(truth).f1 - 0.005
+
+
+def test_unchanged_records_stay_settled_from_batch_to_batch(people, tmp_path):
+    lcf.dedupe(people[:3000], id="id").save(tmp_path)
+    for size in (3500, 4000):
+        out = lcf.dedupe(people[:size].sample(frac=1, random_state=0), id="id", previous=tmp_path)
+        assert was_settled(out)
+        out.save(tmp_path)
+
+
+def test_a_model_is_learned_afresh_once_the_records_have_doubled_since_its_fit(people):
+    first = lcf.dedupe(people[:1600], id="id")
+    second = lcf.dedupe(people[:2800], id="id", previous=first)
+    third = lcf.dedupe(people, id="id", previous=second)
+    assert was_settled(second) and "more than doubled" in str(third)
+    pd.testing.assert_frame_equal(third.links, lcf.dedupe(people, id="id").links)
+    chosen = lcf.dedupe(people, id="id", previous=second, model=second.fit)
+    assert was_settled(chosen) and chosen.fit.m.equals(first.fit.m)
+
+
+def test_a_yearly_script_can_repeat_its_formula(people):
+    formula = "(subclass(last, street, zip, phone) | M==0) + ((street + zip + phone)**2 | M)"
+    first = lcf.dedupe(people[:3000], id="id", formula=formula)
+    assert was_settled(lcf.dedupe(people, id="id", formula=formula, previous=first))
+    with pytest.raises(lcf.DataError, match="table of clusters"):
+        lcf.dedupe(people, id="id", formula="1", previous=first)

@@ -6,6 +6,7 @@ engines, so that both give the same links.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from lcformula._typing import Array
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.sizes import RuleCount
 from lcformula.linkage.model.evidence import PlanPairs
+from lcformula.linkage.records.checksum import combine_sums, sum_of_hashes
 from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.placeholders import CommonestAnswer, CommonestQuery
 from lcformula.linkage.records.raw import RawFile
@@ -138,3 +140,10 @@ def other_records(engine: Engine, keys: Array) -> tuple[Array, Array]:
 
     other_keys, sources = zip(*engine.map_shards(others_in_shard), strict=True)
     return np.concatenate(other_keys), np.concatenate(sources)
+
+
+def records_checksum(engine: Engine, keys: Array | None = None) -> str:
+    """A checksum of the compared values of all records, or of those with these keys."""
+    return combine_sums(
+        engine.map_shards(partial(sum_of_hashes, engine.schema.compared_columns, keys))
+    )

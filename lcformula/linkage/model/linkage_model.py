@@ -1,10 +1,12 @@
 """The finished fit of a linkage, and the statsmodels results that describe it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from lcformula._typing import Array
 from lcformula.estimation.blas import one_blas_thread
@@ -43,6 +45,8 @@ class LinkageModel:
         The share of the matches that no step of the plan is expected to have compared.
     source_files : tuple of Path
         The inputs, which no output may replace.
+    describe_records : callable
+        It returns what the model file says of the records. That takes a pass over them.
     register_fit : LatentClassResults, optional
         The fit of the register to which newcomers were linked. It is reported as ``fit``, since the
         newcomers' pairs alone would give a worse one.
@@ -53,6 +57,7 @@ class LinkageModel:
     remarks: Sequence[Remark]
     share_missed: float
     source_files: tuple[Path, ...]
+    describe_records: Callable[[], dict[str, Any]]
     register_fit: LatentClassResults | None = None
 
     @property
@@ -65,7 +70,7 @@ class LinkageModel:
     def fit(self) -> LatentClassResults:
         """The results with standard errors. They are built on first use, since links need none."""
         if self.register_fit is not None:
-            return self.register_fit
+            return _with_records(self.register_fit, self.describe_records())
         attempt, training = self.attempt, self.attempt.training
         model, params = self._latent_class_model()
         optimum = Optimum(
@@ -98,10 +103,11 @@ class LinkageModel:
         mixture = self.attempt.training.mixture
         assert isinstance(mixture, LearnedMixture | CarriedMixture | FormulaMixture)
         steps = [step for step in evidence.compared.plan.steps if step.makes_candidates]
+        linkage = describe_linkage(self.schema, self.rules, steps, self.share_missed)
         table = replace(
             final_table(evidence.table, mixture.used_fields, state),
             source_files=self.source_files,
-            linkage=describe_linkage(self.schema, self.rules, steps, self.share_missed),
+            linkage=linkage | {"records": self.describe_records()},
         )
         if isinstance(mixture, LearnedMixture):
             learned = LearnedModel(mixture, table)
@@ -122,3 +128,12 @@ class LinkageModel:
             if finding.category is not BoundaryWarning
         ]
         return findings + [remark.text for remark in self.remarks]
+
+
+def _with_records(fit: LatentClassResults, records: dict[str, Any]) -> LatentClassResults:
+    """A copy of a register's fit that describes the records as they now are."""
+    results = copy(fit._results)
+    results.model = copy(results.model)
+    linkage = results.linkage | {"records": records}
+    results.model.table = replace(results.model.table, linkage=linkage)
+    return LatentClassResultsWrapper(results)

@@ -69,6 +69,15 @@ def describe_linkage(
     }
 
 
+def fitted_records(fit: Any) -> Mapping[str, Any]:
+    """What a fit says of its records, which in files before version 3 is nothing.
+
+    ``checksum`` is of the records that it last linked, and ``learned_from`` is the number of those
+    that its m and u were learned from.
+    """
+    return fit.linkage.get("records", {})
+
+
 def _describe_comparison(schema: Schema, comparison: FieldComparison) -> dict[str, Any]:
     """A field's entry. It spells out every level, so no later change to a kind can alter it."""
     column = schema.columns[comparison.name]

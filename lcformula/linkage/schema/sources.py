@@ -81,6 +81,8 @@ def option_for_each_file(option: str, given: Any, sources: Sequence[Source]) -> 
     """
     if not isinstance(given, Mapping):
         return given
+    if not any(source.name for source in sources):
+        raise DataError(f"{option} takes a dict only for the named files of resolve. Give a pair.")
     by_name = {str(name): value for name, value in given.items()}
     for name in by_name:
         check_choice(option, name, [source.name for source in sources])
