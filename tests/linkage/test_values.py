@@ -1,5 +1,6 @@
 """Names, dates and places as people write them."""
 
+import itertools
 from decimal import Decimal
 from functools import partial
 
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lcformula as lcf
+from lcformula.linkage.model.frequencies import CountSums, Frequencies
 from lcformula.linkage.records.cleaning import CLEANERS
 from lcformula.linkage.records.names import split_names
 from tests.benchmarks import variations
@@ -295,3 +297,29 @@ def test_the_profile_shows_shapes_and_no_values():
     assert "AAA, Aaa" in out.report()
     assert not any(name in out.report() for name in ("Margaret", "William"))
     assert {"left_first", "right_name", "left_last"} <= set(out.review_sample(20).columns)
+
+
+def test_values_that_only_one_file_has_make_no_other_value_look_rare():
+    people = lcf.datasets.people(10_000)[["id", "first", "last", "sex", "dob", "person"]]
+    left, right = people[:5000], people[5000:]
+    truth = [file.set_index("id")["person"] for file in (left, right)]
+
+    def f1_with_years_for(share):
+        dates = right["dob"].mask(right["id"] % 10 < 10 * share, right["dob"].str[:4])
+        return lcf.link(left, right.assign(dob=dates), id="id").evaluate(truth).f1
+
+    assert f1_with_years_for(0.7) > f1_with_years_for(1) - 0.01
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 4)), min_size=2, max_size=30))
+def test_the_typical_count_is_that_of_the_pairs_that_are_formed(records):
+    """File 0 is paired within itself, and files 1 and 2 are not."""
+    counts = np.bincount([value for _, value in records], minlength=5)
+    by_file = np.array([[records.count((file, v)) for file in (1, 2)] for v in range(5)])
+    pairs = list(itertools.permutations(records, 2))
+    formed = [(a, b) for a, b in pairs if a[0] != b[0] or a[0] == 0]
+    weighted = [(a[1], len(pairs) / len(formed)) for a, b in formed if a[1] == b[1]]
+    weighted += [(value, 1) for _, value in records]
+    naive = sum(weight for _, weight in weighted) / sum(w / counts[v] for v, w in weighted)
+    parts = [CountSums.from_counts(counts[part], by_file[part]) for part in np.s_[:2, 2:]]
+    assert Frequencies.from_sums(parts).typical_count == pytest.approx(naive, rel=1e-3)

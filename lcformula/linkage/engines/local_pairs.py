@@ -16,7 +16,7 @@ from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.engines.interface import T
 from lcformula.linkage.engines.local_cache import LocalCache, SampleChunk, StoredChunk
 from lcformula.linkage.engines.threads import ThreadParts
-from lcformula.linkage.model.frequencies import Frequencies
+from lcformula.linkage.model.frequencies import CountSums, Frequencies, count_values_by_file
 from lcformula.linkage.model.pair_table import PairTable
 from lcformula.linkage.resolve.decision import KeyedPairs
 from lcformula.linkage.resolve.edges import component_labels
@@ -74,8 +74,10 @@ class LocalPlanPairs:
 
     def frequencies(self, name: str) -> Frequencies:
         counts = self._cache.value_counts(self.plan).by_field[name]
+        records, schema = self._cache.records, self._cache.schema
+        by_file = count_values_by_file(records, schema, self.plan.resting.are_active(records), name)
         # Value code 0 is the blank.
-        return Frequencies.from_count_histogram(np.bincount(counts[1:]))
+        return Frequencies.from_sums([CountSums.from_counts(counts[1:], by_file[1:])])
 
     def map(self, function: Callable[[Batch], T], wanted: Array | None = None) -> list[T]:
         if not self._chunks:

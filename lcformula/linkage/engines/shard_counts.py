@@ -22,7 +22,7 @@ from lcformula.linkage.blocking.steps import step_blocks
 from lcformula.linkage.engines.shards import shard_number
 from lcformula.linkage.engines.shuffling import ShuffleItem, of_type
 from lcformula.linkage.engines.tallies import ValueCombinations, commonest_values
-from lcformula.linkage.model.frequencies import count_values
+from lcformula.linkage.model.frequencies import CountSums, count_values, count_values_by_file
 from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.placeholders import CommonestAnswer, CommonestQuery
 from lcformula.linkage.records.text import hash_text
@@ -93,10 +93,11 @@ def reduce_combinations(values: Sequence[tuple[int, Any]]) -> tuple[int, Commone
 
 
 class _ShardValues(NamedTuple):
-    """Distinct values of a field, with each one's hash, and its count, shard and code there."""
+    """Distinct values of a field, with each one's hash, and its counts, shard and code there."""
 
     hashes: Array
     counts: Array
+    counts_by_file: Array
     shards: Array
     codes: Array
 
@@ -110,16 +111,16 @@ def emit_value_counts(
     schema: Schema, plan: Plan, partitions: int, shard: Records
 ) -> Iterator[ShuffleItem]:
     """Emit the count of each value of each field among the shard's active records."""
-    counts_by_field = count_values(shard, schema, plan.resting.are_active(shard))
+    is_active = plan.resting.are_active(shard)
+    counts_by_field = count_values(shard, schema, is_active)
     for field_number, (name, counts) in enumerate(counts_by_field.items()):
         # Code 0 is the blank, which is not counted.
         codes = np.arange(1, len(counts), dtype=np.int32)
         hashes = hash_text(shard.columns[name].values.text)[1:]
         shards = np.full(len(codes), shard_number(shard, partitions), np.int32)
-        values, count_id = (
-            _ShardValues(hashes, counts[1:], shards, codes),
-            value_count_id(name, plan),
-        )
+        by_file = count_values_by_file(shard, schema, is_active, name)
+        values = _ShardValues(hashes, counts[1:], by_file[1:], shards, codes)
+        count_id = value_count_id(name, plan)
         for partition, places in split_by_partition(hashes, partitions):
             yield (partition, field_number), (count_id, take_rows(values, places))
 
@@ -127,17 +128,19 @@ def emit_value_counts(
 def reduce_value_counts(
     partitions: int, values: Sequence[tuple[Hashable, _ShardValues]]
 ) -> PartitionCounts:
-    """Add up the shards' counts. The summary is a Series of how many values have each count."""
+    """Add up the shards' counts. The summary is their ``CountSums``."""
     count_ids, parts = zip(*values, strict=True)
     count_id = count_ids[0]
-    hashes, counts, shards, codes = concatenate_rows(parts)
+    hashes, counts, counts_by_file, shards, codes = concatenate_rows(parts)
     value_numbers = pd.factorize(hashes)[0]
     totals = np.bincount(value_numbers, counts).astype(int)
     by_shard = {
         shard: ShardCounts(count_id, codes[places], totals[value_numbers[places]])
         for shard, places in split_by_partition(shards, partitions)
     }
-    return PartitionCounts(count_id, pd.Series(totals).value_counts(), by_shard)
+    totals_by_file = np.zeros((len(totals), counts_by_file.shape[1]), dtype=int)
+    np.add.at(totals_by_file, value_numbers, counts_by_file)
+    return PartitionCounts(count_id, CountSums.from_counts(totals, totals_by_file), by_shard)
 
 
 class _BlockMembers(NamedTuple):

@@ -6,7 +6,6 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.blocking.sizes import RuleCount
@@ -65,8 +64,7 @@ class SparkCache:
     def frequencies(self, name: str, plan: Plan) -> Frequencies:
         """Return the frequencies of a field's values among the plan's active records."""
         self._count_values(plan)
-        values_by_count = pd.concat(self._summaries[value_count_id(name, plan)])
-        return Frequencies.from_count_histogram(np.bincount(values_by_count.index, values_by_count))
+        return Frequencies.from_sums(self._summaries[value_count_id(name, plan)])
 
     def active_sizes(self, plan: Plan) -> list[int]:
         """Count the active records of each file."""

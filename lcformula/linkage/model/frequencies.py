@@ -18,6 +18,50 @@ from lcformula.linkage.schema.columns import Cell, Column, DateStyle
 from lcformula.linkage.schema.schema import Schema
 from lcformula.linkage.schema.sources import Source
 
+# Fractions of a pair are counted in whole thousandths or so. A power of two divides exactly.
+_FRACTION = 1024
+
+
+class CountSums(NamedTuple):
+    """Sums over some values of a field, from which its typical count follows.
+
+    Attributes
+    ----------
+    values, records : float
+        The number of values that occur, and of the records that have them.
+    agreeing : float
+        The number of ordered pairs of records that are formed, and agree on a value.
+    agreeing_per_count : float
+        The same, with each pair divided by its value's count, in units of ``1 / _FRACTION``.
+    file_sizes : array
+        The records of each file that has no pairs within it.
+    least_shared_count : float
+        The smallest count above 1, or infinity.
+    """
+
+    values: float
+    records: float
+    agreeing: float
+    agreeing_per_count: float
+    file_sizes: Array
+    least_shared_count: float
+
+    @classmethod
+    def from_counts(cls, counts: Array, counts_by_file: Array) -> "CountSums":
+        """The sums for the values' counts, and those from :func:`count_values_by_file`."""
+        is_shared = counts > 1
+        shared, by_file = counts[is_shared].astype(float), counts_by_file[is_shared].astype(float)
+        agreeing = shared * (shared - 1) - (by_file * (by_file - 1)).sum(axis=1)
+        # Whole numbers add up alike however the values are split between machines.
+        return cls(
+            float(np.count_nonzero(counts)),
+            float(counts.sum()),
+            agreeing.sum(),
+            np.rint(_FRACTION * agreeing / shared).sum(),
+            counts_by_file.sum(axis=0, dtype=float),
+            shared.min(initial=np.inf),
+        )
+
 
 class Frequencies(NamedTuple):
     """How common a field's values are.
@@ -25,8 +69,8 @@ class Frequencies(NamedTuple):
     Attributes
     ----------
     typical_count : float
-        The mean count of a value on which two strangers agree: the sum of the squared counts over
-        the sum of the counts.
+        The harmonic mean count of a value on which a pair agrees. Only pairs that can be formed
+        count, so a value that is common in just one of two files makes no other look rare.
     least_count : float
         The smallest count that an agreeing value can have.
     outside_values, outside_counts : arrays, optional
@@ -39,14 +83,21 @@ class Frequencies(NamedTuple):
     outside_counts: Array | None = None
 
     @classmethod
-    def from_count_histogram(cls, values_by_count: Array) -> "Frequencies":
-        """The records' frequencies, given how many values occur never, once, twice and so on."""
-        counts = np.flatnonzero(values_by_count)
-        records_by_count = counts * values_by_count[counts].astype(float)
-        total = records_by_count.sum()
-        typical_count = records_by_count @ counts / total if total else 1.0
-        shared_counts = counts[counts > 1]
-        return cls(float(typical_count), float(shared_counts[0]) if len(shared_counts) else 1.0)
+    def from_sums(cls, parts: Sequence["CountSums"]) -> "Frequencies":
+        """The records' frequencies, from the sums over some sets of values that share none."""
+        values, records, agreeing, agreeing_per_count, file_sizes = (
+            np.sum(column, axis=0) for column in zip(*(part[:-1] for part in parts), strict=True)
+        )
+        least_shared = min(part.least_shared_count for part in parts)
+        least_count = float(least_shared) if np.isfinite(least_shared) else 1.0
+        if not agreeing:
+            return cls(float(records / values) if values else 1.0, least_count)
+        # The agreeing pairs are scaled up as if all pairs were formed, and each record counts as
+        # agreeing with itself. In one file, this gives the sum of squared counts over their sum.
+        share_formed = 1 - file_sizes @ (file_sizes - 1) / (records * (records - 1))
+        pairs = agreeing / share_formed + records
+        pairs_per_count = agreeing_per_count / _FRACTION / share_formed + values
+        return cls(float(pairs / pairs_per_count), least_count)
 
     def log_relative(self, values: Text, counts: Array) -> Array:
         """The log of each value's count over the typical count.
@@ -69,6 +120,17 @@ def count_values(records: Records, schema: Schema, is_active: Array) -> dict[str
         )
         for name in schema.names
     }
+
+
+def count_values_by_file(records: Records, schema: Schema, is_active: Array, name: str) -> Array:
+    """The (values, files) counts of a field's values, in the files without pairs within them."""
+    files = np.flatnonzero(np.logical_not(schema.pairing.pairs_within_file))
+    counts = np.zeros((len(records.columns[name].values), len(files)), dtype=np.int32)
+    for place, file in enumerate(files):
+        rows = np.flatnonzero(is_active & (records.sources == file))
+        codes = compared_codes(records, schema, name, rows)
+        counts[:, place] = np.bincount(codes, minlength=len(counts))
+    return counts
 
 
 def read_frequencies(
