@@ -220,7 +220,7 @@ def link(
     >>> out.links.head(2).round(1)
        left_id  right_id  score  probability
     0        8       729   24.0          1.0
-    1       12       522   27.5          1.0
+    1       12       522   27.4          1.0
 
     The links lead from each member of the cohort to any record in the registry:
 

@@ -316,9 +316,9 @@ def test_the_typical_count_is_that_of_the_pairs_that_are_formed(records):
     """File 0 is paired within itself, and files 1 and 2 are not."""
     counts = np.bincount([value for _, value in records], minlength=5)
     by_file = np.array([[records.count((file, v)) for file in (1, 2)] for v in range(5)])
-    pairs = list(itertools.permutations(records, 2))
-    formed = [(a, b) for a, b in pairs if a[0] != b[0] or a[0] == 0]
-    weighted = [(a[1], len(pairs) / len(formed)) for a, b in formed if a[1] == b[1]]
+    agreeing = [(a, b) for a, b in itertools.permutations(records, 2) if a[1] == b[1]]
+    formed = [(a, b) for a, b in agreeing if a[0] != b[0] or a[0] == 0] or agreeing
+    weighted = [(a[1], len(agreeing) / len(formed)) for a, _ in formed]
     weighted += [(value, 1) for _, value in records]
     naive = sum(weight for _, weight in weighted) / sum(w / counts[v] for v, w in weighted)
     parts = [CountSums.from_counts(counts[part], by_file[part]) for part in np.s_[:2, 2:]]

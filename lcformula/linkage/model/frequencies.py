@@ -29,21 +29,19 @@ class CountSums(NamedTuple):
     ----------
     values, records : float
         The number of values that occur, and of the records that have them.
-    agreeing : float
-        The number of ordered pairs of records that are formed, and agree on a value.
-    agreeing_per_count : float
-        The same, with each pair divided by its value's count, in units of ``1 / _FRACTION``.
-    file_sizes : array
-        The records of each file that has no pairs within it.
+    all_pairs, formed_pairs : float
+        The number of ordered pairs of records that agree on a value, and of those that are formed.
+    formed_per_count : float
+        The formed pairs, each divided by its value's count, in units of ``1 / _FRACTION``.
     least_shared_count : float
         The smallest count above 1, or infinity.
     """
 
     values: float
     records: float
-    agreeing: float
-    agreeing_per_count: float
-    file_sizes: Array
+    all_pairs: float
+    formed_pairs: float
+    formed_per_count: float
     least_shared_count: float
 
     @classmethod
@@ -51,14 +49,15 @@ class CountSums(NamedTuple):
         """The sums for the values' counts, and those from :func:`count_values_by_file`."""
         is_shared = counts > 1
         shared, by_file = counts[is_shared].astype(float), counts_by_file[is_shared].astype(float)
-        agreeing = shared * (shared - 1) - (by_file * (by_file - 1)).sum(axis=1)
+        all_pairs = shared * (shared - 1)
+        formed_pairs = all_pairs - (by_file * (by_file - 1)).sum(axis=1)
         # Whole numbers add up alike however the values are split between machines.
         return cls(
             float(np.count_nonzero(counts)),
             float(counts.sum()),
-            agreeing.sum(),
-            np.rint(_FRACTION * agreeing / shared).sum(),
-            counts_by_file.sum(axis=0, dtype=float),
+            all_pairs.sum(),
+            formed_pairs.sum(),
+            np.rint(_FRACTION * formed_pairs / shared).sum(),
             shared.min(initial=np.inf),
         )
 
@@ -85,19 +84,16 @@ class Frequencies(NamedTuple):
     @classmethod
     def from_sums(cls, parts: Sequence["CountSums"]) -> "Frequencies":
         """The records' frequencies, from the sums over some sets of values that share none."""
-        values, records, agreeing, agreeing_per_count, file_sizes = (
-            np.sum(column, axis=0) for column in zip(*(part[:-1] for part in parts), strict=True)
-        )
-        least_shared = min(part.least_shared_count for part in parts)
-        least_count = float(least_shared) if np.isfinite(least_shared) else 1.0
-        if not agreeing:
-            return cls(float(records / values) if values else 1.0, least_count)
-        # The agreeing pairs are scaled up as if all pairs were formed, and each record counts as
-        # agreeing with itself. In one file, this gives the sum of squared counts over their sum.
-        share_formed = 1 - file_sizes @ (file_sizes - 1) / (records * (records - 1))
-        pairs = agreeing / share_formed + records
-        pairs_per_count = agreeing_per_count / _FRACTION / share_formed + values
-        return cls(float(pairs / pairs_per_count), least_count)
+        *sums, least_counts = zip(*parts, strict=True)
+        values, records, all_pairs, formed_pairs, formed_per_count = map(sum, sums)
+        least_count = min(least_counts) if all_pairs else 1.0
+        # The pairs that are formed stand for all that agree, and each record counts as agreeing
+        # with itself too. In one file, this gives the sum of the squared counts over their sum.
+        per_count: float = records - values
+        if formed_pairs:
+            per_count = formed_per_count / _FRACTION * (all_pairs / formed_pairs)
+        typical_count = (all_pairs + records) / (per_count + values) if values else 1.0
+        return cls(float(typical_count), float(least_count))
 
     def log_relative(self, values: Text, counts: Array) -> Array:
         """The log of each value's count over the typical count.
