@@ -86,7 +86,7 @@ class Prefix(Key):
                  pairs  largest block
     rule
     last          2153             21
-    last:2        9068             50
+    last:2        9056             50
     dob:4 + zip    621              6
     """
 
