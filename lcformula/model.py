@@ -282,7 +282,7 @@ class LatentClassModel(GenericLikelihoodModel):
         **Levels.** Whole numbers, booleans, ordered categoricals and the usual words for yes and
         no are *ordered*, and their top level counts as positive, or as agreement. Other text is
         *nominal*. Either way, each level has its own probability in each class, except within
-        ``re()``.
+        ``re()``. Give a scale of words, such as "Disagree" to "Agree", as an ordered categorical.
 
         **The order of the classes.** Classes run from the fewest positive results to the most, so
         of two, ``M==1`` holds the diseased or the matches. If all fields are nominal, classes run

@@ -291,8 +291,9 @@ class LatentClassResults(FittedResults):
         -----
         The file holds column names, levels, coefficients and the counts of patterns, but no ids.
         With ``prevalence_formula``, each pattern has its covariates. If fewer than five people
-        share any of them, as with an exact age, the patterns are left out unless ``data=True``. The
-        file then opens as a ``PortableResults``, with the estimates, the summary and ``predict``.
+        share any of them, or if most people would have a row to themselves, the patterns are left
+        out unless ``data=True``. The file then opens as a :class:`PortableResults`, with the
+        estimates, the summary and ``predict``.
 
         Examples
         --------

@@ -30,8 +30,10 @@ class PortableResults(SummaryDisplay):
         The share of each class among the rows that were fitted.
     prevalence : float
         The share of ``M==1``.
-    m, u : Series
-        With two classes, the chance of each field's top level in ``M==1`` and in ``M==0``.
+    m : Series
+        With two classes, the chance of each field's top level in ``M==1``.
+    u : Series
+        The same in ``M==0``.
     llf, aic, bic, deviance, nobs, df_model, df_resid : float
         As in :class:`LatentClassResults`.
 

@@ -52,7 +52,7 @@ def two_files(people):
     left = people[(occurrence == 0) & (people["person"] % 4 > 0)]
     right = people[(occurrence == 1) | ((occurrence == 0) & (people["person"] % 4 == 0))]
     return [
-        own.assign(id=range(1, len(own) + 1)) for own in (left, right.drop_duplicates("person"))
+        file.assign(id=range(1, len(file) + 1)) for file in (left, right.drop_duplicates("person"))
     ]
 
 

@@ -76,8 +76,10 @@ def test_defaults_are_stated_as_they_are(name):
             if parameter is None or parameter.default is parameter.empty:
                 continue
             if isinstance(parameter.default, bool | int | float | str):
-                stated = documented.type.replace('"', "'").replace("_", "")
-                assert f"default {parameter.default!r}".replace("_", "") in stated, parameter.name
+                stated = documented.type.replace('"', "'").replace("`", "")
+                # A large number may be written with underscores.
+                expected = f"default {parameter.default!r}"
+                assert expected in stated or expected in stated.replace("_", ""), parameter.name
             else:
                 assert re.search("optional|default", documented.type), parameter.name
 

@@ -158,3 +158,9 @@ def test_fuzzed_files_raise_only_our_errors(unusual_fit, data):
         assert len(lcf.read_json(text).params)
     except lcf.ModelFileError as error:
         assert "damaged" in str(error)
+
+
+def test_a_table_with_a_row_for_most_people_is_not_saved():
+    study = lcf.Scenario(0.5, [0.7] * 10, [0.3] * 10).simulate(600)
+    res = lcf.lca("1", study.assign(age=20 + study.index % 30), prevalence_formula="age").fit()
+    assert isinstance(lcf.read_json(res.to_json()), lcf.PortableResults)

@@ -35,7 +35,7 @@ def dependence_table(estimate: Estimate, labelled: LabelledPairs | None = None) 
     if labelled is None:
         by_class = two_way.fitted_class_tables(estimate)
     else:
-        by_class = two_way.labelled_class_tables(table.fields, labelled)
+        by_class = two_way.labelled_class_tables(table, labelled)
     overall = two_way.cross_tabulate(table.fields, table.codes, table.counts[None])
     rows = {}
     for pair, (observed,) in overall.items():

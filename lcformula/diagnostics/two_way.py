@@ -10,11 +10,19 @@ from lcformula._typing import Array
 from lcformula.components.cells import weighted_gram
 from lcformula.diagnostics.labelled import LabelledPairs
 from lcformula.estimation.estimate import Estimate
+from lcformula.estimation.fixed import FixedValues
+from lcformula.estimation.likelihood import Likelihood
+from lcformula.estimation.objective import Objective
+from lcformula.estimation.search import Search, default_starts
+from lcformula.estimation.structure import build_structure
 from lcformula.estimation.totals import inclusion_events
+from lcformula.exceptions import DataError
+from lcformula.formula.description import parse_dependence
 from lcformula.formula.design import grid
+from lcformula.patterns.blocking import Blocking
 from lcformula.patterns.distinct import distinct_rows
 from lcformula.patterns.fields import MISSING, Field
-from lcformula.patterns.table import Rows
+from lcformula.patterns.table import PatternTable, Rows
 
 # The indices of two fields, the smaller first.
 FieldPair = tuple[int, int]
@@ -43,17 +51,41 @@ def fitted_class_tables(estimate: Estimate) -> ClassTables:
     return ClassTables(observed, _expected_tables(estimate, list(observed)))
 
 
-def labelled_class_tables(fields: tuple[Field, ...], labelled: LabelledPairs) -> ClassTables:
+def labelled_class_tables(table: PatternTable, labelled: LabelledPairs) -> ClassTables:
     """The tables of reviewed pairs in their true classes, and those expected under independence."""
     codes = labelled.rows.codes[labelled.pattern_of_row]
-    observed = cross_tabulate(
-        fields, codes, labelled.label_counts.counts.T * labelled.label_counts.weights
-    )
+    class_counts = labelled.label_counts.counts.T * labelled.label_counts.weights
+    observed = cross_tabulate(table.fields, codes, class_counts)
+    if table.blocking is not None and table.blocking.rules:
+        blocking = Blocking(table.blocking.rules)
+        estimate = _fit_blocked_labels(table.fields, blocking, labelled, class_counts)
+        return ClassTables(observed, _expected_tables(estimate, list(observed)))
     expected = {
         pair: np.array([_under_independence(counts) for counts in by_class])
         for pair, by_class in observed.items()
     }
     return ClassTables(observed, expected)
+
+
+def _fit_blocked_labels(
+    fields: tuple[Field, ...], blocking: Blocking, labelled: LabelledPairs, class_counts: Array
+) -> Estimate:
+    """Fit independence to labelled pairs, whose blocking makes their plain margins dependent.
+
+    ``class_counts`` is (2, rows of the labelled table).
+    """
+    codes = labelled.rows.codes
+    counts = np.array([np.bincount(labelled.pattern_of_row, by_row) for by_row in class_counts]).T
+    kept = counts.any(axis=1)
+    if not blocking.is_candidate(fields, codes[kept]).all():
+        raise DataError("Some labelled pairs satisfy no rule of blocked_on. Leave them out.")
+    table = PatternTable(
+        fields, codes[kept], counts[kept].sum(axis=1), labelled=counts[kept], blocking=blocking
+    )
+    structure = build_structure(parse_dependence("1", table.names, 2), fields)
+    objective = Objective(Likelihood(structure, table), FixedValues())
+    best = Search(objective).run(default_starts(objective), np.random.default_rng(0))[0]
+    return Estimate(objective, best.params)
 
 
 def cross_tabulate(

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from lcformula._typing import Array
-from lcformula.components.cells import incidence
+from lcformula.components.cells import Distribution, incidence
 from lcformula.components.loglinear import LogLinear
 from lcformula.components.membership import Membership
 from lcformula.components.probit import EXACT, Probit
@@ -150,7 +150,7 @@ class _CategoricalAt:
         np.subtract(has_level[:, rows].astype(float), slots, out=slots)
 
 
-def factor_distribution(factor: Factor, cells: Array, accuracy: int = EXACT) -> LogLinear | Probit:
+def factor_distribution(factor: Factor, cells: Array, accuracy: int = EXACT) -> Distribution:
     """A factor's distribution over ``cells``, which are (cells, fields) patterns of its fields."""
     if factor.design is None:
         return Probit(factor.shape, len(factor.dependence_params) == 1, cells, accuracy)

@@ -44,7 +44,10 @@ def _choose_sheet(sheets: dict[str, CalamineSheet], expect: Sequence[str], path:
     if len(names) > 1:
         names = [name for name in names if _has_expected_header(sheets[name], expect)] or names
     if len(names) > 1:
-        raise DataError(f"{path} has sheets {quoted_list(names)}. Choose with sheet= (--sheet).")
+        raise DataError(
+            f"{path} has sheets {quoted_list(names)}. Choose with read_table(path, sheet=...), "
+            "or --sheet."
+        )
     return names[0]
 
 

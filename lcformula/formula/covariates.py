@@ -14,6 +14,7 @@ from lcformula import limits
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, check_choice, quote_if_harmless, quoted_list
 from lcformula.files.columns import with_plain_dtype
+from lcformula.files.numbers import as_numbers
 from lcformula.formula.design import patsy_design
 from lcformula.formula.expansion import Expander, Term
 from lcformula.formula.syntax import Node, parse, quote
@@ -48,7 +49,8 @@ class _CovariateExpander(Expander):
         if node.text != "C" or [child.kind for child in node.children] != ["name"]:
             raise self.error(
                 "The only function here is C(column). A formula is never evaluated: "
-                "add a transformed covariate to the table as a column.",
+                "add a transformed covariate to the table as a column. Write a name with "
+                'brackets as Q("dose (mg)").',
                 node,
             )
         name = self.resolve_name(node.children[0])
@@ -162,7 +164,7 @@ def strip_text(column: pd.Series) -> pd.Series:
 def _encode(name: str, column: pd.Series, categories: list[Any] | None) -> Array:
     """One covariate as floats. A value that is neither blank nor known is an error."""
     if categories is None:
-        numbers = pd.to_numeric(column, errors="coerce").astype(float)
+        numbers = as_numbers(column)
     else:
         key_codes = {_category_key(value): code for code, value in enumerate(categories)}
         codes = {value: key_codes.get(_category_key(value)) for value in column.dropna().unique()}
@@ -171,7 +173,7 @@ def _encode(name: str, column: pd.Series, categories: list[Any] | None) -> Array
     if is_unknown.any():
         expected = "a finite number" if categories is None else f"one of {quoted_list(categories)}"
         raise DataError(
-            f"The covariate {name!r} has {quote_if_harmless(column[is_unknown].tolist()[0])} "
+            f"The variable {name!r} has {quote_if_harmless(column[is_unknown].tolist()[0])} "
             f"in row {column.index[is_unknown.to_numpy()][0]}, which is not {expected}."
         )
     return numbers.to_numpy()
@@ -211,7 +213,7 @@ def numbers_before_text(value: Any) -> tuple[bool, Any]:
 
 def _is_numeric(values: pd.Series) -> bool:
     """Whether all the values are numbers. A little text among numbers is an error."""
-    is_text = pd.to_numeric(values, errors="coerce").isna()
+    is_text = as_numbers(values).isna()
     if 0 < is_text.mean() < _MIN_TEXT_SHARE:
         raise DataError(
             f"The covariate {values.name!r} mixes numbers with text: it has "

@@ -68,7 +68,10 @@ previous : LinkageResults, folder, DataFrame or path, optional
     has changed, all are compared again; and once the records are over twice those that the model
     was learned from, it is learned afresh. A table or file of ``clusters`` brings only the names,
     and all records are linked afresh unless ``model`` is given too. Neither ``rule`` nor a
-    declaration that files have no duplicates is carried over.
+    declaration that files have no duplicates is carried over. A new cluster whose usual name is
+    taken gets the next free number, or a suffix such as ``~2``. To withdraw a record or reverse a
+    ruling, give an edited copy of ``clusters`` here and of the rulings as ``rulings``, and
+    save to a new folder.
 """
 
 _RULINGS = """

@@ -11,7 +11,7 @@ from lcformula.exceptions import DataError
 from lcformula.linkage.blocking.plan import Newcomers
 from lcformula.linkage.engines.interface import Engine, records_checksum
 from lcformula.linkage.model.saved import fitted_records
-from lcformula.linkage.outputs import CLUSTERS, MODEL, RULINGS
+from lcformula.linkage.outputs import CLUSTERS, MODEL, REVIEW, RULINGS
 from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.review.listed import read_id_table
 from lcformula.linkage.review.register import Register, read_register
@@ -82,8 +82,8 @@ class EarlierRun(NamedTuple):
         self, engine: Engine, new_rulings: Any, is_unique: Sequence[bool]
     ) -> PastDecisions:
         """Find its clusters and rulings, and those of ``rulings=``, among the engine's records."""
-        rulings = read_rulings([*self.rulings, *ruling_tables(new_rulings)], engine, is_unique)
         register = None if self.clusters is None else read_register(self.clusters, engine)
+        rulings = read_rulings([*self.rulings, *ruling_tables(new_rulings)], engine, is_unique)
         if register is None or not self.is_register:
             return PastDecisions(rulings, register)
         if self.is_outgrown(engine):
@@ -116,7 +116,18 @@ def _unpack_previous(previous: Any) -> tuple[Any, list[Any], Any]:
     clusters, rulings, model = (Path(previous, name) for name in (CLUSTERS, RULINGS, MODEL))
     if not clusters.exists():
         raise DataError(f"{previous} is no folder of saved results: it has no {CLUSTERS}.")
-    return clusters, [rulings] if rulings.exists() else [], model if model.exists() else None
+    tables: list[Any] = [rulings] if rulings.exists() else []
+    if _has_decisions(review := Path(previous, REVIEW)):
+        tables.append(review)
+    return clusters, tables, model if model.exists() else None
+
+
+def _has_decisions(review: Path) -> bool:
+    """Whether someone has added a match column to a saved queue for review."""
+    # Most queues are untouched, and an empty one could not be read as a table.
+    if not review.exists() or b"match" not in review.read_bytes().lower():
+        return False
+    return "match" in read_id_table(review, ["left_id"])
 
 
 def _read_fit(model: Any) -> LatentClassResults | None:

@@ -185,7 +185,8 @@ class LinkageResults(SummaryDisplay):
         Each has any ``file``, its ``id``, and its ``previous`` and present ``cluster``. The
         ``change`` is a "merge" if its cluster was absorbed by another, a "split" if it left for a
         new cluster, and a "move" if it left for an old one. The ``reason`` is "ruling",
-        "new record" or "new estimates". Without ``previous=`` this raises ``DataError``.
+        "new record" or "new estimates", which takes in corrected values, since the old ones are not
+        kept. Without ``previous=`` this raises ``DataError``.
 
         Examples
         --------
@@ -331,7 +332,9 @@ class LinkageResults(SummaryDisplay):
         -----
         The interval allows for doubtful links, for the uncertainty of the parameters and for the
         matches lost to blocking. It knows nothing of matches that resemble none of those found. In
-        large files that bias outgrows the interval, and the count is too high.
+        large files that bias outgrows the interval, and the count is too high: by 0.25% in 20,000
+        made-up records, but by over a third in a public file whose duplicates have many errors.
+        Take it for an upper bound unless a review shows otherwise.
 
         Examples
         --------

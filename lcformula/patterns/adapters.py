@@ -30,7 +30,7 @@ def from_splink(comparisons: Any, prefix: str = "gamma_") -> pd.DataFrame:
         threshold, which would select pairs by their pattern and so bias the fit. Splink's settings
         need ``retain_matching_columns=True``, or the levels are left out. A SplinkDataFrame is
         brought into memory whole.
-    prefix : str, default "gamma_"
+    prefix : str, default ``"gamma_"``
         The start of the names of the columns that hold levels.
 
     Returns
@@ -68,10 +68,16 @@ def from_splink(comparisons: Any, prefix: str = "gamma_") -> pd.DataFrame:
     5. Fit a model with the leading terms, or let :func:`select` choose them, and :func:`compare`
        the fits. If few decisions change, the assumption does little harm. If many do, review a
        sample of those pairs: a better fit is not always a better linkage.
+    6. Set the result against Splink's own links, with
+       ``pd.crosstab(predictions["match_probability"] > 0.5, dependent.predict(levels) > 0.5)``
+       on the predictions as a DataFrame. These can differ by far more than the two fits do, since
+       Splink estimates its prior, m and u in separate steps.
 
     ``blocked_on`` takes a rule to mean that each of its comparisons is at its highest level. It
     cannot express a rule on part of a value, such as an initial, or on a column that is not
-    compared. Predict with exact rules on compared columns for the check.
+    compared. Predict with exact rules on compared columns for the check. Splink also blocks on
+    equal values that it then compares as null, such as invalid dates. :func:`lca` refuses those
+    pairs, and its error gives the query that leaves them out.
 
     The fit is estimated afresh from the levels, and has no term-frequency adjustments, so its
     scores are not exactly Splink's. Its ``m`` and ``u`` are those of each comparison's highest

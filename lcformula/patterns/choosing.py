@@ -81,7 +81,8 @@ def without_ids_and_counts(
         raise DataError(
             f"Column {suspects[0]!r} looks like an id, a count or a score, not a field. If it "
             f"counts the rows, pass freq_weights={suspects[0]!r} (--counts). To leave it out, "
-            'list the fields: fields=[...] (--fields), or "a + b + c" in the formula.'
+            "list the fields: fields=[...] (--fields), or in the formula, outside any "
+            'condition: "a + b + c + (a:b | M==1)".'
         )
     if suspects:
         warn(

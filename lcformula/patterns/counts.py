@@ -8,6 +8,7 @@ import pandas as pd
 
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, quote_if_harmless, quoted_list
+from lcformula.files.numbers import parse_numbers
 from lcformula.patterns.fields import FactorizedColumn, Field
 from lcformula.patterns.table import column_of
 
@@ -60,32 +61,7 @@ def _as_floats(column: pd.Series) -> tuple[Array, Array]:
     codes = pd.factorize(column, use_na_sentinel=False)[0]
     distinct = column.iloc[np.unique(codes, return_index=True)[1]]
     text = distinct.astype("string[python]").str.strip().fillna("")
-    return _parse_numbers(text)[codes], (text == "").to_numpy(dtype=bool)[codes]
-
-
-def _parse_numbers(text: pd.Series) -> Array:
-    """Numbers as spreadsheets write them, with whichever decimal mark makes more of them valid."""
-    with_point = _parse_with_marks(text, decimal=".", thousands=",")
-    with_comma = _parse_with_marks(text, decimal=",", thousands=".")
-    point_failures, comma_failures = np.isnan(with_point).sum(), np.isnan(with_comma).sum()
-    # In a tie 48,981 is taken for thousands, but 48.981 could well be either.
-    if point_failures == comma_failures and (is_ambiguous := with_comma > with_point).any():
-        raise DataError(
-            f"Column {text.name!r} has {text[is_ambiguous].iloc[0]!r} in row "
-            f"{text.index[is_ambiguous][0]}, where the point could mark thousands or decimals. "
-            "Save it without separators."
-        )
-    return with_point if point_failures <= comma_failures else with_comma
-
-
-def _parse_with_marks(text: pd.Series, decimal: str, thousands: str) -> Array:
-    """The numbers, or NaN for text that is none. Apostrophes and spaces can mark thousands too."""
-    separator = rf"[{thousands}'\u2019\s]"
-    grouped_digits = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+"
-    number = rf"[-+]?(?:{grouped_digits}|\d*)(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?"
-    standard = text.str.replace(separator, "", regex=True).str.replace(decimal, ".")
-    numbers = pd.to_numeric(standard.where(text.str.fullmatch(number)), errors="coerce")
-    return numbers.to_numpy(float, na_value=np.nan)
+    return parse_numbers(text)[codes], (text == "").to_numpy(dtype=bool)[codes]
 
 
 def label_columns(labels: Labels | None) -> list[str]:

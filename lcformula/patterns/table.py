@@ -170,15 +170,20 @@ class PatternTable:
 
     @property
     def singles_out_people(self) -> bool:
-        """Whether some covariates belong to so few people that a row could be recognised."""
+        """Whether the covariates make the table one of people, whose rows could be recognised.
+
+        That is so if some covariates belong to very few, or if most have a row to themselves.
+        """
         if self.covariate_values is None:
             return False
-        people = np.bincount(self.profiles, self.counts)
+        people = self.counts
         if self.squared_weights is not None:
             # Weighted counts do not tell how many people there are, so effective sizes stand in.
-            squares = np.bincount(self.profiles, self.squared_weights)
-            people = np.divide(people**2, squares, out=np.zeros_like(people), where=squares > 0)
-        return bool(((people > 0) & (people < _FEWEST_ANONYMOUS)).any())
+            has_any = self.squared_weights > 0
+            people = np.rint(has_any * people**2 / np.where(has_any, self.squared_weights, 1))
+        by_profile = np.bincount(self.profiles, people)
+        is_rare = (by_profile > 0) & (by_profile < _FEWEST_ANONYMOUS)
+        return bool(is_rare.any() or 2 * np.count_nonzero(people == 1) > people.sum())
 
     @cached_property
     def strata(self) -> Strata:

@@ -67,9 +67,14 @@ def refuse_unblocked_rows(table: PatternTable) -> None:
         return
     is_excluded = (table.inclusion == 0) & (table.counts > 0)
     if is_excluded.any():
+        excluded = table.counts[is_excluded].sum()
+        tops = [f"`{field.name}` == {field.levels[field.top]!r}" for field in table.fields]
+        query = " or ".join(" and ".join(tops[j] for j in rule) for rule in table.blocking.rules)
         raise DataError(
-            f"Row {table.index[is_excluded][0]} satisfies no rule of blocked_on, so blocking "
-            "cannot have produced it. A rule needs full agreement on each of its fields."
+            f"Row {table.index[is_excluded][0]} satisfies no rule of blocked_on, which needs full "
+            f"agreement on each of a rule's fields. In all, {excluded:,.0f} of {table.nobs:,.0f} "
+            "pairs satisfy none. If they are many, a rule is missing. A few may be equal values "
+            f"that were compared as blanks, and can be left out: data.query({query!r})"
         )
 
 

@@ -58,6 +58,8 @@ class CountedResults(GenericLikelihoodModelResults):
         is_void: bool,
     ):
         check_choice("cov_type", cov_type, ("nonrobust", "HC0", "cluster", "bootstrap"))
+        if cov_type != "cluster" and {"groups", "strata"} & set(cov_kwds or ()):
+            raise DataError('Groups and strata in cov_kwds need cov_type="cluster".')
         known_options = ("groups", "strata") if cov_type == "cluster" else ("nrep",)
         for option in cov_kwds or {}:
             check_choice("cov_kwds", option, known_options)
@@ -565,7 +567,7 @@ class CountedResults(GenericLikelihoodModelResults):
         self.estimate = Estimate(self.model.objective, self.params)
         self.cov_kwds = without_row_values(self.cov_kwds)
         # These caches hold the old estimate, and through it the rows.
-        for cache in ("_probabilities", "_unabsorbed"):
+        for cache in ("_probabilities", "_estimate_for_residuals"):
             self.__dict__.pop(cache, None)
 
     @property

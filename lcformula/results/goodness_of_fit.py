@@ -92,7 +92,8 @@ class GoodnessOfFitResults(EstimatedResults):
         """Test the fit by the parametric bootstrap, which holds in sparse tables too.
 
         Tables are simulated from the fit, and each is refitted. Their rows are independent, so
-        a fit with clusters is refused.
+        a fit with clusters is refused. Each pattern of blanks adds cells, so even a few blanks cost
+        this test and the deviance much power. :meth:`dependence` does not lose it.
 
         Parameters
         ----------

@@ -51,6 +51,9 @@ class ScoringResults(EstimatedResults):
         It is a Series by field, of P(top level | M==0) for each ordered field. It needs two
         classes. :meth:`probabilities` gives every level, with intervals.
 
+        Under ``blocked_on`` it is an extrapolation to all pairs, which takes the formula as true. A
+        term among the non-matches that names a blocking field can move it far outside its interval.
+
         Examples
         --------
         >>> import lcformula as lcf

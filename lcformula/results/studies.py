@@ -12,7 +12,9 @@ from lcformula.exceptions import (
     FormulaError,
     IdentificationError,
     check_choice,
+    quoted_list,
     silence_warnings,
+    warn,
 )
 from lcformula.formula.syntax import quote
 from lcformula.inference import classes
@@ -86,6 +88,12 @@ class StudyResults(EstimatedResults):
             raise error
         if not self._probabilities.ordered_field_indices:
             raise DataError("accuracy() needs fields with a positive result, and all are nominal.")
+        fields = self.model.table.fields
+        if nominal := [field.name for field in fields if not (field.ordered or field.is_group)]:
+            warn(
+                f"No result of {quoted_list(nominal)} is known to be the positive one, so these "
+                'are left out. Give positive=, and list results such as "equivocal" in na_values=.'
+            )
         return self._probabilities.accuracy(alpha, method)
 
     def _group_field(self) -> Field:

@@ -225,6 +225,10 @@ def compare_classes(
     Each fit is the maximum of its likelihood, as with ``fit(mode="maximum")``, and its warnings are
     not shown. Refit the model that you choose, with ``model.with_formula(formula, classes)``.
 
+    The criteria and the test take the rows to be independent. Under survey weights or clusters they
+    favour too many classes, so prefer the smaller of two close numbers. Then fit it with
+    ``cov_type="cluster"``, and read its ``dependence()``.
+
     Examples
     --------
     The data have two classes, and those have the least BIC.

@@ -57,3 +57,13 @@ def test_pattern_residuals(ssn_fit):
     table = ssn_fit.residuals()
     assert (table["pearson"] ** 2).sum() == pytest.approx(ssn_fit.pearson_chi2)
     assert table["pearson"].abs().is_monotonic_decreasing
+
+
+def test_blocking_is_not_taken_for_dependence_among_labelled_pairs():
+    pairs = lcf.Scenario(0.02, [0.9] * 5, [0.05] * 5).simulate(200_000, truth=True)
+    blocked = pairs.query("y1 == 1 or y2 == 1")
+    res = lcf.lca("1", blocked.drop(columns="M"), blocked_on=[["y1"], ["y2"]]).fit()
+    assert res.dependence(blocked, labels="M")["residual"].abs().max() < 0.02
+    copied = blocked.assign(y4=blocked["y3"])
+    res = lcf.lca("1", copied.drop(columns="M"), blocked_on=[["y1"], ["y2"]]).fit()
+    assert res.dependence(copied, labels="M").index[0] == "y3:y4"

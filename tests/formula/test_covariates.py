@@ -65,3 +65,14 @@ def test_bad_covariates(study, formula, message):
     table = study.assign(one=1, twice=2 * study["year"], gap=study["year"].mask(study.index == 3))
     with pytest.raises(lcf.LcformulaError, match=message):
         lcf.lca("a + b + c", table, prevalence_formula=formula, missing="raise")
+
+
+@pytest.mark.parametrize("decimals", [1, 3])
+def test_decimal_commas(decimals):
+    study = lcf.Scenario(0.3, [0.9] * 4, [0.1] * 4).simulate(400)
+    dose = (np.random.default_rng(0).normal(size=400) + study["y1"]).round(decimals)
+    plain, commas = (
+        lcf.lca("1", study.assign(dose=column), prevalence_formula="dose").fit().params
+        for column in (dose, dose.astype(str).str.replace(".", ","))
+    )
+    pd.testing.assert_series_equal(plain, commas)

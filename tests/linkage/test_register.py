@@ -270,3 +270,17 @@ def test_a_yearly_script_can_repeat_its_formula(people):
     assert was_settled(lcf.dedupe(people, id="id", formula=formula, previous=first))
     with pytest.raises(lcf.DataError, match="table of clusters"):
         lcf.dedupe(people, id="id", formula="1", previous=first)
+
+
+def test_decisions_in_the_folders_queue_are_obeyed(people, tmp_path):
+    lcf.dedupe(people, id="id", rule={"probability": (0.5, 0.99)}).save(tmp_path)
+    queue = pd.read_csv(tmp_path / "review.csv")
+    queue.assign(Match=["yes", "no"] + [""] * (len(queue) - 2)).to_csv(tmp_path / "review.csv")
+    out = lcf.dedupe(people, id="id", previous=tmp_path)
+    assert [out.explain(*queue.iloc[row, :2].astype(int)).probability for row in (0, 1)] == [1, 0]
+
+
+def test_a_register_asks_for_its_earlier_files(two_files):
+    first = lcf.resolve(dict(zip("ab", two_files, strict=True)), id="id")
+    with pytest.raises(lcf.DataError, match="'a'. Give every earlier file"):
+        lcf.resolve(dict(zip("cb", two_files, strict=True)), id="id", previous=first)

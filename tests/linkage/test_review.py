@@ -132,7 +132,8 @@ def test_a_sample_says_when_links_lie_beyond_it(people, deduped):
     narrow = lcf.dedupe(people, id="id", block=[["dob", "first", "last", "street"]])
     narrow_sample = with_true_labels(narrow.review_sample(400), people)
     assert "draw a new one" in str(deduped.evaluate(narrow_sample))
-    assert not deduped.evaluate(with_true_labels(deduped.review_sample(400), people)).notes
+    (note,) = deduped.evaluate(with_true_labels(deduped.review_sample(400), people)).notes
+    assert note.startswith("Recall is among the candidates")
 
 
 def test_a_stratum_may_not_be_deleted(people, deduped):

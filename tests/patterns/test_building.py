@@ -179,3 +179,20 @@ def test_one_name_like_that_of_a_record_does_not_make_a_study_one_of_pairs():
     renamed = study.rename(columns={"y1": "preterm_birth"})
     np.testing.assert_allclose(*(lcf.lca("1", rows).fit().predict() for rows in (study, renamed)))
     assert lcf.lca("1", renamed.rename(columns={"y2": "surname"})).table.about == "pairs"
+
+
+def test_the_error_on_unblocked_rows_gives_a_query_that_mends_it():
+    table = table_t().astype({"a": "Int16"})
+    table.loc[3, "a"] = pd.NA
+    options = {"freq_weights": "count", "blocked_on": [["a", "b"], ["c"]]}
+    with pytest.raises(lcf.DataError, match="pairs satisfy none") as error:
+        lcf.lca("1", table, **options)
+    query = str(error.value).partition("data.query(")[2][1:-2]
+    assert 0 < lcf.lca("1", table.query(query), **options).nobs < table["count"].sum()
+
+
+def test_accuracy_names_the_tests_that_it_leaves_out():
+    study = lcf.Scenario(0.3, [0.9] * 4, [0.1] * 4).simulate(500)
+    study["y4"] = study["y4"].map({0: "pale", 1: "dark"}).mask(study.index < 20, "mottled")
+    with pytest.warns(lcf.DataWarning, match="'y4'.*left out"):
+        lcf.lca("1", study).fit().accuracy()

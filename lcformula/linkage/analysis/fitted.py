@@ -119,7 +119,7 @@ class LinkedGLMResults(LikelihoodModelResults):
 
 
 class LinkedGLMResultsWrapper(LikelihoodResultsWrapper):
-    """The statsmodels wrapper that gives the coefficients their names."""
+    """The statsmodels wrapper that names the coefficients. See ``help(lcf.LinkedGLMResults)``."""
 
 
 populate_wrapper(LinkedGLMResultsWrapper, LinkedGLMResults)

@@ -113,6 +113,8 @@ def _evaluate_decisions(rows: pd.DataFrame, link_count: int, alpha: float) -> Ev
         notes.append(
             "Recall is among these pairs. They cannot show the matches that they leave out."
         )
+    else:
+        notes.append("Recall is among the candidates. No sample of them shows what blocking lost.")
     return replace(evaluation, notes=tuple(notes))
 
 

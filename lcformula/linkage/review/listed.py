@@ -70,7 +70,8 @@ def require_records(keys: Array, ids: pd.Series, engine: Engine, table_name: str
         more = f", nor are {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
         raise DataError(
             f"The id {ids.iloc[unknown[0]]} in row {ids.index[unknown[0]]} of {table_name} is not "
-            f"among the records{more}. Give those records too, or leave out their rows."
+            f"among the records{more}. Give those records too, or leave out their rows. "
+            "If a spreadsheet has removed leading zeros, restore them."
         )
     return sources
 

@@ -8,6 +8,7 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.exceptions import DataError, quoted_list
 from lcformula.files.columns import as_arrow, as_text, with_plain_dtype
+from lcformula.files.numbers import as_numbers
 from lcformula.linkage.engines.interface import CollectedTable, Engine
 from lcformula.linkage.review.display import headers_in_files
 
@@ -69,7 +70,7 @@ def _subgroups(column: pd.Series) -> pd.Series:
 def _as_numbers_or_dates(labels: pd.Series) -> pd.Series | None:
     """The labels as numbers or else as dates, or None if too many are neither."""
     least_readable = _LEAST_SHARE_READABLE * labels.count()
-    numbers = pd.to_numeric(labels, errors="coerce")
+    numbers = as_numbers(labels)
     if numbers.count() >= least_readable:
         return numbers
     dates = pd.to_datetime(labels, errors="coerce", format="ISO8601", utc=True)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import logit
 
 from lcformula._typing import Array
-from lcformula.exceptions import DataError
+from lcformula.exceptions import DataError, quoted_list
 from lcformula.files.columns import as_arrow
 from lcformula.linkage.blocking.plan import Newcomers
 from lcformula.linkage.engines.interface import Engine, other_records
@@ -84,6 +84,13 @@ def read_register(table: pd.DataFrame, engine: Engine) -> Register:
     needed = ["file", "id", "cluster"] if schema.pairing.file_count > 1 else ["id", "cluster"]
     if not set(needed) <= set(table.columns):
         raise DataError(f"previous= takes earlier clusters, with the columns {', '.join(needed)}.")
+    if "file" in needed:
+        absent = sorted(set(table["file"].dropna().astype(str).unique()) - set(schema.file_names))
+        if absent:
+            raise DataError(
+                f"previous= has records of {quoted_list(absent)}. Give every earlier file again, "
+                "under the same name."
+            )
     files = file_numbers(table["file"], schema, "file") if "file" in needed else 0
     ids = column_of(table, "id")
     keys = keys_of_ids(ids, files)
