@@ -13,7 +13,7 @@ from lcformula._typing import Array
 from lcformula.decision.thresholds import DECISIONS, Targets, Thresholds, choose_thresholds
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.mixture import Mixture
-from lcformula.estimation.sampling import N_SAMPLED_PATTERNS, pattern_space
+from lcformula.estimation.pattern_space import N_SAMPLED_PATTERNS, pattern_space
 from lcformula.inference.covariance import Covariance
 from lcformula.summaries.document import Summary, SummaryDisplay, fact_table, format_number
 from lcformula.summaries.estimate_tables import format_intervals, interval_heading

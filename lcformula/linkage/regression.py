@@ -14,7 +14,7 @@ from lcformula.linkage.analysis.problems import across_files_problem, being_link
 from lcformula.linkage.analysis.variables import FormulaVariables
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.preparation import with_text_headers
-from lcformula.linkage.records.coded import keys_of_ids, repeated_id_error
+from lcformula.linkage.records.ids import keys_of_ids, repeated_id_error
 from lcformula.linkage.results import LinkageResults
 from lcformula.linkage.review.listed import require_records
 from lcformula.patterns.table import column_of

@@ -17,7 +17,7 @@ from lcformula.exceptions import (
     warn,
 )
 from lcformula.formula.syntax import quote
-from lcformula.inference import classes
+from lcformula.inference import classes, covariate_effects, distal
 from lcformula.inference.survey import unit_numbers
 from lcformula.patterns.fields import Field
 from lcformula.patterns.spellings import unknown_positive_error
@@ -281,7 +281,7 @@ class StudyResults(EstimatedResults):
         1 clinic[T.rural]      0.23   0.19   0.29     0.0
         """
         check_choice("reference", reference, range(self.model.classes))
-        return classes.odds_ratios(self.estimate, self.covariance, reference, alpha)
+        return covariate_effects.odds_ratios(self.estimate, self.covariance, reference, alpha)
 
     def get_margeff(self, alpha: float = 0.05) -> Estimates:
         """Tabulate the average marginal effect of each covariate on the share of each class.
@@ -319,7 +319,7 @@ class StudyResults(EstimatedResults):
         0 clinic[T.rural]      0.31     0.02   0.27   0.36     0.0
         1 clinic[T.rural]     -0.31     0.02  -0.36  -0.27     0.0
         """
-        table_at = partial(classes.marginal_effects, self.estimate, self.covariance)
+        table_at = partial(covariate_effects.marginal_effects, self.estimate, self.covariance)
         return estimates_at(table_at, alpha)
 
     def distal(self, outcome: Any, alpha: float = 0.05) -> pd.DataFrame:
@@ -377,4 +377,4 @@ class StudyResults(EstimatedResults):
         clusters = self.cov_kwds.get("groups")
         if clusters is not None:
             clusters = unit_numbers(self.model.column(clusters), table, "groups")
-        return classes.distal_means(self.estimate, values, clusters, alpha)
+        return distal.distal_means(self.estimate, values, clusters, alpha)

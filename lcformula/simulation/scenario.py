@@ -12,7 +12,7 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
-from lcformula.estimation.sampling import can_list, pattern_space
+from lcformula.estimation.pattern_space import can_list, pattern_space
 from lcformula.estimation.stated import ByField, read_field_values, stated_params
 from lcformula.estimation.structure import build_structure
 from lcformula.exceptions import DataError, LimitError, check_choice

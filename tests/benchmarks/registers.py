@@ -10,7 +10,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import lcformula as lcf
-from lcformula.linkage.records.coded import keys_of_ids
+from lcformula.linkage.records.ids import keys_of_ids
 from tests.benchmarks.records import real
 from tests.support import entities
 

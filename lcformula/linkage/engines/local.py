@@ -19,16 +19,9 @@ from lcformula.linkage.engines.local_pairs import LocalPlanPairs
 from lcformula.linkage.engines.naming import cluster_names, naming_rows
 from lcformula.linkage.engines.tallies import RecordHashes, ValueCombinations, commonest_values
 from lcformula.linkage.engines.threads import Threads
-from lcformula.linkage.records.coded import (
-    CodedColumn,
-    Records,
-    hash_rows,
-    keys_of_ids,
-    read_ids,
-    refuse_repeated_ids,
-    stack_columns,
-)
+from lcformula.linkage.records.coded import CodedColumn, Records, stack_columns
 from lcformula.linkage.records.hash_samples import is_hash_sampled, sample_shares, take_sample
+from lcformula.linkage.records.ids import hash_rows, keys_of_ids, read_ids, refuse_repeated_ids
 from lcformula.linkage.records.placeholders import CommonestAnswer, CommonestQuery
 from lcformula.linkage.records.raw import RawColumn, RawFile
 from lcformula.linkage.resolve.parts import Parts

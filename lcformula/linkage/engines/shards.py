@@ -7,13 +7,8 @@ import numpy as np
 import pandas as pd
 
 from lcformula.linkage.engines.shuffling import ShuffleItem
-from lcformula.linkage.records.coded import (
-    CodedColumn,
-    Records,
-    read_ids,
-    refuse_repeated_ids,
-    stack_columns,
-)
+from lcformula.linkage.records.coded import CodedColumn, Records, stack_columns
+from lcformula.linkage.records.ids import read_ids, refuse_repeated_ids
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.values import DistinctValues
 from lcformula.linkage.resolve.parts import split_by_partition

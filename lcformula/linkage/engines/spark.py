@@ -34,8 +34,9 @@ from lcformula.linkage.engines.spark_pairs import SparkPlanPairs
 from lcformula.linkage.engines.spark_parts import SparkParts, arrow_tables
 from lcformula.linkage.engines.spark_shuffle import Shuffler
 from lcformula.linkage.engines.tallies import RecordHashes, merge_commonest
-from lcformula.linkage.records.coded import Records, hash_rows, keys_of_ids, read_ids
+from lcformula.linkage.records.coded import Records
 from lcformula.linkage.records.hash_samples import is_hash_sampled, sample_shares, take_sample
+from lcformula.linkage.records.ids import hash_rows, keys_of_ids, read_ids
 from lcformula.linkage.records.placeholders import CommonestAnswer, CommonestQuery
 from lcformula.linkage.records.raw import RawFile
 from lcformula.linkage.records.text import hash_text

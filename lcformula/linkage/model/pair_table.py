@@ -7,13 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from lcformula._typing import Array
-from lcformula.linkage.blocking.chunks import add_tallies
+from lcformula.linkage.blocking.chunks import PatternTally, add_tallies
 from lcformula.linkage.blocking.plan import Plan
 from lcformula.linkage.model.pattern_rows import PatternRows
 from lcformula.linkage.schema.schema import Schema
-
-# A tally is some patterns as numbers, and how many pairs have each.
-PatternCounts = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +54,7 @@ class PairTable:
         cls,
         schema: Schema,
         plan: Plan,
-        tallies: Sequence[Iterable[PatternCounts]],
+        tallies: Sequence[Iterable[PatternTally]],
         file_sizes: list[int],
     ) -> "PairTable":
         """Add up three sets of tallies: of the candidates, the counted pairs and the sampled."""

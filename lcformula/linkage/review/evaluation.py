@@ -16,7 +16,7 @@ from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine
 from lcformula.linkage.model.evidence import PlanPairs
 from lcformula.linkage.model.judge import Judge
-from lcformula.linkage.records.coded import hash_pairs
+from lcformula.linkage.records.ids import hash_pairs
 from lcformula.linkage.review.labels import as_label_table, has_labels, read_decisions
 from lcformula.linkage.review.rulings import Rulings
 from lcformula.linkage.review.truth import TruthEvaluation, against_truth

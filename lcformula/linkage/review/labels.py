@@ -8,7 +8,7 @@ import pandas as pd
 from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.linkage.engines.interface import Engine
-from lcformula.linkage.records.coded import hash_pairs
+from lcformula.linkage.records.ids import hash_pairs
 from lcformula.linkage.review.listed import (
     SIDES,
     in_file_order,

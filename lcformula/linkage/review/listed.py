@@ -14,7 +14,7 @@ from lcformula.files.columns import as_arrow, as_text, from_arrow
 from lcformula.files.reading import as_frame, is_spark
 from lcformula.files.writing import without_guards
 from lcformula.linkage.engines.interface import Engine, record_sources
-from lcformula.linkage.records.coded import keys_of_ids
+from lcformula.linkage.records.ids import keys_of_ids
 from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.table import column_of
 

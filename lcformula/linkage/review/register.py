@@ -12,7 +12,7 @@ from lcformula.files.columns import as_arrow
 from lcformula.linkage.blocking.plan import Newcomers
 from lcformula.linkage.engines.interface import Engine, other_records
 from lcformula.linkage.model.expectation import MOST_LOG_ODDS
-from lcformula.linkage.records.coded import keys_of_ids
+from lcformula.linkage.records.ids import keys_of_ids
 from lcformula.linkage.resolve.edges import first_occurrences
 from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.review.listed import file_numbers, require_records

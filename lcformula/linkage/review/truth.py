@@ -13,7 +13,7 @@ from lcformula.linkage.blocking.blocks import Blocks
 from lcformula.linkage.blocking.chunks import Batch
 from lcformula.linkage.engines.interface import Engine, record_sources
 from lcformula.linkage.model.evidence import PlanPairs
-from lcformula.linkage.records.coded import hash_pairs, keys_of_ids
+from lcformula.linkage.records.ids import hash_pairs, keys_of_ids
 from lcformula.linkage.resolve.people import People
 from lcformula.linkage.review.listed import pair_keys
 from lcformula.linkage.schema.pairing import Pairing
