@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import lcformula as lcf
 from lcformula.decision.thresholds import Targets, choose_thresholds
-from lcformula.estimation import sampling
+from lcformula.estimation import pattern_space
 from tests.support import fit, one_row_each, table_t
 
 
@@ -140,7 +140,7 @@ def test_importance_sampling_agrees_with_listing(monkeypatch):
     )
     res = fit("y1:y2 | M==0", scenario.expected(1e6).iloc[:, :13])
     listed = res.decision_rule(1e-5, 1e-3)
-    monkeypatch.setattr(sampling, "MOST_LISTED", 100)
+    monkeypatch.setattr(pattern_space, "MOST_LISTED", 100)
     sampled = res.decision_rule(1e-5, 1e-3)
     assert "sampled" in str(sampled)
     assert (sampled.lower, sampled.upper) == pytest.approx((listed.lower, listed.upper), abs=0.15)

@@ -45,7 +45,7 @@ def test_the_users_comparators_and_rules_are_saved(people):
     assert link_set(again) == link_set(out)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_frozen_files_score_as_their_release_did(version):
     path, records = DATA / f"linkage-v{version}.json", lcf.datasets.people(3000, seed=12)
     frozen = pd.read_csv(DATA / f"linkage-v{version}-scores.csv", index_col=[0, 1])
@@ -57,3 +57,12 @@ def test_frozen_files_score_as_their_release_did(version):
         frozen["score"].tolist(), abs=1e-6
     )
     assert lcf.dedupe(records, id="id", model=path).evaluate(entities(records)).f1 > 0.95
+
+
+@pytest.mark.parametrize(("version", "is_settled"), [(2, False), (3, True)])
+def test_old_records_stay_settled_only_if_the_file_has_their_checksum(version, is_settled):
+    records = lcf.datasets.people(3000, seed=12)
+    clusters = lcf.dedupe(records, id="id").clusters
+    more = pd.concat([records, records[:20].assign(id=range(5000, 5020))])
+    out = lcf.dedupe(more, id="id", previous=clusters, model=DATA / f"linkage-v{version}.json")
+    assert ("not compared with each other again" in str(out)) == is_settled

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import chisquare
 
 import lcformula as lcf
-from lcformula.estimation import sampling
+from lcformula.estimation import pattern_space
 from tests.support import fit, patterns
 
 SCENARIO = lcf.Scenario(
@@ -30,7 +30,7 @@ def test_draws_follow_the_fit(monkeypatch, most_listed, formula):
     total = table.sum(axis=1)
     counts = 2.0**total + 3.0 ** (7 - total) + 20 * (table["a"] == table["b"])
     res = fit(formula, table.assign(count=counts))
-    monkeypatch.setattr(sampling, "MOST_LISTED", most_listed)
+    monkeypatch.setattr(pattern_space, "MOST_LISTED", most_listed)
     draws = table.merge(res.simulate(200_000, counts=True), how="left")["count"].fillna(0)
     assert chisquare(draws, res.fittedvalues * 200_000 / res.fittedvalues.sum()).pvalue > 0.001
 

@@ -236,5 +236,5 @@ def _advice_on_costly_rule(rule: BlockingRule, count: RuleCount) -> str:
     return (
         f"The rule {rule_name(rule)} makes {count.pairs:,} pairs, {count.largest_pairs:,} of "
         f"them among the {count.largest_records:,} records {block}. Narrow "
-        "the rule, make placeholder values blank, or leave out block= to have rules chosen."
+        "the rule, list such values in placeholders=, or leave out block= to have rules chosen."
     )
