@@ -13,7 +13,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
     Unlike in a count, a point among the digits is a decimal point unless the column has commas.
     """
     numbers = pd.to_numeric(column, errors="coerce").astype(float)
-    unread = column[numbers.isna() & column.notna()]
+    unread = column[numbers.isna()].dropna().drop_duplicates()
     if not unread.astype(str).str.fullmatch(r"\s*[-+]?[\d.]*,[\d,.]+\s*").any():
         return numbers
     text = column.astype("string[python]").str.strip().fillna("")

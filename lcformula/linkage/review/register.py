@@ -16,6 +16,7 @@ from lcformula.linkage.records.ids import keys_of_ids
 from lcformula.linkage.resolve.edges import first_occurrences
 from lcformula.linkage.resolve.known import KnownLinks
 from lcformula.linkage.review.listed import file_numbers, require_records
+from lcformula.linkage.schema.schema import Schema
 from lcformula.patterns.counts import read_counts
 from lcformula.patterns.table import column_of
 
@@ -84,14 +85,7 @@ def read_register(table: pd.DataFrame, engine: Engine) -> Register:
     needed = ["file", "id", "cluster"] if schema.pairing.file_count > 1 else ["id", "cluster"]
     if not set(needed) <= set(table.columns):
         raise DataError(f"previous= takes earlier clusters, with the columns {', '.join(needed)}.")
-    if "file" in needed:
-        absent = sorted(set(table["file"].dropna().astype(str).unique()) - set(schema.file_names))
-        if absent:
-            raise DataError(
-                f"previous= has records of {quoted_list(absent)}. Give every earlier file again, "
-                "under the same name."
-            )
-    files = file_numbers(table["file"], schema, "file") if "file" in needed else 0
+    files = _register_files(table["file"], schema) if "file" in needed else 0
     ids = column_of(table, "id")
     keys = keys_of_ids(ids, files)
     sources = require_records(keys, ids, engine, "previous=")
@@ -109,3 +103,17 @@ def read_register(table: pd.DataFrame, engine: Engine) -> Register:
     clusters = np.asarray(names.indices).astype(int)
     is_settled = np.zeros(len(keys), dtype=bool)
     return Register(keys, sources, clusters, names.dictionary, probability, is_settled)
+
+
+def _register_files(file_names: pd.Series, schema: Schema) -> Array:
+    """The number of each earlier record's file, or an error that asks for the files left out."""
+    try:
+        return file_numbers(file_names, schema, "file")
+    except DataError:
+        absent = sorted(set(map(str, file_names.dropna().unique())) - set(schema.file_names))
+        if not absent:
+            raise
+    raise DataError(
+        f"previous= has records of {quoted_list(absent)}. Give every earlier file again, "
+        "under the same name."
+    )
