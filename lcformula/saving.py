@@ -81,12 +81,7 @@ def _portable_content(results: FittedResults) -> dict[str, Any]:
         "formula": model.formula,
         "classes": model.classes,
         "parameters": names,
-        "table": {
-            "fields": [asdict(field) for field in table.fields],
-            "ignored": table.ignored,
-            "missing": table.missing,
-            "covariates": asdict(table.covariates),
-        },
+        "table": {**_field_coding(table), "covariates": asdict(table.covariates)},
         "portable": {
             "params": estimate.params,
             "shares": estimate.shares,
@@ -112,14 +107,21 @@ def _frame_content(frame: pd.DataFrame) -> dict[str, Any]:
     return content | {"columns": list(frame.columns)}
 
 
+def _field_coding(table: PatternTable) -> dict[str, Any]:
+    """How the fields of new rows are read, which every model file says."""
+    return {
+        "fields": [asdict(field) for field in table.fields],
+        "ignored": table.ignored,
+        "missing": table.missing,
+    }
+
+
 def _table_content(table: PatternTable) -> dict[str, Any]:
     covariates = None
     if table.covariates is not None and table.covariate_values is not None:
         covariates = asdict(table.covariates) | {"values": table.covariate_values.to_dict("list")}
     return {
-        "fields": [asdict(field) for field in table.fields],
-        "ignored": table.ignored,
-        "missing": table.missing,
+        **_field_coding(table),
         "codes": table.codes,
         "counts": table.counts,
         "labelled": table.labelled,

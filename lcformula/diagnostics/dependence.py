@@ -10,7 +10,7 @@ from lcformula.diagnostics import two_way
 from lcformula.diagnostics.labelled import LabelledPairs
 from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.likelihood import Likelihood
-from lcformula.estimation.search import Search, default_starts
+from lcformula.estimation.search import Search, best_params
 from lcformula.exceptions import DataError
 from lcformula.formula.syntax import quote
 from lcformula.patterns.fields import MISSING
@@ -89,8 +89,5 @@ def refit_without_absorption(estimate: Estimate) -> Estimate:
         copy[:, repeated_fields[repeated_fields != observed_field]] = MISSING
     stacked_table = table.take(np.tile(np.arange(len(table.codes)), len(repeated_fields)))
     stacked_table = replace(stacked_table, codes=copies.reshape(-1, len(table.fields)))
-    search = Search(
-        estimate.objective.with_likelihood(Likelihood(estimate.structure, stacked_table))
-    )
-    best = search.run(default_starts(search.objective), np.random.default_rng(0))[0]
-    return Estimate(estimate.objective, best.params)
+    objective = estimate.objective.with_likelihood(Likelihood(estimate.structure, stacked_table))
+    return Estimate(estimate.objective, best_params(objective))

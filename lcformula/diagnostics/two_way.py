@@ -13,7 +13,7 @@ from lcformula.estimation.estimate import Estimate
 from lcformula.estimation.fixed import FixedValues
 from lcformula.estimation.likelihood import Likelihood
 from lcformula.estimation.objective import Objective
-from lcformula.estimation.search import Search, default_starts
+from lcformula.estimation.search import best_params
 from lcformula.estimation.structure import build_structure
 from lcformula.estimation.totals import inclusion_events
 from lcformula.exceptions import DataError
@@ -84,8 +84,7 @@ def _fit_blocked_labels(
     )
     structure = build_structure(parse_dependence("1", table.names, 2), fields)
     objective = Objective(Likelihood(structure, table), FixedValues())
-    best = Search(objective).run(default_starts(objective), np.random.default_rng(0))[0]
-    return Estimate(objective, best.params)
+    return Estimate(objective, best_params(objective))
 
 
 def cross_tabulate(

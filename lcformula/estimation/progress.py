@@ -9,6 +9,8 @@ from tqdm.auto import tqdm
 _QUIET_SECONDS = 3
 
 
-def progress_bar(label: str, steps: Iterable[Any] | None = None, **options: Any) -> Any:
+def progress_bar(
+    label: str, steps: Iterable[Any] | None = None, delay: float = _QUIET_SECONDS, **options: Any
+) -> Any:
     """A tqdm bar that appears only for long work, never in a log file, and vanishes at the end."""
-    return tqdm(steps, desc=label, delay=_QUIET_SECONDS, disable=None, leave=False, **options)
+    return tqdm(steps, desc=label, delay=delay, disable=None, leave=False, **options)

@@ -254,6 +254,11 @@ class Search:
         ]
 
 
+def best_params(objective: Objective) -> Array:
+    """The best optimum of one seeded round of starts, for a fit that a diagnostic needs."""
+    return Search(objective).run(default_starts(objective), np.random.default_rng(0))[0].params
+
+
 def quick_search(objective: Objective) -> Search:
     """A search that is exact enough to compare log-likelihoods, but not to report estimates."""
     return Search(objective, maxiter=_QUICK_MAXITER, tolerance=_QUICK_TOLERANCE)

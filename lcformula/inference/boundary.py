@@ -1,7 +1,8 @@
 """Draw estimates back from a boundary, so that a new climb or a chain is free to leave it.
 
-A probability of 0 or 1 has infinite log odds, where the gradient vanishes. There are two ways
-back. :func:`cap_extreme_params` caps every large parameter, and works at any point.
+A probability of 0 or 1 has infinite log odds, where the gradient vanishes. There are three ways
+back. :func:`clip_start` needs no model. :func:`cap_extreme_params` caps each factor's parameters by
+the size of the table, and keeps the fixed values.
 :func:`retreat_from_boundary` moves only the directions that a fit found to be flat, and so needs
 that fit's covariance.
 """
@@ -26,6 +27,14 @@ _RETREAT = 0.6
 # A flat direction whose part in the boundary's parameters is below this, relative to the largest
 # such part, is a ridge elsewhere. It is left alone.
 _LEAST_BOUNDARY_PART = 1e-2
+# Beyond a coefficient of this size on the logit scale, the likelihood is so flat that a refit which
+# started there could not leave the boundary.
+_LARGEST_START = 6
+
+
+def clip_start(params: Array) -> Array:
+    """The parameters as the start of a refit, each cut back to a size that can still move."""
+    return np.clip(params, -_LARGEST_START, _LARGEST_START)
 
 
 def cap_extreme_params(objective: Objective, params: Array) -> Array:

@@ -18,6 +18,7 @@ from lcformula.exceptions import (
 )
 from lcformula.formula.syntax import quote
 from lcformula.inference import classes, covariate_effects, distal
+from lcformula.inference.boundary import clip_start
 from lcformula.inference.survey import unit_numbers
 from lcformula.patterns.fields import Field
 from lcformula.patterns.spellings import unknown_positive_error
@@ -25,9 +26,6 @@ from lcformula.results.estimated import EstimatedResults
 from lcformula.results.frames import Estimates, estimates_at
 from lcformula.results.prediction import require_two_classes
 
-# A refit starts from the estimate cut back to this size on the logit scale. Much further out the
-# likelihood is so flat that a coefficient at a boundary could not come back.
-_LARGEST_START = 6
 # The estimate is already a good start, so a few random ones suffice. Each field pays for them.
 _INVARIANCE_STARTS = 4
 
@@ -196,7 +194,7 @@ class StudyResults(EstimatedResults):
 
     def _refit_with_term(self, term: str) -> EstimatedResults:
         """The fit of the formula with one more term, without its warnings."""
-        params = self.estimate.params.clip(-_LARGEST_START, _LARGEST_START)
+        params = clip_start(self.estimate.params)
         start = dict(zip(self.model.exog_names, params, strict=True))
         with silence_warnings():
             larger_model = self.model.with_formula(f"({self.model.formula}) + ({term})")

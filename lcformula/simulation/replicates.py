@@ -13,15 +13,13 @@ from lcformula.estimation.ordering import Ordering
 from lcformula.estimation.search import Search, default_starts
 from lcformula.estimation.stated import stated_params
 from lcformula.inference.bootstrap import refit_replicates
+from lcformula.inference.boundary import clip_start
 from lcformula.model import LatentClassModel
 from lcformula.simulation.scenario import Scenario
 
 # Heavy damping makes the first steps short, as those of EM are, so that the climb from the true
 # values does not leap to a distant optimum.
 _CAUTIOUS_DAMPING = 3.0
-# Beyond a coefficient of this size the likelihood is almost flat. A replicate that started there
-# could not leave a boundary on which only the fit to the expected counts lies.
-_LARGEST_START = 6
 # A study reports means over replicates, so their searches trade the last digits for time.
 _SEARCH_TOLERANCE = 1e-6
 
@@ -75,7 +73,7 @@ def _optima_near(objective: Objective, counts: Array, start: Array) -> tuple[Arr
     """For each row of counts, the optimum reached from a start, and whether it converged."""
     # The replicates' optima gather around the fit to the expected counts, so they all begin there.
     centre = objective.maximise(start[None], damping=_CAUTIOUS_DAMPING).params[0]
-    return refit_replicates(objective, counts, np.clip(centre, -_LARGEST_START, _LARGEST_START))
+    return refit_replicates(objective, counts, clip_start(centre))
 
 
 def _maxima(objective: Objective, counts: Array, start: Array, seed: int) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from lcformula._typing import Array
 from lcformula.files.columns import Text
 from lcformula.linkage.blocking.keys import BlockingRule, Key
 from lcformula.linkage.records.coded import Records
-from lcformula.linkage.records.text import hash_text, mix
+from lcformula.linkage.records.text import extend_hashes
 from lcformula.linkage.schema.schema import Schema
 
 # Combined codes are renumbered once they could reach this limit when multiplied by the number of
@@ -55,7 +55,7 @@ def rule_hashes(records: Records, schema: Schema, rule: BlockingRule) -> tuple[A
         text = _key_text(records, schema, key)
         value_codes = records.columns[str(key.column)].codes
         has_keys &= np.asarray(pc.not_equal(text, "")).take(value_codes)
-        hashes = mix(hashes) + hash_text(text).take(value_codes)
+        hashes = extend_hashes(hashes, text, value_codes)
     return hashes, has_keys
 
 

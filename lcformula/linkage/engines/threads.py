@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import joblib
-from tqdm.auto import tqdm
 
 from lcformula.estimation.blas import one_blas_thread
+from lcformula.estimation.progress import progress_bar
 from lcformula.exceptions import check_count
 from lcformula.linkage.resolve.parts import Parts
 
@@ -48,14 +48,9 @@ class Threads:
         self, function: Callable[[Any], T], items: Sequence[Any], description: str
     ) -> list[T]:
         """Return ``function`` of each item, with a progress bar on a terminal if it takes long."""
-        progress = tqdm(
-            self.map(function, items),
-            desc=description,
-            total=len(items),
-            delay=_PROGRESS_DELAY,
-            disable=None,
-            leave=False,
-            bar_format=_PROGRESS_FORMAT,
+        results = self.map(function, items)
+        progress = progress_bar(
+            description, results, _PROGRESS_DELAY, total=len(items), bar_format=_PROGRESS_FORMAT
         )
         return list(progress)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lcformula._typing import Array
 from lcformula.linkage.records.coded import Records
-from lcformula.linkage.records.text import hash_text, mix
+from lcformula.linkage.records.text import extend_hashes, mix
 
 
 def sum_of_hashes(columns: Sequence[str], keys: Array | None, records: Records) -> int:
@@ -18,7 +18,7 @@ def sum_of_hashes(columns: Sequence[str], keys: Array | None, records: Records) 
     hashes = records.hashes
     for name in sorted(columns):
         codes, values = records.columns[name]
-        hashes = mix(hashes) + hash_text(values.text)[codes]
+        hashes = extend_hashes(hashes, values.text, codes)
     selected = slice(None) if keys is None else records.key_mask(keys)
     return int(mix(hashes[selected]).sum(dtype=np.uint64))
 

@@ -11,7 +11,7 @@ from lcformula._typing import Array
 from lcformula.exceptions import DataError
 from lcformula.files.columns import as_arrow, as_text
 from lcformula.linkage.records.raw import RawColumn, is_no_value
-from lcformula.linkage.records.text import hash_text, mix
+from lcformula.linkage.records.text import extend_hashes, hash_text, mix
 from lcformula.linkage.schema.sources import Source
 
 
@@ -48,7 +48,7 @@ def hash_rows(columns: Sequence[Any]) -> Array:
     hashes: Array = np.zeros(len(columns[0]), dtype=np.uint64)
     for column in columns:
         codes, values = RawColumn.read(column, "")
-        hashes = mix(hashes) + hash_text(values)[codes]
+        hashes = extend_hashes(hashes, values, codes)
     return hashes
 
 

@@ -120,6 +120,11 @@ def hash_text(text: Text) -> Array:
     return mix(hashes)
 
 
+def extend_hashes(hashes: Array, values: Text, codes: Array) -> Array:
+    """Fold one more column into a hash of each row. The column is ``values`` taken at ``codes``."""
+    return mix(hashes) + hash_text(values).take(codes)
+
+
 def float_hashes(text: Text) -> Array:
     """A hash of each value as a float, so that NaN can stand for a blank beside them."""
     return (hash_text(text) >> np.uint64(64 - _FLOAT_BITS)).astype(float)
